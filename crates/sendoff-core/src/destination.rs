@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use crate::{Failure, SavedMessage};
+
+/// Somewhere that messages go: a webhook, a queue, or something of your own.
+///
+/// The relay owns order, retries, timeouts, concurrency and rate limits. A destination only
+/// sends, and says whose fault a failure is.
+///
+/// ```
+/// use sendoff_core::{Delivery, Destination, Failure};
+///
+/// struct Print;
+///
+/// impl Destination for Print {
+///     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
+///         let print = |delivery: &Delivery| Ok(println!("{}", delivery.message().payload()));
+///         batch.iter().map(print).collect()
+///     }
+/// }
+/// ```
+pub trait Destination: Send + Sync + 'static {
+    /// The most messages that one call of [`send`](Self::send) takes.
+    fn max_batch(&self) -> usize {
+        1
+    }
+
+    /// Sends a batch, and gives one result for each message, in the batch's order.
+    ///
+    /// `Ok` means that the receiver has taken responsibility for the message. A batch never has
+    /// two messages of one ordered aggregate, so its entries can succeed or fail in any mix.
+    /// Calls run concurrently, and the future is dropped at the destination's timeout.
+    fn send(&self, batch: &[Delivery]) -> impl Future<Output = Vec<Result<(), Failure>>> + Send;
+}
+
+/// One attempt to send one message.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    message: Arc<SavedMessage>,
+    attempt: u32,
+}
+
+impl Delivery {
+    /// Makes one by hand, to test a destination.
+    pub fn new(message: impl Into<Arc<SavedMessage>>, attempt: u32) -> Self {
+        Self {
+            message: message.into(),
+            attempt,
+        }
+    }
+
+    /// The message to send.
+    pub fn message(&self) -> &SavedMessage {
+        &self.message
+    }
+
+    /// Which attempt this is at this destination, from 1. A crash can repeat a number.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+}

@@ -1,0 +1,21 @@
+//! The types that producers, the relay and destinations share. This crate does no I/O.
+//!
+//! Applications depend on `sendoff`, which re-exports all of it. A crate that only adds a
+//! [`Destination`] can depend on this one alone.
+
+#![warn(missing_docs)]
+
+mod destination;
+mod event;
+mod failure;
+mod id;
+pub mod limits;
+mod message;
+mod validate;
+
+pub use destination::{Delivery, Destination};
+pub use event::{Event, IntoMessage};
+pub use failure::{Failure, FailureKind};
+pub use id::MessageId;
+pub use message::{Message, SavedMessage};
+pub use validate::InvalidMessage;
