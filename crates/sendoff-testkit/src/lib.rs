@@ -1,1 +1,36 @@
+//! What Sendoff's tests share: databases, receivers, a workload, and the checker that judges a run.
+//!
+//! Nothing here depends on the relay, so that it cannot share the relay's mistakes. Whatever goes
+//! wrong is a panic, which fails the test.
 
+#![warn(missing_docs)]
+
+mod backend;
+mod checker;
+mod connection;
+mod database;
+mod receiver;
+mod reply;
+mod request;
+mod server;
+mod sqs;
+mod wait;
+mod workload;
+
+pub use backend::Backend;
+pub use checker::{Checker, Report};
+pub use connection::TestConnection;
+pub use database::TestDatabase;
+pub use receiver::Receiver;
+pub use reply::Reply;
+pub use request::Request;
+pub use sqs::{EntryReply, FakeSqs, Moto, SqsMessage, SqsOutage};
+pub use wait::{eventually, in_time};
+pub use workload::{ODD_PAYLOADS, Workload, Written};
+
+/// Reads the variable that names a server.
+fn server_url(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| {
+        panic!("{variable} is not set; run scripts/test, or set it to a running server's URL")
+    })
+}

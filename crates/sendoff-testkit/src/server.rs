@@ -1,0 +1,124 @@
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, Bytes, to_bytes};
+use axum::http::request::Parts;
+use axum::response::Response;
+use futures_util::future::BoxFuture;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, JoinSet};
+
+/// Answers a request. `None` closes the connection without an answer.
+type Handler = Arc<dyn Fn(Parts, Bytes) -> BoxFuture<'static, Option<Response>> + Send + Sync>;
+
+/// An HTTP server on loopback. Unlike `axum::serve`, it cuts its connections when it stops.
+pub(crate) struct Server {
+    address: SocketAddr,
+    handler: Handler,
+    connections: Arc<AtomicUsize>,
+    state: Mutex<Option<State>>,
+}
+
+enum State {
+    Listening {
+        stop_on_drop: oneshot::Sender<()>,
+        task: JoinHandle<()>,
+    },
+    /// A bound socket that does not listen refuses connections, and keeps the port from others.
+    Refusing(TcpSocket),
+}
+
+impl Server {
+    pub(crate) fn start(
+        handler: impl Fn(Parts, Bytes) -> BoxFuture<'static, Option<Response>> + Send + Sync + 'static,
+    ) -> Self {
+        let socket = bind((Ipv4Addr::LOCALHOST, 0).into());
+        let server = Self {
+            address: socket.local_addr().expect("a bound socket's address"),
+            handler: Arc::new(handler),
+            connections: Arc::default(),
+            state: Mutex::new(Some(State::Refusing(socket))),
+        };
+        server.listen();
+        server
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub(crate) fn connections(&self) -> usize {
+        self.connections.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn listen(&self) {
+        let Some(State::Refusing(socket)) = self.state.lock().unwrap().take() else {
+            panic!("the server has not stopped listening");
+        };
+        let listener = socket.listen(1024).expect("listening on loopback");
+        let (stop_on_drop, stopped) = oneshot::channel();
+        let (handler, connections) = (self.handler.clone(), self.connections.clone());
+        let task = tokio::spawn(accept(listener, handler, connections, stopped));
+        *self.state.lock().unwrap() = Some(State::Listening { stop_on_drop, task });
+    }
+
+    pub(crate) async fn stop_listening(&self) {
+        let state = self.state.lock().unwrap().take();
+        let Some(State::Listening { stop_on_drop, task }) = state else {
+            panic!("the server is not listening");
+        };
+        drop(stop_on_drop);
+        task.await.expect("the server's task");
+        *self.state.lock().unwrap() = Some(State::Refusing(bind(self.address)));
+    }
+}
+
+fn bind(address: SocketAddr) -> TcpSocket {
+    let socket = TcpSocket::new_v4().expect("a socket");
+    socket.set_reuseaddr(true).expect("SO_REUSEADDR");
+    socket.set_nodelay(true).expect("TCP_NODELAY");
+    socket.bind(address).expect("a port on loopback");
+    socket
+}
+
+async fn accept(
+    listener: TcpListener,
+    handler: Handler,
+    connections: Arc<AtomicUsize>,
+    mut stopped: oneshot::Receiver<()>,
+) {
+    let mut tasks = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => {
+                let (stream, _) = accepted.expect("a connection");
+                connections.fetch_add(1, Ordering::SeqCst);
+                tasks.spawn(serve(stream, handler.clone()));
+            }
+            Some(_) = tasks.join_next() => {}
+            _ = &mut stopped => break,
+        }
+    }
+    drop(listener);
+    tasks.shutdown().await;
+}
+
+async fn serve(stream: TcpStream, handler: Handler) {
+    let service = service_fn(|request: hyper::Request<Incoming>| async {
+        let (head, body) = request.into_parts();
+        let body = to_bytes(Body::new(body), usize::MAX).await;
+        let response = handler(head, body.map_err(io::Error::other)?).await;
+        response.ok_or_else(|| io::Error::other("hung up"))
+    });
+    // Clients that go away in the middle are part of the tests.
+    let _ = http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+}
