@@ -1,1 +1,24 @@
+//! Where Sendoff's messages can go. Each outside service has a Cargo feature of its name.
+//!
+//! A destination only sends, and says whose fault a failure is. The relay owns order, retries and
+//! timeouts. All of them need a Tokio runtime.
 
+#![warn(missing_docs)]
+
+mod discard;
+#[cfg(any(feature = "sqs", feature = "webhook"))]
+mod http;
+mod setup_error;
+#[cfg(feature = "sqs")]
+mod sqs;
+mod stdout;
+#[cfg(feature = "webhook")]
+mod webhook;
+
+pub use discard::Discard;
+pub use setup_error::SetupError;
+#[cfg(feature = "sqs")]
+pub use sqs::{Sqs, SqsBuilder};
+pub use stdout::Stdout;
+#[cfg(feature = "webhook")]
+pub use webhook::{Secret, Webhook};

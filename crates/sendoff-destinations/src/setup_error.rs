@@ -1,0 +1,6 @@
+/// Why a destination cannot be set up.
+///
+/// The text is safe to print: it holds no secret, and no URL's path, query or password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SetupError(pub(crate) String);

@@ -1,0 +1,129 @@
+use std::fmt;
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+
+use sendoff_core::{Delivery, Destination, Failure, FailureKind, SavedMessage};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+/// Writes each message to standard output, as one JSON object on a line.
+///
+/// The fields are `message_id`, `event_type`, `aggregate_type`, `aggregate_id`, `idempotency_key`
+/// if there is one, `headers`, `created_at` (RFC 3339) and `payload`. The payload is embedded as it
+/// is stored, except that line breaks between its tokens become spaces.
+#[derive(Clone, Default)]
+pub struct Stdout(Arc<Mutex<Output>>);
+
+#[derive(Default)]
+struct Output {
+    /// `None` is standard output.
+    writer: Option<Box<dyn Write + Send>>,
+    /// The rest of a line that an error cut short.
+    unfinished: Vec<u8>,
+}
+
+impl Stdout {
+    /// Writes to standard output.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes the same lines to any writer. It may block.
+    pub fn to_writer(writer: impl Write + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(Output {
+            writer: Some(Box::new(writer)),
+            unfinished: Vec::new(),
+        })))
+    }
+
+    async fn write(&self, lines: Vec<u8>) -> io::Result<()> {
+        // The thread finishes its lines even if this future is dropped. It holds the lock, so
+        // that attempts on a full pipe wait here and do not pile up as threads.
+        let mut output = self.0.clone().lock_owned().await;
+        tokio::task::spawn_blocking(move || output.write(&lines)).await?
+    }
+}
+
+impl Destination for Stdout {
+    fn max_batch(&self) -> usize {
+        100
+    }
+
+    async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
+        let mut lines = Vec::new();
+        let add = |delivery: &Delivery| line(delivery.message()).map(|l| lines.extend(l.bytes()));
+        let results: Vec<_> = batch.iter().map(add).collect();
+        let written = self.write(lines).await.map_err(|error| {
+            let reason = format!("cannot write to stdout: {error}; check what reads or stores it");
+            Failure::new(FailureKind::Unreachable, reason)
+        });
+        let both = |result: Result<(), Failure>| result.and(written.clone());
+        results.into_iter().map(both).collect()
+    }
+}
+
+impl fmt::Debug for Stdout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stdout").finish_non_exhaustive()
+    }
+}
+
+fn line(message: &SavedMessage) -> Result<String, Failure> {
+    let created_at = jiff::Timestamp::try_from(message.created_at())
+        .map_err(|_| Failure::permanent("created_at is beyond the year 9999; correct the row"))?;
+    let key = (message.idempotency_key())
+        .map(|key| format!(r#","idempotency_key":{}"#, json!(key)))
+        .unwrap_or_default();
+    Ok(format!(
+        concat!(
+            r#"{{"message_id":"{}","event_type":{},"aggregate_type":{},"aggregate_id":{}{},"#,
+            r#""headers":{},"created_at":"{}","payload":{}}}"#,
+            "\n"
+        ),
+        message.id(),
+        json!(message.event_type()),
+        json!(message.aggregate_type()),
+        json!(message.aggregate_id()),
+        key,
+        json!(message.headers()),
+        created_at,
+        // JSON has no raw line break inside a string.
+        message.payload().replace(['\n', '\r'], " "),
+    ))
+}
+
+impl Output {
+    fn write(&mut self, lines: &[u8]) -> io::Result<()> {
+        // The lock keeps the process's other output from landing inside a line.
+        let writer: &mut dyn Write = match &mut self.writer {
+            Some(writer) => writer,
+            None => &mut io::stdout().lock(),
+        };
+        let mut rest = &self.unfinished[..];
+        let finished = write_all(writer, &mut rest);
+        self.unfinished = rest.to_vec();
+        finished?;
+
+        let mut rest = lines;
+        let written = write_all(writer, &mut rest);
+        let done = &lines[..lines.len() - rest.len()];
+        if done.last().is_some_and(|&byte| byte != b'\n') {
+            let end_of_line = rest.split_inclusive(|&byte| byte == b'\n').next();
+            self.unfinished = end_of_line.unwrap_or_default().to_vec();
+        }
+        written.and_then(|()| writer.flush())
+    }
+}
+
+/// Like [`Write::write_all`], but after an error `rest` is what was not written.
+fn write_all(writer: &mut dyn Write, rest: &mut &[u8]) -> io::Result<()> {
+    while !rest.is_empty() {
+        match writer.write(rest) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(written) => *rest = &rest[written..],
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
