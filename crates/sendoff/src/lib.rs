@@ -1,1 +1,86 @@
+//! A transactional outbox. An application saves a message in the same transaction as its own
+//! change, and a relay delivers it: never lost, in order per aggregate, from any number of
+//! replicas.
+//!
+//! ```
+//! use sendoff::{Context, Event, Failure, Outbox};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct OrderCreated {
+//!     order_id: u64,
+//! }
+//!
+//! impl Event for OrderCreated {
+//!     const AGGREGATE_TYPE: &str = "ORDER";
+//!     const EVENT_TYPE: &str = "ORDER_CREATED";
+//!
+//!     fn aggregate_id(&self) -> String {
+//!         self.order_id.to_string()
+//!     }
+//! }
+//!
+//! async fn reserve_stock(event: OrderCreated, _: Context) -> Result<(), Failure> {
+//!     println!("reserving stock for order {}", event.order_id);
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! # let url = format!("sqlite://{}?mode=rwc", dir.path().join("shop.db").display());
+//! let pool = sqlx::SqlitePool::connect(&url).await?;
+//! let outbox = Outbox::new(pool.clone());
+//! outbox.migrate().await?;
+//!
+//! let mut tx = pool.begin().await?;
+//! // The application's own writes go here, in the same transaction.
+//! outbox.enqueue(&mut tx, &OrderCreated { order_id: 42 }).await?;
+//! tx.commit().await?;
+//!
+//! let relay = outbox.relay().handle("stock", reserve_stock);
+//! relay.run_until_empty(std::future::pending()).await?;
+//! assert_eq!(outbox.overview().await?.completed, 1);
+//! # Ok(()) }
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `mysql` (default) | MySQL and MariaDB |
+//! | `mysql-rsa` | password logins to MySQL without TLS |
+//! | `postgres` | PostgreSQL |
+//! | `sqlite` | SQLite, compiled in |
+//!
+//! TLS comes from the application's own choice of sqlx features.
 
+#![warn(missing_docs)]
+
+mod clock;
+mod engine;
+mod error;
+mod model;
+mod outbox;
+mod relay;
+mod report;
+mod settings;
+mod status;
+mod store;
+mod table;
+mod time;
+
+pub use clock::{Clock, ManualClock};
+pub use error::{Error, ErrorKind};
+pub use outbox::Outbox;
+pub use relay::{Context, Monitor, Relay};
+pub use report::{DestinationOverview, Enqueued, Overview, Record, RelayOverview};
+pub use sendoff_core::{
+    Delivery, Destination, Event, Failure, FailureKind, IntoMessage, InvalidMessage, Message,
+    MessageId, SavedMessage, limits,
+};
+pub use settings::{
+    DestinationSettings, FailedAction, OnFailure, RelaySettings, Retention, RetryPolicy,
+    SettingProblem,
+};
+pub use status::Status;
+pub use store::sql::{Database, Dialect};
+pub use table::Table;

@@ -1,0 +1,114 @@
+//! When a message that was charged a failure is tried again.
+
+use crate::RetryPolicy;
+use crate::model::Progress;
+use crate::settings::Budget;
+use crate::time::{self, Micros};
+
+/// The part of a wait that jitter can take off.
+const JITTER: f64 = 0.2;
+
+/// The time of the next attempt, or `None` if the budget is spent.
+///
+/// `progress` includes the failure. `asked` is a wait that the destination asked for, and
+/// `random` is from 0 to 1.
+pub(super) fn next_attempt(
+    policy: &RetryPolicy,
+    own_limit: Option<u32>,
+    progress: &Progress,
+    asked: Option<Micros>,
+    random: f64,
+    now: Micros,
+) -> Option<Micros> {
+    let exponent = f64::from(progress.retry_count.saturating_sub(1));
+    let growth = policy.multiplier.powf(exponent).min(1e18);
+    let wait = (time::span(policy.initial_backoff) as f64 * growth)
+        .min(time::span(policy.max_backoff) as f64);
+    let next = now + asked.unwrap_or((wait * (1.0 - JITTER * random)) as Micros);
+
+    match own_limit.map_or(policy.budget, Budget::Failures) {
+        Budget::Unlimited => Some(next),
+        Budget::Failures(limit) => (progress.retry_count < limit).then_some(next),
+        Budget::Time(budget) => {
+            let end = progress
+                .first_failed_at
+                .unwrap_or(now)
+                .saturating_add(time::span(budget));
+            (now < end).then_some(next.min(end))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::time::{HOUR, SECOND};
+
+    fn after(
+        policy: &RetryPolicy,
+        own_limit: Option<u32>,
+        retry_count: u32,
+        now: Micros,
+    ) -> Option<Micros> {
+        let progress = Progress {
+            retry_count,
+            first_failed_at: Some(0),
+            ..Progress::default()
+        };
+        next_attempt(policy, own_limit, &progress, None, 0.0, now)
+    }
+
+    #[test]
+    fn the_default_is_three_attempts() {
+        let waits = [1, 2, 3].map(|count| after(&RetryPolicy::default(), None, count, 0));
+        assert_eq!(waits, [Some(10 * SECOND), Some(60 * SECOND), None]);
+    }
+
+    #[test]
+    fn waits_grow_to_the_cap_and_never_overflow() {
+        let policy = RetryPolicy::default().unlimited();
+        let waits = [3, 5, u32::MAX].map(|count| after(&policy, None, count, 0));
+        assert_eq!(waits, [Some(360 * SECOND), Some(HOUR), Some(HOUR)]);
+        assert_eq!(
+            after(&policy.initial_backoff(Duration::ZERO), None, u32::MAX, 7),
+            Some(7)
+        );
+    }
+
+    #[test]
+    fn a_messages_own_limit_wins() {
+        assert_eq!(
+            after(&RetryPolicy::default().unlimited(), Some(1), 1, 0),
+            None
+        );
+        assert!(after(&RetryPolicy::default(), Some(9), 8, 0).is_some());
+    }
+
+    #[test]
+    fn a_budget_in_time_ends_with_a_last_attempt() {
+        let policy = RetryPolicy::default().give_up_after(Duration::from_secs(100));
+        assert_eq!(after(&policy, None, 50, 70 * SECOND), Some(100 * SECOND));
+        assert_eq!(after(&policy, None, 51, 100 * SECOND), None);
+    }
+
+    #[test]
+    fn jitter_shortens_only_our_own_wait() {
+        let (policy, progress) = (
+            RetryPolicy::default(),
+            Progress {
+                retry_count: 1,
+                ..Progress::default()
+            },
+        );
+        assert_eq!(
+            next_attempt(&policy, None, &progress, None, 1.0, 0),
+            Some(8 * SECOND)
+        );
+        assert_eq!(
+            next_attempt(&policy, None, &progress, Some(HOUR), 1.0, 0),
+            Some(HOUR)
+        );
+    }
+}

@@ -1,0 +1,145 @@
+//! The rows that the router has seen and not yet read, and when to look for more.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashSet;
+
+use super::Now;
+use crate::RelaySettings;
+use crate::model::{MessageKey, RowId};
+use crate::time::{self, MILLISECOND, Micros};
+
+/// How many batches of row numbers one scan looks ahead.
+const BATCHES_AHEAD: usize = 10;
+/// The most row numbers that wait here. Only a minimum age can fill it.
+const MOST_WAITING: usize = 200_000;
+/// The wait after a scan that found something. It doubles with each that does not.
+const SHORTEST_WAIT: Micros = 4 * MILLISECOND;
+/// An old snapshot makes scans slow, so each is followed by this many times its length of rest.
+const REST_FACTOR: Micros = 4;
+
+/// A row to read, with the message that it must hold if it comes from the postponed ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Candidate {
+    Pending(RowId),
+    Postponed(MessageKey),
+}
+
+impl Candidate {
+    pub fn row(self) -> RowId {
+        match self {
+            Self::Pending(row) | Self::Postponed(MessageKey { row, .. }) => row,
+        }
+    }
+}
+
+pub(super) struct Intake {
+    /// In the order first seen, with the time at which each is old enough. A scan sees every
+    /// pending row below the ones it returns, so this is a valid order of delivery.
+    pending: VecDeque<(RowId, Micros)>,
+    postponed: VecDeque<MessageKey>,
+    /// Every row from when it is seen until its routing is written, so that none is read twice.
+    known: FxHashSet<RowId>,
+    next_scan: Micros,
+    wait: Micros,
+    batch: usize,
+    min_age: Micros,
+    poll_interval: Micros,
+}
+
+impl Intake {
+    pub fn new(settings: &RelaySettings) -> Self {
+        Self {
+            pending: VecDeque::new(),
+            postponed: VecDeque::new(),
+            known: FxHashSet::default(),
+            next_scan: 0,
+            wait: SHORTEST_WAIT,
+            batch: settings.batch_size,
+            min_age: time::span(settings.min_age),
+            poll_interval: time::span(settings.poll_interval),
+        }
+    }
+
+    /// When to scan next. `None` while enough rows wait.
+    pub fn next_scan(&self, now: Now) -> Option<Micros> {
+        let batch_is_ready = self
+            .pending
+            .get(self.batch - 1)
+            .is_some_and(|&(_, at)| at <= now.wall);
+        (!batch_is_ready && self.pending.len() < MOST_WAITING).then_some(self.next_scan)
+    }
+
+    /// A scan starts at the lowest pending row, because a cursor would skip a late commit.
+    pub fn scan_limit(&self) -> usize {
+        self.known.len() + BATCHES_AHEAD * self.batch
+    }
+
+    pub fn scanned(&mut self, rows: &[RowId], took: Micros, now: Now) {
+        let before = self.pending.len();
+        // Without a minimum age a row is ready at once, even if the clock steps back.
+        let ready_at = if self.min_age == 0 {
+            Micros::MIN
+        } else {
+            now.wall + self.min_age
+        };
+        let new = rows.iter().filter(|&&row| self.known.insert(row));
+        self.pending.extend(new.map(|&row| (row, ready_at)));
+
+        let found = self.pending.len() - before;
+        self.wait = if found > 0 {
+            SHORTEST_WAIT
+        } else {
+            self.wait * 2
+        }
+        .min(self.poll_interval);
+        let rest = if found >= self.batch {
+            0
+        } else {
+            self.wait.max(REST_FACTOR * took)
+        };
+        self.next_scan = now.mono + rest;
+    }
+
+    /// How many postponed rows to ask for, if any.
+    pub fn postponed_limit(&self) -> Option<usize> {
+        self.postponed
+            .is_empty()
+            .then(|| self.known.len() + self.batch)
+    }
+
+    pub fn resume(&mut self, due: &[MessageKey]) {
+        let new = due.iter().filter(|key| self.known.insert(key.row));
+        self.postponed.extend(new.take(self.batch));
+    }
+
+    /// The rows that are ready, in order. They stay here until [`Self::remove`].
+    pub fn candidates(&self, now: Now) -> impl Iterator<Item = Candidate> {
+        let postponed = self.postponed.iter().map(|&key| Candidate::Postponed(key));
+        // Half a batch at most, so that a flood of them leaves room for new messages.
+        let postponed = postponed.take(self.batch.div_ceil(2));
+        let pending = self
+            .pending
+            .iter()
+            .take_while(move |&&(_, at)| at <= now.wall);
+        postponed
+            .chain(pending.map(|&(row, _)| Candidate::Pending(row)))
+            .take(self.batch)
+    }
+
+    /// Removes the first candidate of its kind.
+    pub fn remove(&mut self, candidate: Candidate) {
+        match candidate {
+            Candidate::Pending(_) => drop(self.pending.pop_front()),
+            Candidate::Postponed(_) => drop(self.postponed.pop_front()),
+        }
+    }
+
+    pub fn forget(&mut self, row: RowId) {
+        self.known.remove(&row);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
+    }
+}

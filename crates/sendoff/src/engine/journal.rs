@@ -1,0 +1,90 @@
+//! The changes that the engine has decided on, and the store has not been given yet.
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Change, LineKey, Outcome};
+
+/// What the unwritten changes do to one line. Added to a row that was just read, it gives the
+/// line's true state.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Delta {
+    pub appended: i64,
+    pub popped: i64,
+    /// Its first delivery has changed, so what was read of it is stale.
+    pub rescheduled: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    changes: Vec<Change>,
+    deltas: FxHashMap<LineKey, Delta>,
+    /// How many writes have been handed out, and how many of them the store has confirmed.
+    taken: u64,
+    confirmed: u64,
+}
+
+impl Journal {
+    pub fn push(&mut self, change: Change) {
+        match change {
+            Change::Append { line, .. } => self.delta_mut(line).appended += 1,
+            Change::Vanished { line, .. } => self.delta_mut(line).popped += 1,
+            Change::Attempt { line, outcome, .. } => {
+                let delta = self.delta_mut(line);
+                match outcome {
+                    Outcome::Starting => {}
+                    Outcome::Delivered | Outcome::Release => delta.popped += 1,
+                    Outcome::RetryAt(_) | Outcome::Hold => delta.rescheduled = true,
+                }
+            }
+            Change::Refund { line, released, .. } => {
+                let delta = self.delta_mut(line);
+                delta.rescheduled = true;
+                delta.appended += i64::from(released);
+            }
+            Change::Routed { .. }
+            | Change::Postponed { .. }
+            | Change::Resumed { .. }
+            | Change::Unroutable { .. } => {}
+        }
+        self.changes.push(change);
+    }
+
+    fn delta_mut(&mut self, line: LineKey) -> &mut Delta {
+        self.deltas.entry(line).or_default()
+    }
+
+    pub fn delta(&self, line: LineKey) -> Delta {
+        self.deltas.get(&line).copied().unwrap_or_default()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = LineKey> {
+        self.deltas.keys().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    /// The number of the write that will carry what is pushed now.
+    pub fn next_write(&self) -> u64 {
+        self.taken + 1
+    }
+
+    pub fn is_confirmed(&self, write: u64) -> bool {
+        self.confirmed >= write
+    }
+
+    pub fn take(&mut self) -> (u64, Vec<Change>) {
+        self.deltas.clear();
+        self.taken += 1;
+        (self.taken, std::mem::take(&mut self.changes))
+    }
+
+    pub fn confirm(&mut self) {
+        self.confirmed = self.taken;
+    }
+}

@@ -1,0 +1,184 @@
+//! A relay's decisions, as plain functions of its state, an event and the time. No I/O.
+//!
+//! The relay works in rounds, and makes one call to the store at a time: it writes the journal,
+//! then reads. Sends go on meanwhile, and add to the next journal. So every read sees all that
+//! was decided before the round, and the journal holds exactly what the read has missed.
+
+mod backoff;
+mod caution;
+mod dispatcher;
+mod health;
+mod intake;
+mod journal;
+mod ledger;
+mod lines;
+mod loading;
+mod pacer;
+mod roster;
+mod rounds;
+mod routing;
+mod sending;
+
+use std::sync::Arc;
+
+use sendoff_core::SavedMessage;
+
+use self::dispatcher::Dispatcher;
+pub(crate) use self::dispatcher::Plan;
+use self::intake::Intake;
+use self::journal::Journal;
+use self::ledger::Ledger;
+pub(crate) use self::roster::register;
+pub(crate) use self::routing::Arrivals;
+use self::routing::Route;
+use self::sending::Solo;
+use crate::RelaySettings;
+use crate::model::{Claims, DestinationId, RelayId};
+use crate::time::{self, Micros};
+
+/// The present, on the two clocks that the engine uses.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    /// This process's monotonic clock: for the lease, polling, probes and rates.
+    pub mono: Micros,
+    /// The database's clock, or the injected one: for every time that is stored.
+    pub wall: Micros,
+}
+
+/// Something worth a line in the log. Destinations are given by the index of their [`Plan`].
+pub(crate) enum Notice {
+    Charged {
+        /// `None` if no destination matched.
+        destination: Option<usize>,
+        message: Arc<SavedMessage>,
+        retry_count: u32,
+        /// `None` if the message has failed for good.
+        next_attempt: Option<Micros>,
+        reason: String,
+    },
+    Down {
+        destination: usize,
+        reason: String,
+    },
+    Up {
+        destination: usize,
+    },
+    Holding(Claims),
+}
+
+/// The state of a relay for the length of one lease.
+pub(crate) struct Engine {
+    id: RelayId,
+    settings: RelaySettings,
+    random: fastrand::Rng,
+    notices: Vec<Notice>,
+    /// Set when the relay is told to stop: the time at which sends in flight are cancelled.
+    cancel_at: Option<Micros>,
+
+    /// No send starts from this time on, because others may then take over.
+    lease_end: Micros,
+    /// `None` until the relay has joined.
+    roster_version: Option<i64>,
+    published: Claims,
+    /// The destinations held here that have deaths counted against them.
+    accused: Vec<DestinationId>,
+
+    is_router: bool,
+    routes: Vec<Route>,
+    intake: Intake,
+    ledger: Ledger,
+    last_routed: Micros,
+
+    dispatchers: Vec<Dispatcher>,
+    solo: Solo,
+    turn: usize,
+
+    journal: Journal,
+    last_round: Micros,
+    loaded_in_round: usize,
+    rounds_unrouted: u32,
+}
+
+impl Engine {
+    pub fn new(id: RelayId, settings: &RelaySettings, plans: &[Plan], seed: u64) -> Self {
+        Self {
+            id,
+            settings: settings.clone(),
+            random: fastrand::Rng::with_seed(seed),
+            notices: Vec::new(),
+            cancel_at: None,
+            lease_end: 0,
+            roster_version: None,
+            published: Claims::default(),
+            accused: Vec::new(),
+            is_router: false,
+            routes: Vec::new(),
+            intake: Intake::new(settings),
+            ledger: Ledger::default(),
+            last_routed: 0,
+            dispatchers: plans
+                .iter()
+                .map(|plan| Dispatcher::new(plan.clone(), settings))
+                .collect(),
+            solo: Solo::None,
+            turn: 0,
+            journal: Journal::default(),
+            last_round: Micros::MIN / 2,
+            loaded_in_round: 0,
+            rounds_unrouted: 0,
+        }
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.roster_version.is_some()
+    }
+
+    pub fn is_router(&self) -> bool {
+        self.is_router
+    }
+
+    /// Notes a renewal that was asked for at this time. A tenth is kept back for clock drift.
+    pub fn renewed(&mut self, asked_at: Micros) {
+        let lease = time::span(self.settings.lease);
+        self.lease_end = self.lease_end.max(asked_at + lease - lease / 10);
+    }
+
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Starts nothing more. The end of the shutdown timeout is kept for the last write.
+    pub fn stop(&mut self, now: Now) {
+        let timeout = time::span(self.settings.shutdown_timeout);
+        self.cancel_at
+            .get_or_insert(now.mono + timeout - (timeout / 2).min(2 * time::SECOND));
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.cancel_at.is_some()
+    }
+
+    /// When a stopping relay is done with its sends: at once if none is in flight.
+    pub fn sends_end_at(&self) -> Option<Micros> {
+        let in_flight = self
+            .dispatchers
+            .iter()
+            .any(|dispatcher| !dispatcher.in_flight.is_empty());
+        self.cancel_at.map(|at| if in_flight { at } else { 0 })
+    }
+
+    /// Journals every acceptance that only memory knows of, so that the next relay repeats none.
+    /// Untouched aggregates simply stay `PENDING`.
+    pub fn wind_up(&mut self) {
+        self.store_aggregates_with(|routed| routed.owed.len() < routed.to.len());
+    }
+
+    /// Whether nothing is in memory.
+    pub fn is_idle(&self) -> bool {
+        let no_lines = self
+            .dispatchers
+            .iter()
+            .all(|dispatcher| dispatcher.lines.count() == 0);
+        no_lines && self.intake.is_empty() && self.journal.is_empty()
+    }
+}

@@ -1,0 +1,315 @@
+//! Shares the work out among the relays.
+//!
+//! Every relay computes the same answer from the same roster. It takes what is due to it once
+//! that is free, and gives up the rest once it has finished with it.
+
+use super::caution::{Caution, Stage};
+use super::routing::Route;
+use super::{Engine, Notice, Now};
+use crate::model::{
+    Claims, DestinationRow, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards,
+};
+use crate::time::{self, Micros};
+
+/// The relay's lease ran out, and another relay has removed it.
+#[derive(Debug)]
+pub(crate) struct Evicted;
+
+/// Registers destinations for relays that have not started yet.
+pub(crate) fn register(roster: &mut Roster, dead: &[RelayRow], offers: &[Offer]) {
+    for destination in &mut roster.destinations {
+        let holders = dead
+            .iter()
+            .filter(|relay| relay.claims.shards.contains_key(&destination.name));
+        destination.deaths += u32::from(holders.count() > 0);
+    }
+    let running = roster.relays.iter().flat_map(|relay| &relay.offers);
+    let mut names: Vec<_> = running
+        .chain(offers)
+        .map(|offer| offer.name.clone())
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+
+    for name in names {
+        let mut versions = offers_of(roster, &name);
+        if versions.is_empty() {
+            versions.extend(offers.iter().filter(|offer| offer.name == name));
+        }
+        let mut rules = Rules {
+            filters: Vec::new(),
+            ordered: false,
+            shards: 1,
+        };
+        for offer in versions {
+            if !rules.filters.contains(&offer.filter) {
+                rules.filters.push(offer.filter.clone());
+            }
+            rules.ordered |= offer.ordered;
+            rules.shards = offer.shards;
+        }
+        let is_held = roster
+            .relays
+            .iter()
+            .any(|relay| relay.claims.shards.contains_key(&name));
+        let id = roster
+            .destinations
+            .iter()
+            .map(|row| row.id)
+            .max()
+            .unwrap_or(0)
+            + 1;
+        match roster.destinations.iter_mut().find(|row| row.name == name) {
+            // The number of shards decides which lines are whose, so it changes only when free.
+            Some(row) if is_held => {
+                row.rules = Rules {
+                    shards: row.rules.shards,
+                    ..rules
+                }
+            }
+            Some(row) => row.rules = rules,
+            None => roster.destinations.push(DestinationRow {
+                id,
+                name,
+                rules,
+                deaths: 0,
+            }),
+        }
+    }
+}
+
+/// The running relays' versions of a destination, oldest relay first.
+fn offers_of<'a>(roster: &'a Roster, name: &str) -> Vec<&'a Offer> {
+    let mut relays: Vec<_> = roster.relays.iter().collect();
+    relays.sort_by_key(|relay| (relay.started_at, relay.id));
+    relays
+        .into_iter()
+        .filter_map(|relay| relay.offer(name))
+        .collect()
+}
+
+/// The shards that a relay should hold. The router comes first, since only it has a direct path.
+fn due_shards(roster: &Roster, destination: &DestinationRow, id: RelayId) -> Vec<usize> {
+    let (name, shards) = (&destination.name, destination.rules.shards);
+    if offers_of(roster, name)
+        .last()
+        .is_none_or(|newest| newest.shards != shards)
+    {
+        return Vec::new();
+    }
+    let mut relays: Vec<_> = roster
+        .relays
+        .iter()
+        .filter(|relay| relay.offer(name).is_some())
+        .collect();
+    relays.sort_by_key(|relay| (!relay.claims.router, relay.started_at, relay.id));
+    (0..shards)
+        .filter(|shard| relays[shard % relays.len()].id == id)
+        .collect()
+}
+
+impl Engine {
+    /// Whether the roster must be read, or this relay has something to tell it.
+    pub fn must_coordinate(&self, pulse: &Pulse) -> bool {
+        let proven = self
+            .dispatchers
+            .iter()
+            .any(|d| d.caution.is_clear() && self.accused.contains(&d.id));
+        self.roster_version != Some(pulse.version)
+            || pulse.first_expiry.is_some_and(|at| at < pulse.now)
+            || self.claims() != self.published
+            || proven
+    }
+
+    /// What this relay holds now, less what it is to give up and has finished with.
+    fn claims(&self) -> Claims {
+        let mut claims = Claims {
+            router: self.is_router,
+            ..Claims::default()
+        };
+        for dispatcher in &self.dispatchers {
+            let in_use = |&shard: &usize| {
+                let one = Shards {
+                    of: dispatcher.held.of,
+                    numbers: vec![shard],
+                };
+                let unwritten = self
+                    .journal
+                    .lines()
+                    .filter(|line| line.destination == dispatcher.id);
+                dispatcher.active.numbers.contains(&shard)
+                    || dispatcher
+                        .lines
+                        .hashes()
+                        .chain(unwritten.map(|line| line.hash))
+                        .any(|hash| one.contains(hash))
+            };
+            let shards: Vec<_> = dispatcher
+                .held
+                .numbers
+                .iter()
+                .copied()
+                .filter(in_use)
+                .collect();
+            if shards.is_empty() {
+                continue;
+            }
+            let name = &dispatcher.plan.name;
+            claims.shards.insert(name.clone(), shards);
+            claims.outages.extend(
+                dispatcher
+                    .health
+                    .outage()
+                    .map(|why| (name.clone(), why.to_owned())),
+            );
+        }
+        claims
+    }
+
+    /// Edits the roster, which the caller has locked and cleared of the `dead`. Nothing changes
+    /// here until [`Self::adopt`], because the edit may never commit.
+    pub fn propose(&self, roster: &mut Roster, dead: &[RelayRow]) -> Result<(), Evicted> {
+        let (id, now) = (self.id, roster.now);
+        let me = match roster.relays.iter().position(|relay| relay.id == id) {
+            Some(me) => me,
+            None if self.roster_version.is_some() => return Err(Evicted),
+            None => {
+                let offers = self.dispatchers.iter().map(|d| d.plan.offer()).collect();
+                let claims = Claims::default();
+                roster.relays.push(RelayRow {
+                    id,
+                    started_at: now,
+                    expires_at: now,
+                    offers,
+                    claims,
+                });
+                roster.relays.len() - 1
+            }
+        };
+        let mut claims = self.claims();
+        // An earlier edit may have given shards up, and committed without our hearing of it.
+        for (name, shards) in &mut claims.shards {
+            let stored = roster.relays[me].claims.shards.get(name);
+            shards.retain(|shard| stored.is_some_and(|stored| stored.contains(shard)));
+        }
+        claims.shards.retain(|_, shards| !shards.is_empty());
+        let router_is_free = !roster
+            .relays
+            .iter()
+            .any(|relay| relay.id != id && relay.claims.router);
+        claims.router |= router_is_free && !self.is_stopping();
+        roster.relays[me].claims = claims.clone();
+        roster.relays[me].expires_at = now + time::span(self.settings.lease);
+
+        for dispatcher in self
+            .dispatchers
+            .iter()
+            .filter(|d| d.caution.is_clear() && self.accused.contains(&d.id))
+        {
+            roster
+                .destinations
+                .iter_mut()
+                .filter(|row| row.id == dispatcher.id)
+                .for_each(|row| row.deaths = 0);
+        }
+        register(roster, dead, &[]);
+
+        for destination in roster.destinations.iter().filter(|_| !self.is_stopping()) {
+            let held = roster
+                .relays
+                .iter()
+                .filter_map(|relay| relay.claims.shards.get(&destination.name));
+            let taken: Vec<_> = held.flatten().collect();
+            for shard in due_shards(roster, destination, id)
+                .into_iter()
+                .filter(|shard| !taken.contains(&shard))
+            {
+                let shards = claims.shards.entry(destination.name.clone()).or_default();
+                shards.push(shard);
+                shards.sort_unstable();
+            }
+        }
+        roster.relays[me].claims = claims;
+        Ok(())
+    }
+
+    /// Takes on a roster that has committed, in a call that began at `asked_at`.
+    pub fn adopt(&mut self, roster: &Roster, asked_at: Micros, now: Now) {
+        let me = roster.relays.iter().find(|relay| relay.id == self.id);
+        let claims = me.map(|relay| relay.claims.clone()).unwrap_or_default();
+        if (claims.router, &claims.shards) != (self.published.router, &self.published.shards) {
+            self.notices.push(Notice::Holding(claims.clone()));
+        }
+        self.renewed(asked_at);
+        self.roster_version = Some(roster.version);
+        self.is_router = claims.router;
+        self.routes.clear();
+        self.accused.clear();
+
+        for row in &roster.destinations {
+            let local = self
+                .dispatchers
+                .iter()
+                .position(|d| d.plan.name == row.name);
+            self.routes.push(Route {
+                id: row.id,
+                rules: row.rules.clone(),
+                local,
+            });
+            if let Some(index) = local {
+                let held = claims.shards.get(&row.name).cloned().unwrap_or_default();
+                self.hold(index, row, held, &due_shards(roster, row, self.id), now);
+            }
+        }
+        self.published = claims;
+    }
+
+    fn hold(
+        &mut self,
+        index: usize,
+        row: &DestinationRow,
+        held: Vec<usize>,
+        due: &[usize],
+        now: Now,
+    ) {
+        let of = row.rules.shards;
+        let active = Shards {
+            of,
+            numbers: held
+                .iter()
+                .copied()
+                .filter(|shard| due.contains(shard))
+                .collect(),
+        };
+        let stage = self.caution_stage();
+        let dispatcher = &mut self.dispatchers[index];
+        dispatcher.id = row.id;
+        if held
+            .iter()
+            .any(|shard| !dispatcher.held.numbers.contains(shard))
+        {
+            dispatcher.caution = Caution::on_takeover(row.deaths, stage, now.mono);
+        }
+        if row.deaths > 0 && !held.is_empty() {
+            self.accused.push(row.id);
+        }
+        let shrinks = dispatcher
+            .active
+            .numbers
+            .iter()
+            .any(|shard| !active.numbers.contains(shard));
+        dispatcher.held = Shards { of, numbers: held };
+        dispatcher.set_active(active.clone(), now);
+        if shrinks {
+            dispatcher.health.forget_charges();
+            self.unload(index, |hash| !active.contains(hash));
+        }
+    }
+
+    pub(super) fn caution_stage(&self) -> Stage {
+        Stage {
+            time: time::span(self.settings.lease),
+            messages: self.settings.batch_size,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! When the next round is due, and what it writes and reads.
+
+use super::intake::Candidate;
+use super::routing::STALL;
+use super::sending::Solo;
+use super::{Engine, Now};
+use crate::model::{Change, MessageKey, Pulse, RowId};
+use crate::time::{self, MILLISECOND, Micros};
+
+/// The longest time between rounds, which bounds how long a takeover goes unnoticed.
+const LONGEST_GAP: Micros = 250 * MILLISECOND;
+/// How long changes gather for one write: as a rule, and when a dispatcher waits for the round.
+const GATHER: Micros = 25 * MILLISECOND;
+const GATHER_BRIEFLY: Micros = 2 * MILLISECOND;
+/// While the backlog is being drained at full speed, only one round in so many routes. The
+/// backlog then shrinks under any load, and the relay gets back to the direct path.
+const DRAIN_ROUNDS: u32 = 4;
+
+impl Engine {
+    pub fn next_round(&self, now: Now) -> Micros {
+        let has_work = self.is_router || self.dispatchers.iter().any(|d| !d.held.is_empty());
+        let poll = time::span(self.settings.poll_interval).min(LONGEST_GAP);
+        let mut gap = if has_work { poll } else { LONGEST_GAP };
+
+        if !self.journal.is_empty() {
+            let starved = self
+                .dispatchers
+                .iter()
+                .any(|d| d.more_stored && d.is_hungry());
+            gap = gap.min(match self.solo {
+                Solo::Recording(..) => 0,
+                _ if self.journal.len() >= self.settings.batch_size => 0,
+                _ if starved => GATHER_BRIEFLY,
+                _ => GATHER,
+            });
+        }
+        let mut next = self.last_round + gap;
+        next = next.min(self.sends_end_at().unwrap_or(next));
+        if self.wants_messages(now) {
+            let waiting = self.intake.candidates(now).next().map(|_| now.mono);
+            next = next.min(waiting.or(self.intake.next_scan(now)).unwrap_or(next));
+        }
+        next
+    }
+
+    /// Starts a round, and sheds what has held up other work for too long.
+    pub fn start_round(&mut self, now: Now) {
+        (self.last_round, self.loaded_in_round) = (now.mono, 0);
+        let stage = self.caution_stage();
+        for index in 0..self.dispatchers.len() {
+            let dispatcher = &mut self.dispatchers[index];
+            let oldest = dispatcher.in_flight.first().copied();
+            dispatcher
+                .caution
+                .advance(stage, dispatcher.last_stamp, oldest, now.mono);
+
+            dispatcher.busy_since = dispatcher
+                .is_busy()
+                .then(|| dispatcher.busy_since.unwrap_or(now.mono));
+            let has_stalled = dispatcher
+                .busy_since
+                .is_some_and(|since| now.mono - since >= STALL);
+            // A few long lines fill it, though it could send for other aggregates.
+            let is_clogged =
+                dispatcher.has_free_slot() && dispatcher.lines.oldest_ready().is_none();
+            if has_stalled && is_clogged && dispatcher.is_full() {
+                self.unload(index, |_| true);
+            }
+        }
+        // Accepted messages wait in the ledger for slower ones of their aggregate.
+        if self.ledger.len() > 4 * (self.dispatchers.len() + 1) * self.settings.batch_size {
+            self.store_aggregates_with(|routed| routed.owed.is_empty());
+        }
+    }
+
+    /// The next write and its number. It must be repeated until the store confirms it, and no
+    /// read may come before that.
+    pub fn take_changes(&mut self) -> Option<(u64, Vec<Change>)> {
+        let (number, changes) = (!self.journal.is_empty()).then(|| self.journal.take())?;
+        for change in &changes {
+            if let Change::Routed { message, .. }
+            | Change::Postponed { message, .. }
+            | Change::Resumed { message }
+            | Change::Unroutable { message, .. } = change
+            {
+                self.intake.forget(message.row);
+            }
+        }
+        Some((number, changes))
+    }
+
+    pub fn changes_recorded(&mut self) {
+        self.journal.confirm();
+    }
+
+    /// How many pending row numbers to scan for, if a scan is due.
+    pub fn scan_limit(&self, now: Now) -> Option<usize> {
+        let is_due = self.intake.next_scan(now).is_some_and(|at| at <= now.mono);
+        (is_due && self.wants_messages(now)).then(|| self.intake.scan_limit())
+    }
+
+    pub fn scanned(&mut self, rows: &[RowId], took: Micros, now: Now) {
+        self.intake.scanned(rows, took, now);
+    }
+
+    /// How many postponed messages to ask for, if any are due.
+    pub fn postponed_limit(&self, pulse: &Pulse, now: Now) -> Option<usize> {
+        let is_due = pulse.first_postponed.is_some_and(|at| at <= now.wall);
+        self.intake
+            .postponed_limit()
+            .filter(|_| is_due && self.wants_messages(now))
+    }
+
+    pub fn resume(&mut self, due: &[MessageKey]) {
+        self.intake.resume(due);
+    }
+
+    /// The rows to read and route in this round.
+    pub fn candidates(&mut self, now: Now) -> Vec<Candidate> {
+        let more_stored = self
+            .dispatchers
+            .iter()
+            .any(|dispatcher| dispatcher.more_stored);
+        let is_draining = more_stored && self.loaded_in_round > self.settings.batch_size / 2;
+        self.rounds_unrouted = if is_draining {
+            (self.rounds_unrouted + 1) % DRAIN_ROUNDS
+        } else {
+            0
+        };
+        if self.rounds_unrouted > 0 || !self.wants_messages(now) {
+            return Vec::new();
+        }
+        self.intake.candidates(now).collect()
+    }
+}

@@ -1,0 +1,313 @@
+//! Decides where each new message goes, and whether it can take the direct path.
+
+use rustc_hash::FxHashMap;
+use sendoff_core::Message;
+
+use super::backoff::next_attempt;
+use super::intake::Candidate;
+use super::ledger::Routed;
+use super::lines::{Item, Letter};
+use super::{Engine, Notice, Now};
+use crate::Status;
+use crate::model::{Change, DestinationId, LineKey, LineRow, MessageRow, Progress, Rules};
+use crate::time::{self, MILLISECOND, Micros, SECOND};
+
+/// How long a busy destination may hold up the router while others could use it.
+pub(super) const STALL: Micros = 250 * MILLISECOND;
+/// While every destination is behind, a batch is routed this often, so that a backlog that never
+/// empties cannot starve new messages.
+const TRICKLE: Micros = 2 * SECOND;
+
+/// A registered destination.
+pub(super) struct Route {
+    pub id: DestinationId,
+    pub rules: Rules,
+    /// The index of its dispatcher, if this relay can send to it.
+    pub local: Option<usize>,
+}
+
+impl Route {
+    fn matches(&self, message: &Message) -> bool {
+        self.rules
+            .filters
+            .iter()
+            .any(|filter| filter.matches(message))
+    }
+
+    fn line(&self, letter: &Letter) -> LineKey {
+        LineKey {
+            destination: self.id,
+            hash: letter.line_hash(self.rules.ordered),
+        }
+    }
+}
+
+/// Rows that have been read, on their way to [`Engine::route`].
+pub(crate) struct Arrivals {
+    arrivals: Vec<(Candidate, Option<(Letter, u32)>)>,
+}
+
+impl Arrivals {
+    /// `rows` answers the first of the candidates, with `None` for a row that is gone.
+    pub fn new(candidates: &[Candidate], rows: Vec<Option<MessageRow>>) -> Self {
+        let arrive = |(&candidate, row): (&Candidate, Option<MessageRow>)| {
+            let row = row.filter(|row| match candidate {
+                Candidate::Pending(_) => row.record.status == Status::Pending,
+                Candidate::Postponed(key) => row.key() == key && !row.record.status.is_finished(),
+            });
+            (
+                candidate,
+                row.map(|row| (row.record.retry_count, row))
+                    .map(|(n, row)| (Letter::new(row), n)),
+            )
+        };
+        Self {
+            arrivals: candidates.iter().zip(rows).map(arrive).collect(),
+        }
+    }
+}
+
+impl Engine {
+    /// Whether to read new messages. They stay `PENDING` while nobody could take them sooner.
+    pub(super) fn wants_messages(&self, now: Now) -> bool {
+        if !self.is_router || self.is_stopping() {
+            return false;
+        }
+        let busy = || {
+            self.dispatchers
+                .iter()
+                .filter(|dispatcher| dispatcher.is_busy())
+        };
+        let Some(busy_for) = busy()
+            .map(|d| now.mono - d.busy_since.unwrap_or(now.mono))
+            .min()
+        else {
+            return true;
+        };
+        let is_waiting = |route: &Route| {
+            let dispatcher = route.local.map(|index| &self.dispatchers[index]);
+            dispatcher.is_none_or(|d| {
+                !d.is_open() || !d.active.is_all() || (!d.is_busy() && d.is_hungry())
+            })
+        };
+        let trickle =
+            busy().any(|d| d.behind) && busy_for.min(now.mono - self.last_routed) >= TRICKLE;
+        trickle || (busy_for >= STALL && self.routes.iter().any(is_waiting))
+    }
+
+    /// The stored lines that [`Self::route`] must know of.
+    pub fn lines_to_check(&self, arrivals: &Arrivals) -> Vec<LineKey> {
+        let takes_direct =
+            |route: &&Route| route.local.is_some_and(|i| self.dispatchers[i].is_open());
+        let mut lines = Vec::new();
+        for (letter, _) in arrivals
+            .arrivals
+            .iter()
+            .filter_map(|(_, found)| found.as_ref())
+        {
+            let routes = self
+                .routes
+                .iter()
+                .filter(|route| route.matches(&letter.message));
+            lines.extend(routes.filter(takes_direct).map(|route| route.line(letter)));
+        }
+        lines.sort_unstable();
+        lines.dedup();
+        lines
+    }
+
+    /// Routes new messages. `stored` has the rows of those lines in `checked` that exist, or
+    /// `checked` is `None` because no line exists at all.
+    pub fn route(
+        &mut self,
+        arrivals: Arrivals,
+        checked: Option<&[LineKey]>,
+        stored: &[LineRow],
+        now: Now,
+    ) {
+        let lengths: FxHashMap<_, _> = stored.iter().map(|row| (row.key, row.length)).collect();
+        let stored_length = |line: LineKey| match checked {
+            Some(checked) if checked.binary_search(&line).is_err() => None,
+            _ => Some(lengths.get(&line).copied().unwrap_or(0)),
+        };
+        // Settled once for the batch, so that a batch is not split between the two paths.
+        let has_room: Vec<_> = self.dispatchers.iter().map(|d| !d.is_busy()).collect();
+        self.last_routed = now.mono;
+
+        for (candidate, found) in arrivals.arrivals {
+            self.intake.remove(candidate);
+            match (found, candidate) {
+                (Some((letter, retry_count)), _) => {
+                    let was_postponed = matches!(candidate, Candidate::Postponed(_));
+                    if !self.postpone(&letter, retry_count, now) {
+                        self.route_one(letter, was_postponed, &has_room, stored_length);
+                    }
+                }
+                (None, Candidate::Postponed(message)) => {
+                    self.journal.push(Change::Resumed { message })
+                }
+                (None, Candidate::Pending(row)) => self.intake.forget(row),
+            }
+        }
+    }
+
+    /// Sets a message aside if it is scheduled for later, or matches no destination.
+    fn postpone(&mut self, letter: &Letter, retry_count: u32, now: Now) -> bool {
+        let (message, saved) = (letter.key, &letter.message);
+        let scheduled_at = saved.scheduled_at().map(time::from_system);
+        if let Some(until) = scheduled_at.filter(|&at| at > now.wall) {
+            self.journal.push(Change::Postponed {
+                message,
+                until,
+                retry_count: 0,
+                error: None,
+            });
+            return true;
+        }
+        if self.routes.iter().any(|route| route.matches(saved)) {
+            return false;
+        }
+
+        let error = format!(
+            "no destination or handler takes the event type {:?} of the aggregate type {:?}",
+            saved.event_type(),
+            saved.aggregate_type()
+        );
+        let retry_count = retry_count.saturating_add(1);
+        let first_failed_at = scheduled_at.max(Some(time::from_system(saved.created_at())));
+        let progress = Progress {
+            retry_count,
+            first_failed_at,
+            ..Progress::default()
+        };
+        let (policy, random) = (&self.settings.retry, self.random.f64());
+        let next = next_attempt(
+            policy,
+            saved.max_retries(),
+            &progress,
+            None,
+            random,
+            now.wall,
+        );
+        self.notices.push(Notice::Charged {
+            destination: None,
+            message: saved.clone(),
+            retry_count,
+            next_attempt: next,
+            reason: error.clone(),
+        });
+        self.journal.push(match next {
+            Some(until) => Change::Postponed {
+                message,
+                until,
+                retry_count,
+                error: Some(error),
+            },
+            None => Change::Unroutable {
+                message,
+                retry_count,
+                error,
+            },
+        });
+        true
+    }
+
+    fn route_one(
+        &mut self,
+        letter: Letter,
+        was_postponed: bool,
+        has_room: &[bool],
+        stored_length: impl Fn(LineKey) -> Option<i64>,
+    ) {
+        let mut routed = Routed {
+            message: letter.key,
+            was_postponed,
+            to: Vec::new(),
+            owed: Vec::new(),
+        };
+        let mut in_memory = Vec::new();
+        for route in self
+            .routes
+            .iter()
+            .filter(|route| route.matches(&letter.message))
+        {
+            let line = route.line(&letter);
+            routed.to.push(route.id);
+            routed.owed.push(line);
+            let Some(index) = route.local else { continue };
+            let dispatcher = &mut self.dispatchers[index];
+            if !dispatcher.is_open() || !dispatcher.active.contains(line.hash) {
+                continue;
+            }
+            // It can follow in memory only if nothing of its line waits outside memory.
+            let delta = self.journal.delta(line);
+            let length = stored_length(line).map(|length| length + delta.appended - delta.popped);
+            if !has_room[index] {
+                dispatcher.behind = true;
+            } else if length == Some(dispatcher.lines.stored(line.hash) as i64) {
+                in_memory.push((index, line.hash));
+            }
+        }
+
+        let is_direct = in_memory.len() == routed.owed.len();
+        let mut ticket = 0;
+        if is_direct {
+            ticket = self.ledger.add(letter.aggregate, routed);
+        } else {
+            // Once it is not `PENDING`, the store must know of all that it and its elders owe.
+            self.store_aggregate(letter.aggregate);
+            routed.write(&mut self.journal);
+        }
+        for (index, hash) in in_memory {
+            let lines = &mut self.dispatchers[index].lines;
+            lines.push(
+                hash,
+                Item {
+                    letter: letter.clone(),
+                    progress: Progress::default(),
+                    ticket,
+                },
+            );
+            if !is_direct {
+                lines.mark_stored(hash);
+            }
+        }
+    }
+
+    /// Moves an aggregate off the direct path. Its items stay in memory, and in flight.
+    pub(super) fn store_aggregate(&mut self, aggregate: i64) {
+        for routed in self.ledger.take(aggregate) {
+            for line in &routed.owed {
+                let dispatcher = self
+                    .dispatchers
+                    .iter_mut()
+                    .find(|d| d.id == line.destination);
+                if let Some(dispatcher) = dispatcher {
+                    dispatcher.lines.mark_stored(line.hash);
+                }
+            }
+            routed.write(&mut self.journal);
+        }
+    }
+
+    pub(super) fn store_aggregates_with(&mut self, wanted: impl Fn(&Routed) -> bool) {
+        for aggregate in self.ledger.aggregates_with(wanted) {
+            self.store_aggregate(aggregate);
+        }
+    }
+
+    /// Stores some of a destination's lines, and drops from memory what is not in flight.
+    pub(super) fn unload(&mut self, index: usize, wanted: impl Fn(i64) -> bool) {
+        let id = self.dispatchers[index].id;
+        let is_wanted = |line: &LineKey| line.destination == id && wanted(line.hash);
+        self.store_aggregates_with(|routed| routed.owed.iter().any(is_wanted));
+        let lines = &mut self.dispatchers[index].lines;
+        for hash in lines
+            .hashes()
+            .filter(|&hash| wanted(hash))
+            .collect::<Vec<_>>()
+        {
+            lines.unload(hash);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use std::fmt;
+
+use sendoff_core::InvalidMessage;
+
+/// What callers can branch on in an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A message breaks a rule or a limit. The source is an [`InvalidMessage`].
+    InvalidMessage,
+    /// A chosen message id is taken. A repeated idempotency key is no error.
+    DuplicateId,
+    /// A table name or a setting is not allowed.
+    Settings,
+    /// The tables are missing or older than this version of Sendoff. Run the migrations.
+    NotMigrated,
+    /// The tables need a newer version of Sendoff.
+    SchemaTooNew,
+    /// A table of that name exists, and Sendoff did not make it.
+    ForeignTable,
+    /// The database could not be reached, or did not answer in time.
+    Unreachable,
+    /// The database refused the login, or a right is missing.
+    AccessDenied,
+    /// A deadlock or a lock timeout. Run the whole transaction again.
+    Conflict,
+    /// Any other error from the database.
+    Database,
+}
+
+/// Why an operation on the outbox failed. Its text is complete, and says what to do.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    text: String,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, text: impl Into<String>) -> Self {
+        Self {
+            kind,
+            text: text.into(),
+            source: None,
+        }
+    }
+
+    pub(crate) fn caused_by(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.source = Some(Box::new(source));
+        self
+    }
+
+    /// The kind of error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl From<InvalidMessage> for Error {
+    fn from(invalid: InvalidMessage) -> Self {
+        Self::new(ErrorKind::InvalidMessage, invalid.to_string()).caused_by(invalid)
+    }
+}

@@ -1,0 +1,63 @@
+use super::{DestinationId, LineKey, MessageKey, Progress};
+use crate::time::Micros;
+
+/// One thing for the store to record. A relay's changes are applied in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Change {
+    /// The router is done with a message. Each destination that is still owed it gets an
+    /// `Append` in the same write, so without any it is completed.
+    Routed {
+        message: MessageKey,
+        to: Vec<DestinationId>,
+    },
+    /// A message waits outside every line: for its time, or for a destination to match it.
+    Postponed {
+        message: MessageKey,
+        until: Micros,
+        retry_count: u32,
+        error: Option<String>,
+    },
+    /// A postponed message's wait is over.
+    Resumed { message: MessageKey },
+    /// No destination matched a message for as long as it could be retried.
+    Unroutable {
+        message: MessageKey,
+        retry_count: u32,
+        error: String,
+    },
+    /// A delivery joins the end of a line.
+    Append { line: LineKey, message: MessageKey },
+    /// What became of an attempt at a line's first delivery.
+    Attempt {
+        line: LineKey,
+        message: MessageKey,
+        outcome: Outcome,
+        progress: Progress,
+        error: Option<String>,
+    },
+    /// The message at a line's first position is no longer in the outbox.
+    Vanished {
+        line: LineKey,
+        position: i64,
+        message: Option<MessageKey>,
+    },
+    /// An outage gives back one of a delivery's charges, and revives it if it had failed.
+    Refund {
+        line: LineKey,
+        message: MessageKey,
+        /// It had left its line, so it joins the end.
+        released: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// About to be sent, and charged in advance in case it kills the process.
+    Starting,
+    Delivered,
+    RetryAt(Micros),
+    /// Failed, and keeps its place at the front.
+    Hold,
+    /// Failed, and lets its line go on.
+    Release,
+}

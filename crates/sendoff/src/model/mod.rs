@@ -1,0 +1,49 @@
+//! The plain data that passes between the engine and the store.
+
+mod backlog;
+mod change;
+mod roster;
+
+use sendoff_core::MessageId;
+
+pub(crate) use backlog::{
+    DeliveryRow, DeliveryState, Found, LineKey, LineQuery, LineRow, LineSearch, Progress,
+};
+pub(crate) use change::{Change, Outcome};
+pub(crate) use roster::{
+    Claims, DestinationRow, Filter, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards,
+    pattern_matches,
+};
+
+use crate::Record;
+
+pub(crate) type RowId = i64;
+pub(crate) type DestinationId = i64;
+
+/// Names a message. Row numbers come back after `TRUNCATE`, so the id goes with the number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct MessageKey {
+    pub row: RowId,
+    pub id: MessageId,
+}
+
+/// An outbox row as the relay reads it.
+#[derive(Clone, Debug)]
+pub(crate) struct MessageRow {
+    pub record: Record,
+    /// The stored size of the payload and the headers.
+    pub bytes: usize,
+    /// Whether those two were left out, for being larger than was asked for.
+    pub omitted: bool,
+    /// Why it can be sent nowhere.
+    pub defect: Option<String>,
+}
+
+impl MessageRow {
+    pub fn key(&self) -> MessageKey {
+        MessageKey {
+            row: self.record.row,
+            id: self.record.message.id(),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Who is running, which destinations exist, and who holds what.
+
+use std::collections::BTreeMap;
+
+use sendoff_core::Message;
+use serde::{Deserialize, Serialize};
+
+use super::DestinationId;
+use crate::time::Micros;
+
+/// Random, and used for one lease only, so it is also the fencing token.
+pub(crate) type RelayId = i64;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Roster {
+    /// Rises with every change to the relays or destinations, but not with a renewal.
+    pub version: i64,
+    /// The database's time.
+    pub now: Micros,
+    pub relays: Vec<RelayRow>,
+    pub destinations: Vec<DestinationRow>,
+}
+
+/// A relay's lease. What it claims is its own for as long as this row exists.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RelayRow {
+    pub id: RelayId,
+    pub started_at: Micros,
+    pub expires_at: Micros,
+    pub offers: Vec<Offer>,
+    pub claims: Claims,
+}
+
+impl RelayRow {
+    pub fn offer(&self, name: &str) -> Option<&Offer> {
+        self.offers.iter().find(|offer| offer.name == name)
+    }
+}
+
+/// A destination that a relay can send to, as that relay has it configured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    pub name: String,
+    pub filter: Filter,
+    pub ordered: bool,
+    pub shards: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Claims {
+    pub router: bool,
+    /// The shards that it holds, by destination name.
+    pub shards: BTreeMap<String, Vec<usize>>,
+    /// Why a destination that it holds is down, by name.
+    pub outages: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct DestinationRow {
+    pub id: DestinationId,
+    pub name: String,
+    pub rules: Rules,
+    /// How many relays in a row have died soon after taking it over.
+    pub deaths: u32,
+}
+
+/// How a destination is routed to, merged from the offers of the running relays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    pub filters: Vec<Filter>,
+    pub ordered: bool,
+    pub shards: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Filter {
+    pub events: Vec<String>,
+    pub aggregates: Vec<String>,
+}
+
+impl Filter {
+    pub fn matches(&self, message: &Message) -> bool {
+        let any = |patterns: &[String], text| patterns.iter().any(|p| pattern_matches(p, text));
+        any(&self.events, message.event_type()) && any(&self.aggregates, message.aggregate_type())
+    }
+}
+
+/// `*` stands for any text, and every other character for itself.
+pub(crate) fn pattern_matches(pattern: &str, text: &str) -> bool {
+    let Some((start, pattern)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, end) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let between = text
+        .strip_prefix(start)
+        .and_then(|rest| rest.strip_suffix(end));
+    let skip_past = |rest, part| str::split_once(rest, part).map(|(_, after)| after);
+    between
+        .and_then(|rest| middle.split('*').try_fold(rest, skip_past))
+        .is_some()
+}
+
+/// Some of a destination's shards. A line's shard is its hash modulo `of`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Shards {
+    pub of: usize,
+    pub numbers: Vec<usize>,
+}
+
+impl Shards {
+    pub fn contains(&self, hash: i64) -> bool {
+        let shard = hash.unsigned_abs().checked_rem(self.of as u64);
+        shard.is_some_and(|shard| self.numbers.contains(&(shard as usize)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.numbers.is_empty()
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.numbers.len() == self.of
+    }
+
+    /// These shards' part of a whole. The parts of all shards add up to it exactly.
+    pub fn part_of(&self, whole: usize) -> usize {
+        let part = |&shard: &usize| whole / self.of + usize::from(shard < whole % self.of);
+        self.numbers.iter().map(part).sum()
+    }
+}
+
+/// One cheap read that tells a relay which other reads are worth making.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Pulse {
+    pub version: i64,
+    pub now: Micros,
+    pub first_expiry: Option<Micros>,
+    pub first_postponed: Option<Micros>,
+    pub any_lines: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_is_the_only_wildcard() {
+        for (pattern, text, expected) in [
+            ("*", "", true),
+            ("ORDER_*", "ORDER_CREATED", true),
+            ("ORDER_*", "ORDERS", false),
+            ("ORDER", "order", false),
+            ("*_DONE", "파일_DONE", true),
+            ("a*a", "a", false),
+            ("a*b*c*d", "a-c-b-c-d", true),
+            ("a*b*c*d", "a-c-b-d", false),
+            ("a**", "a", true),
+            ("a?%", "ab_", false),
+        ] {
+            assert_eq!(
+                pattern_matches(pattern, text),
+                expected,
+                "{pattern} on {text}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_shards_parts_add_up() {
+        let part = |numbers: &[usize]| {
+            Shards {
+                of: 3,
+                numbers: numbers.to_vec(),
+            }
+            .part_of(32)
+        };
+        assert_eq!((part(&[0]), part(&[1, 2]), part(&[0, 1, 2])), (11, 21, 32));
+    }
+}

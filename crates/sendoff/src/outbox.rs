@@ -1,0 +1,178 @@
+use std::fmt;
+use std::sync::Arc;
+
+use sendoff_core::{IntoMessage, Message};
+use sqlx::{Pool, Transaction};
+
+use crate::clock::{Clock, InjectedClock};
+use crate::error::Result;
+use crate::store::sql::{Connector, Producer, SqlStore};
+use crate::{Database, Enqueued, Overview, Record, Relay, Table};
+
+/// One outbox table: where an application saves messages, and what a [`Relay`] reads.
+///
+/// It is cheap to clone. Everything but enqueueing runs on connections of Sendoff's own, opened
+/// with the pool's options, so that no setting or open transaction of ours reaches the pool.
+pub struct Outbox<DB: Database> {
+    pool: Pool<DB>,
+    table: Table,
+    clock: InjectedClock,
+}
+
+impl<DB: Database> Outbox<DB> {
+    /// The outbox in the table `outbox`.
+    pub fn new(pool: Pool<DB>) -> Self {
+        Self {
+            pool,
+            table: Table::default(),
+            clock: InjectedClock::default(),
+        }
+    }
+
+    /// Uses another table. One database can hold many outboxes.
+    #[must_use]
+    pub fn with_table(mut self, table: Table) -> Self {
+        self.table = table;
+        self
+    }
+
+    /// Uses this clock in place of the database's, here and in relays made from here.
+    #[must_use]
+    pub fn with_clock(mut self, clock: impl Clock) -> Self {
+        self.clock = InjectedClock(Some(Arc::new(clock)));
+        self
+    }
+
+    /// The table's name.
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Creates or upgrades the tables, and tells how many migrations that took.
+    ///
+    /// It is safe to run again, and from several processes at once.
+    ///
+    /// # Errors
+    /// When the database refuses, the name belongs to a table that Sendoff did not make, or the
+    /// tables need a newer Sendoff.
+    pub async fn migrate(&self) -> Result<usize> {
+        self.store().migrate().await
+    }
+
+    /// Checks that the database answers and that its tables suit this version of Sendoff.
+    ///
+    /// # Errors
+    /// When they do not. The text says what to do.
+    pub async fn check(&self) -> Result<()> {
+        self.store().check().await
+    }
+
+    /// Saves a [`Message`] or an [`Event`](crate::Event) in the caller's transaction. It is
+    /// delivered if the transaction commits, and never if it rolls back.
+    ///
+    /// A repeated idempotency key saves nothing, gives the first message's id, and leaves the
+    /// transaction usable.
+    ///
+    /// There is no way to enqueue outside a transaction:
+    ///
+    /// ```compile_fail,E0308
+    /// # async fn f(mut pool: sqlx::MySqlPool, message: sendoff::Message) {
+    /// sendoff::Outbox::new(pool.clone()).enqueue(&mut pool, message).await;
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// An invalid message is refused before the database sees it. After any other error, roll
+    /// the transaction back.
+    pub async fn enqueue(
+        &self,
+        tx: &mut Transaction<'_, DB>,
+        message: impl IntoMessage,
+    ) -> Result<Enqueued> {
+        let message = valid(message)?;
+        self.producer(tx).enqueue(&message).await
+    }
+
+    /// Saves many messages, in order and in as few statements as their size allows. The results
+    /// are in the same order.
+    ///
+    /// # Errors
+    /// As for [`enqueue`](Self::enqueue). If one message is invalid, none is saved.
+    pub async fn enqueue_all(
+        &self,
+        tx: &mut Transaction<'_, DB>,
+        messages: impl IntoIterator<Item = impl IntoMessage>,
+    ) -> Result<Vec<Enqueued>> {
+        let messages = messages
+            .into_iter()
+            .map(valid)
+            .collect::<Result<Vec<_>>>()?;
+        self.producer(tx).enqueue_all(&messages).await
+    }
+
+    /// An aggregate's kept messages, oldest first: at most `limit`, with row numbers above
+    /// `after_row`. Start with 0, and pass the last [`Record::row`] for the next page.
+    ///
+    /// # Errors
+    /// When the database does not answer, or is not migrated.
+    pub async fn find_by_aggregate(
+        &self,
+        aggregate_type: &str,
+        aggregate_id: &str,
+        after_row: i64,
+        limit: u32,
+    ) -> Result<Vec<Record>> {
+        self.store()
+            .find_by_aggregate(aggregate_type, aggregate_id, after_row, limit)
+            .await
+    }
+
+    /// Counts, lag, destinations and relays.
+    ///
+    /// # Errors
+    /// When the database does not answer, or is not migrated.
+    pub async fn overview(&self) -> Result<Overview> {
+        self.store().overview(self.clock.now()).await
+    }
+
+    /// Starts to describe a relay for this outbox.
+    pub fn relay(&self) -> Relay {
+        Relay::new(self.connector(), self.table.clone(), self.clock.clone())
+    }
+
+    fn connector(&self) -> Arc<dyn Connector> {
+        DB::connector(self.pool.clone())
+    }
+
+    fn store(&self) -> SqlStore {
+        SqlStore::for_commands(self.connector(), self.table.clone())
+    }
+
+    fn producer<'a>(&'a self, tx: &'a mut Transaction<'_, DB>) -> Producer<'a> {
+        Producer::new(DB::driver(tx), DB::DIALECT, &self.table, self.clock.now())
+    }
+}
+
+fn valid(message: impl IntoMessage) -> Result<Message> {
+    let message = message.into_message()?;
+    message.validate()?;
+    Ok(message)
+}
+
+impl<DB: Database> Clone for Outbox<DB> {
+    fn clone(&self) -> Self {
+        Self {
+            pool: self.pool.clone(),
+            table: self.table.clone(),
+            clock: self.clock.clone(),
+        }
+    }
+}
+
+impl<DB: Database> fmt::Debug for Outbox<DB> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outbox")
+            .field("table", &self.table)
+            .finish_non_exhaustive()
+    }
+}

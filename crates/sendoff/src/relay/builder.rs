@@ -1,0 +1,216 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sendoff_core::{Destination, Event, Failure};
+use serde::de::DeserializeOwned;
+
+use super::handlers::{Context, Handlers};
+use super::sender::Sender;
+use super::{Monitor, Setup, Target, Until};
+use crate::clock::InjectedClock;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::sql::{Connector, SqlStore};
+use crate::{DestinationSettings, RelaySettings, Table};
+
+/// Delivers an outbox's messages to handlers and other destinations.
+///
+/// Run as many relays as you like, in any processes. They share the work, and take over from one
+/// that stops. [`Outbox::relay`](crate::Outbox::relay) makes one.
+#[must_use = "a relay does nothing until it is run"]
+pub struct Relay<S = ()> {
+    state: Arc<S>,
+    parts: Parts,
+}
+
+/// All of a relay that does not depend on the type of its state.
+struct Parts {
+    connector: Arc<dyn Connector>,
+    table: Table,
+    clock: InjectedClock,
+    settings: RelaySettings,
+    destinations: Vec<(String, Arc<dyn Sender>)>,
+    handlers: BTreeMap<String, Handlers>,
+    configured: BTreeMap<String, DestinationSettings>,
+    problems: Vec<String>,
+    monitor: Monitor,
+}
+
+impl Relay {
+    pub(crate) fn new(connector: Arc<dyn Connector>, table: Table, clock: InjectedClock) -> Self {
+        let parts = Parts {
+            connector,
+            table,
+            clock,
+            settings: RelaySettings::default(),
+            destinations: Vec::new(),
+            handlers: BTreeMap::new(),
+            configured: BTreeMap::new(),
+            problems: Vec::new(),
+            monitor: Monitor::default(),
+        };
+        Self {
+            state: Arc::new(()),
+            parts,
+        }
+    }
+}
+
+impl<S: Send + Sync + 'static> Relay<S> {
+    /// Gives the handlers that are added after this call a shared state.
+    pub fn with_state<T: Send + Sync + 'static>(self, state: T) -> Relay<T> {
+        Relay {
+            state: Arc::new(state),
+            parts: self.parts,
+        }
+    }
+
+    /// Replaces the default settings.
+    pub fn with_settings(mut self, settings: RelaySettings) -> Self {
+        self.parts.settings = settings;
+        self
+    }
+
+    /// Adds a handler for the event type `E`.
+    ///
+    /// The name is a destination. Handlers of one name share one order per aggregate, and each
+    /// name has its own retries. Keep names stable, because waiting messages refer to them.
+    ///
+    /// A handler can be called again for a message that it has handled, so make it idempotent.
+    /// An error, a panic or a timeout is retried. [`Failure`] has the other outcomes.
+    pub fn handle<E, F, Fut>(mut self, name: &str, handler: F) -> Self
+    where
+        E: Event + DeserializeOwned,
+        F: Fn(E, Context<S>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let handlers = self.parts.handlers.entry(name.to_owned()).or_default();
+        if !handlers.add(self.state.clone(), handler) {
+            self.parts.problems.push(format!(
+                "{name:?} has two handlers for {}; give one of them another name",
+                E::EVENT_TYPE
+            ));
+        }
+        self
+    }
+
+    /// Adds a destination, which gets every message unless [configured](Self::configure) with
+    /// a filter. Keep the name stable, because waiting messages refer to it.
+    pub fn destination(mut self, name: &str, destination: impl Destination) -> Self {
+        self.parts
+            .destinations
+            .push((name.to_owned(), Arc::new(destination)));
+        self
+    }
+
+    /// Replaces the default settings of the destination or the handlers of this name.
+    pub fn configure(mut self, name: &str, settings: DestinationSettings) -> Self {
+        self.parts.configured.insert(name.to_owned(), settings);
+        self
+    }
+
+    /// A handle that tells whether this relay is alive and ready, once it runs.
+    pub fn monitor(&self) -> Monitor {
+        self.parts.monitor.clone()
+    }
+
+    /// Registers the destinations without running, so that other relays keep their messages for
+    /// them from now on. Running registers them too.
+    ///
+    /// # Errors
+    /// As for the start of [`run`](Self::run).
+    pub async fn register(self) -> Result<()> {
+        let mut store =
+            SqlStore::for_commands(self.parts.connector.clone(), self.parts.table.clone());
+        super::register(&mut store, &self.parts.finish()?).await
+    }
+
+    /// Delivers messages until `shutdown` completes. It then finishes and records the sends in
+    /// flight, and hands its work to the other relays.
+    ///
+    /// # Errors
+    /// At the start: bad settings, an unreachable database, or tables that do not suit this
+    /// version. Later the relay outlives the database's errors, and ends only if the tables come
+    /// to need a newer version, or if it cannot record its last outcomes while stopping.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        self.parts.run(Until::Shutdown, shutdown).await
+    }
+
+    /// Like [`run`](Self::run), but also ends once nothing is left but failed, held and
+    /// scheduled messages. It waits for retries, and for destinations that are down or unserved.
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run).
+    pub async fn run_until_empty(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        self.parts.run(Until::Empty, shutdown).await
+    }
+}
+
+impl Parts {
+    async fn run(self, until: Until, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let (connector, table, lease) = (
+            self.connector.clone(),
+            self.table.clone(),
+            self.settings.lease,
+        );
+        let open = move || SqlStore::for_relay(connector.clone(), table.clone(), lease);
+        super::run(open, self.finish()?, until, shutdown).await
+    }
+
+    fn finish(mut self) -> Result<Setup> {
+        let mut targets = Vec::new();
+        for (name, handlers) in self.handlers {
+            let mut settings = self.configured.remove(&name).unwrap_or_default();
+            settings.events = handlers.event_types(&settings.events);
+            targets.push(Target {
+                name,
+                settings,
+                sender: Arc::new(handlers),
+            });
+        }
+        for (name, sender) in self.destinations {
+            if targets.iter().any(|target| target.name == name) {
+                self.problems
+                    .push(format!("two destinations are named {name:?}; rename one"));
+            }
+            let settings = self.configured.remove(&name).unwrap_or_default();
+            targets.push(Target {
+                name,
+                settings,
+                sender,
+            });
+        }
+
+        let mut problems = self.problems;
+        if targets.is_empty() {
+            problems
+                .push("the relay has nowhere to deliver; add a handler or a destination".into());
+        }
+        for name in self.configured.keys() {
+            problems.push(format!(
+                "{name:?} is configured, but no destination or handler has that name"
+            ));
+        }
+        let own = self
+            .settings
+            .problems()
+            .into_iter()
+            .chain(self.settings.retry.problems());
+        problems.extend(own.map(|problem| problem.to_string()));
+        for Target { name, settings, .. } in &targets {
+            let retry = settings.retry.iter().flat_map(|retry| retry.problems());
+            let found = settings.problems(name).into_iter().chain(retry);
+            problems.extend(found.map(|problem| format!("destination {name:?}: {problem}")));
+        }
+        if !problems.is_empty() {
+            return Err(Error::new(ErrorKind::Settings, problems.join("\n")));
+        }
+        Ok(Setup {
+            table: self.table,
+            settings: self.settings,
+            targets,
+            clock: self.clock,
+            monitor: self.monitor,
+            seed: fastrand::u64(..) ^ sendoff_core::MessageId::generate().as_u128() as u64,
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! The loop that applies retention. Only the router's relay does.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Shared;
+use super::log::Trouble;
+use crate::error::Result;
+use crate::model::LineKey;
+use crate::store::Store;
+use crate::store::cleanup::{Pass, wake_orphans};
+use crate::{FailedAction, Status, time};
+
+/// Each message that had to stay puts the next pass off by this much, so that many of them are
+/// not read again and again.
+const REST_PER_KEPT: Duration = Duration::from_millis(2);
+
+pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallible {
+    let interval = (shared.setup.settings.lease / 4).min(Duration::from_secs(1));
+    let mut cleaner = Cleaner {
+        shared,
+        next_pass: [0; 2],
+        lines_cursor: None,
+    };
+    let mut trouble = Trouble::new("the clean-up");
+    loop {
+        sleep(interval).await;
+        if shared.engine().is_router() {
+            match cleaner.clean(&mut store).await {
+                Ok(()) => trouble.clear(),
+                Err(error) => drop(trouble.report(&error)),
+            }
+        }
+    }
+}
+
+struct Cleaner<'a> {
+    shared: &'a Shared<'a>,
+    next_pass: [time::Micros; 2],
+    lines_cursor: Option<LineKey>,
+}
+
+impl Cleaner<'_> {
+    async fn clean(&mut self, store: &mut impl Store) -> Result<()> {
+        let retention = &self.shared.setup.settings.retention;
+        let archives = retention.failed_action == FailedAction::Archive;
+        let kinds = [
+            (Status::Completed, retention.completed, false),
+            (Status::Failed, retention.failed, archives),
+        ];
+        for ((status, kept_for, archives), next_pass) in kinds.into_iter().zip(&mut self.next_pass)
+        {
+            let now = self.shared.now();
+            let Some(kept_for) = kept_for.filter(|_| *next_pass <= now.mono) else {
+                continue;
+            };
+            let mut pass = Pass::new(
+                status,
+                now.wall - time::span(kept_for),
+                archives.then_some(now.wall),
+            );
+            while pass.step(store).await? {}
+            *next_pass = self.shared.now().mono + time::span(REST_PER_KEPT) * pass.kept as i64;
+        }
+        self.lines_cursor = wake_orphans(store, self.lines_cursor, self.shared.now().wall).await?;
+        Ok(())
+    }
+}

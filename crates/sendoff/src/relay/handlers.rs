@@ -1,0 +1,96 @@
+//! Typed handlers, gathered under one name, as a destination.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, ready};
+use sendoff_core::{Delivery, Destination, Event, Failure, FailureKind, SavedMessage};
+use serde::de::DeserializeOwned;
+
+use crate::model::pattern_matches;
+
+/// What a handler gets beside its event.
+pub struct Context<S = ()> {
+    state: Arc<S>,
+    delivery: Delivery,
+}
+
+impl<S> Context<S> {
+    /// The value given to [`Relay::with_state`](crate::Relay::with_state).
+    pub fn state(&self) -> &S {
+        &self.state
+    }
+
+    /// The whole message, with its id, key and headers.
+    pub fn message(&self) -> &SavedMessage {
+        self.delivery.message()
+    }
+
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.delivery.attempt()
+    }
+}
+
+type Handler = Box<dyn Fn(&Delivery) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
+
+#[derive(Default)]
+pub(super) struct Handlers(BTreeMap<&'static str, Handler>);
+
+impl Handlers {
+    /// False if the event type had a handler already.
+    pub fn add<S, E, F, Fut>(&mut self, state: Arc<S>, handler: F) -> bool
+    where
+        S: Send + Sync + 'static,
+        E: Event + DeserializeOwned,
+        F: Fn(E, Context<S>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let call =
+            move |delivery: &Delivery| match serde_json::from_str(delivery.message().payload()) {
+                Ok(event) => {
+                    let (state, delivery) = (state.clone(), delivery.clone());
+                    handler(event, Context { state, delivery }).boxed()
+                }
+                Err(error) => {
+                    let reason = format!("the payload does not fit {}", std::any::type_name::<E>());
+                    // The parser's error can quote the payload, so it stays out of the logs.
+                    ready(Err(Failure::permanent(reason).with_detail(error))).boxed()
+                }
+            };
+        self.0.insert(E::EVENT_TYPE, Box::new(call)).is_none()
+    }
+
+    /// The handled event types that the patterns let through.
+    pub fn event_types(&self, patterns: &[String]) -> Vec<String> {
+        let wanted = |name: &&&str| {
+            patterns
+                .iter()
+                .any(|pattern| pattern_matches(pattern, name))
+        };
+        self.0
+            .keys()
+            .filter(wanted)
+            .map(|name| (*name).to_owned())
+            .collect()
+    }
+}
+
+impl Destination for Handlers {
+    async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
+        let mut results = Vec::with_capacity(batch.len());
+        for delivery in batch {
+            let event_type = delivery.message().event_type();
+            results.push(match self.0.get(event_type) {
+                Some(handler) => handler(delivery).await,
+                // Another version of the application has registered this type.
+                None => Err(Failure::new(
+                    FailureKind::Rejected,
+                    format!("this relay has no handler for the event type {event_type:?}"),
+                )),
+            });
+        }
+        results
+    }
+}

@@ -1,0 +1,119 @@
+//! What a relay logs. An idle relay logs nothing, and no line has a payload.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::{error, info, warn};
+
+use super::Setup;
+use crate::engine::{Notice, Now};
+use crate::{Error, time};
+
+/// How often an error that lasts is logged again.
+const REMINDER: Duration = Duration::from_secs(30);
+
+pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
+    let name = |index: &usize| setup.targets[*index].name.as_str();
+    match notice {
+        Notice::Charged {
+            destination,
+            message,
+            retry_count,
+            next_attempt,
+            reason,
+        } => {
+            let (destination, message_id) =
+                (destination.as_ref().map(name), message.id().to_string());
+            let (aggregate_type, aggregate_id) = (message.aggregate_type(), message.aggregate_id());
+            let (event_type, error) = (message.event_type(), reason.as_str());
+            match next_attempt.map(|at| time::duration(at - now.wall).as_millis() as u64) {
+                Some(retry_in_ms) => warn!(
+                    destination,
+                    message_id,
+                    event_type,
+                    aggregate_type,
+                    aggregate_id,
+                    retry_count,
+                    retry_in_ms,
+                    error,
+                    "delivery failed, and will be retried"
+                ),
+                None => error!(
+                    destination,
+                    message_id,
+                    event_type,
+                    aggregate_type,
+                    aggregate_id,
+                    retry_count,
+                    error,
+                    "delivery failed for good"
+                ),
+            }
+        }
+        Notice::Down {
+            destination,
+            reason,
+        } => warn!(
+            destination = name(destination),
+            error = reason.as_str(),
+            "the destination is down; its messages wait, and none is charged a retry"
+        ),
+        Notice::Up { destination } => {
+            info!(destination = name(destination), "the destination is back")
+        }
+        Notice::Holding(claims) => {
+            let sending = claims
+                .shards
+                .keys()
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(", ");
+            info!(
+                routing = claims.router,
+                sending, "this relay's share of the work"
+            );
+        }
+    }
+}
+
+/// A loop's run of database errors, logged without a line for each.
+pub(super) struct Trouble {
+    subject: &'static str,
+    errors: u32,
+    logged: Option<(String, Instant)>,
+}
+
+impl Trouble {
+    pub fn new(subject: &'static str) -> Self {
+        Self {
+            subject,
+            errors: 0,
+            logged: None,
+        }
+    }
+
+    /// Logs the error if it is news, and gives the time to wait before the next try.
+    pub fn report(&mut self, error: &Error) -> Duration {
+        let text = error.to_string();
+        if self
+            .logged
+            .as_ref()
+            .is_none_or(|(last, at)| *last != text || at.elapsed() > REMINDER)
+        {
+            warn!(
+                error = text,
+                "{} met a database error, and keeps trying", self.subject
+            );
+            self.logged = Some((text, Instant::now()));
+        }
+        self.errors = self.errors.saturating_add(1);
+        Duration::from_millis(10 << self.errors.min(6))
+    }
+
+    pub fn clear(&mut self) {
+        if self.logged.take().is_some() {
+            info!("{} reaches the database again", self.subject);
+        }
+        self.errors = 0;
+    }
+}

@@ -1,0 +1,172 @@
+//! The async loops that drive the engine over a store and the destinations.
+
+mod builder;
+mod cleaning;
+mod handlers;
+mod log;
+mod monitor;
+mod rounds;
+mod sender;
+mod sends;
+mod shared;
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+pub use self::builder::Relay;
+pub use self::handlers::Context;
+pub use self::monitor::Monitor;
+pub(crate) use self::sender::Sender;
+use self::shared::Shared;
+use crate::clock::InjectedClock;
+use crate::engine::{self, Plan};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{self, Store};
+use crate::{DestinationSettings, RelaySettings, Table, time};
+
+pub(crate) struct Target {
+    pub name: String,
+    pub settings: DestinationSettings,
+    pub sender: Arc<dyn Sender>,
+}
+
+/// A relay, checked and ready to run.
+pub(crate) struct Setup {
+    pub table: Table,
+    pub settings: RelaySettings,
+    pub targets: Vec<Target>,
+    pub clock: InjectedClock,
+    pub monitor: Monitor,
+    /// The source of all randomness, the relay's ids included.
+    pub seed: u64,
+}
+
+impl Setup {
+    fn plans(&self) -> Vec<Plan> {
+        let plan = |target: &Target| Plan {
+            name: target.name.clone(),
+            settings: target.settings.clone(),
+            max_batch: target.sender.max_batch().max(1),
+        };
+        self.targets.iter().map(plan).collect()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Until {
+    Shutdown,
+    Empty,
+}
+
+/// How a lease ended.
+enum End {
+    Left,
+    Evicted,
+}
+
+async fn register(store: &mut impl Store, setup: &Setup) -> Result<()> {
+    let offers: Vec<_> = setup.plans().iter().map(Plan::offer).collect();
+    store.check_schema().await?;
+    store::roster::update(store, None, |roster, dead| {
+        engine::register(roster, dead, &offers)
+    })
+    .await?;
+    store.close().await;
+    Ok(())
+}
+
+/// Runs one lease after another. A relay that has lost its lease starts afresh, as a new one.
+pub(crate) async fn run<S: Store>(
+    open: impl Fn() -> S,
+    setup: Setup,
+    until: Until,
+    shutdown: impl Future<Output = ()>,
+) -> Result<()> {
+    let mut shutdown = pin!(shutdown);
+    let mut random = fastrand::Rng::with_seed(setup.seed);
+    let mut is_first = true;
+    let result = loop {
+        let shared = Shared::new(&setup, &mut random);
+        let span = tracing::error_span!("relay", table = %setup.table, relay = %format_args!("{:016x}", shared.id));
+        let lease = run_lease(&open, &shared, until, is_first, shutdown.as_mut());
+        match lease.instrument(span.clone()).await {
+            Ok(End::Evicted) => span.in_scope(|| {
+                tracing::warn!("the lease ran out and another relay took over; what was in flight may be repeated");
+            }),
+            other => break other.map(drop),
+        }
+        if shared.engine().is_stopping() {
+            break Ok(());
+        }
+        is_first = false;
+    };
+    setup.monitor.set_alive(Duration::ZERO);
+    setup.monitor.set_ready(Duration::ZERO);
+    result
+}
+
+async fn run_lease<S: Store>(
+    open: impl Fn() -> S,
+    shared: &Shared<'_>,
+    until: Until,
+    is_first: bool,
+    shutdown: Pin<&mut impl Future<Output = ()>>,
+) -> Result<End> {
+    let mut loops = pin!(async {
+        tokio::select! {
+            biased;
+            never = sends::run(shared) => match never {},
+            end = rounds::run(open(), shared, until, is_first) => end,
+            () = renew(open(), shared) => Ok(End::Evicted),
+            never = cleaning::run(open(), shared) => match never {},
+        }
+    });
+    tokio::select! {
+        biased;
+        () = shutdown => {}
+        end = &mut loops => return end,
+    }
+    if !shared.engine().has_joined() {
+        return Ok(End::Left);
+    }
+    shared.stop();
+    let limit = shared.setup.settings.shutdown_timeout;
+    timeout(limit, loops).await.unwrap_or_else(|_| {
+        let text = format!(
+            "the database did not take the relay's last write within the shutdown_timeout of {limit:?}; \
+             nothing is lost, but another relay may repeat the last messages"
+        );
+        Err(Error::new(ErrorKind::Unreachable, text))
+    })
+}
+
+/// Renews the lease on a connection of its own, so that a slow round cannot cost it. Ends when
+/// the lease is lost.
+async fn renew(mut store: impl Store, shared: &Shared<'_>) {
+    let lease = shared.setup.settings.lease;
+    let mut wait = lease / 5;
+    loop {
+        sleep(wait).await;
+        if !shared.engine().has_joined() {
+            continue;
+        }
+        let asked_at = shared.now().mono;
+        // Sooner than other calls, to leave time for another try within the lease.
+        match timeout(lease * 3 / 10, store.renew(shared.id, time::span(lease))).await {
+            Ok(Ok(true)) => {
+                shared.engine().renewed(asked_at);
+                shared.wake_sends.notify_one();
+                wait = lease / 5;
+            }
+            // The rounds end by themselves, and may be the ones that have just left.
+            Ok(Ok(false)) if shared.engine().is_stopping() => {}
+            Ok(Ok(false)) => return,
+            // The rounds meet the same trouble, and report it.
+            Ok(Err(_)) | Err(_) => wait = lease / 20,
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! The loop that talks to the store, one call at a time: write, coordinate, load, route.
+
+use std::time::Duration;
+
+use super::log::Trouble;
+use super::{End, Shared, Until};
+use crate::engine::Arrivals;
+use crate::error::{ErrorKind, Result};
+use crate::model::Pulse;
+use crate::store::read::Reader;
+use crate::store::record::{Write, record};
+use crate::store::{Fence, Store, roster};
+
+pub(super) async fn run(
+    store: impl Store,
+    shared: &Shared<'_>,
+    until: Until,
+    is_first: bool,
+) -> Result<End> {
+    let (monitor, lease) = (&shared.setup.monitor, shared.setup.settings.lease);
+    let readers = (0..=shared.setup.targets.len())
+        .map(|_| Reader::default())
+        .collect();
+    let mut rounds = Rounds {
+        store,
+        shared,
+        until,
+        unconfirmed: None,
+        readers,
+    };
+    let mut trouble = Trouble::new("the relay");
+    loop {
+        // Longer than a call can take before it times out.
+        monitor.set_alive(5 * lease + Duration::from_secs(60));
+        let outcome = rounds.round().await;
+        shared.log_notices();
+        match outcome {
+            Ok(Some(end)) => return Ok(end),
+            Ok(None) => {
+                trouble.clear();
+                monitor.set_ready(lease);
+                rounds.wait().await;
+            }
+            Err(error) if error.kind() == ErrorKind::SchemaTooNew => return Err(error),
+            Err(error)
+                if is_first
+                    && !shared.engine().has_joined()
+                    && error.kind() != ErrorKind::Conflict =>
+            {
+                return Err(error);
+            }
+            Err(error) => {
+                monitor.set_ready(Duration::ZERO);
+                tokio::time::sleep(trouble.report(&error).min(lease / 10)).await;
+            }
+        }
+    }
+}
+
+struct Rounds<'a, S> {
+    store: S,
+    shared: &'a Shared<'a>,
+    until: Until,
+    /// Repeated until the store confirms it.
+    unconfirmed: Option<Write>,
+    /// One for each destination, and the last for the router.
+    readers: Vec<Reader>,
+}
+
+impl<S: Store> Rounds<'_, S> {
+    async fn wait(&self) {
+        // A store that answers at once would otherwise starve the other loops.
+        tokio::task::coop::consume_budget().await;
+        loop {
+            let now = self.shared.now();
+            let at = self.shared.engine().next_round(now);
+            if at <= now.mono {
+                return;
+            }
+            self.shared.wait(&self.shared.wake_rounds, Some(at)).await;
+        }
+    }
+
+    async fn round(&mut self) -> Result<Option<End>> {
+        let shared = self.shared;
+        if !shared.engine().has_joined() {
+            self.store.check_schema().await?;
+            self.coordinate().await?;
+        }
+        let now = shared.now();
+        shared.engine().start_round(now);
+        let is_last = shared
+            .engine()
+            .sends_end_at()
+            .is_some_and(|at| at <= now.mono);
+        if is_last {
+            shared.engine().wind_up();
+        }
+        if self.write().await? == Fence::Evicted {
+            return Ok(Some(End::Evicted));
+        }
+        if is_last {
+            roster::leave(&mut self.store, shared.id).await?;
+            self.store.close().await;
+            return Ok(Some(End::Left));
+        }
+
+        self.scan().await?;
+        // After the scan, so that a message is routed by a roster no older than itself.
+        let mut pulse = self.pulse().await?;
+        if shared.engine().must_coordinate(&pulse) {
+            let Some(version) = self.coordinate().await? else {
+                return Ok(Some(End::Evicted));
+            };
+            // What was read before may be from before another relay's last write.
+            pulse = self.pulse().await?;
+            if pulse.version != version {
+                return Ok(None);
+            }
+        }
+        self.load(&pulse).await?;
+        self.route(&pulse).await?;
+
+        let is_idle = self.until == Until::Empty && shared.engine().is_idle();
+        if is_idle && !self.store.has_work(shared.now().wall).await? {
+            shared.stop();
+        }
+        Ok(None)
+    }
+
+    /// Writes what is left over from a round that failed, and then what is new.
+    async fn write(&mut self) -> Result<Fence> {
+        let shared = self.shared;
+        loop {
+            let is_repeat = self.unconfirmed.is_some();
+            if !is_repeat {
+                let remove_completed =
+                    shared.setup.settings.retention.completed == Some(Duration::ZERO);
+                let changes = shared.engine().take_changes();
+                self.unconfirmed = changes.map(|(number, changes)| Write {
+                    relay: shared.id,
+                    number,
+                    changes,
+                    remove_completed,
+                });
+            }
+            let Some(write) = &self.unconfirmed else {
+                return Ok(Fence::Open);
+            };
+            let fence = record(&mut self.store, write, shared.now().wall).await?;
+            if fence == Fence::Evicted {
+                return Ok(fence);
+            }
+            self.unconfirmed = None;
+            shared.engine().changes_recorded();
+            shared.wake_sends.notify_one();
+            if !is_repeat {
+                return Ok(fence);
+            }
+        }
+    }
+
+    async fn scan(&mut self) -> Result<()> {
+        let (shared, started) = (self.shared, self.shared.now());
+        let Some(limit) = shared.engine().scan_limit(started) else {
+            return Ok(());
+        };
+        let rows = self.store.pending(limit).await?;
+        let now = shared.now();
+        shared.engine().scanned(&rows, now.mono - started.mono, now);
+        Ok(())
+    }
+
+    async fn pulse(&mut self) -> Result<Pulse> {
+        let asked_at = self.shared.now().mono;
+        let pulse = self.store.pulse().await?;
+        self.shared.sync(pulse.now, asked_at);
+        Ok(pulse)
+    }
+
+    /// Gives the roster's version, or `None` if this relay has been evicted.
+    async fn coordinate(&mut self) -> Result<Option<i64>> {
+        let (shared, asked_at) = (self.shared, self.shared.now().mono);
+        let propose = |roster: &mut _, dead: &[_]| shared.engine().propose(roster, dead);
+        let (roster, proposal) = roster::update(&mut self.store, Some(shared.id), propose).await?;
+        if proposal.is_err() {
+            return Ok(None);
+        }
+        shared.sync(roster.now, asked_at);
+        let now = shared.now();
+        shared.engine().adopt(&roster, asked_at, now);
+        shared.wake_sends.notify_one();
+        Ok(Some(roster.version))
+    }
+
+    async fn load(&mut self, pulse: &Pulse) -> Result<()> {
+        let shared = self.shared;
+        if !pulse.any_lines {
+            shared.engine().no_lines();
+            return Ok(());
+        }
+        for index in 0..shared.setup.targets.len() {
+            let now = shared.now();
+            let queries = shared.engine().line_queries(index, now);
+            for query in queries {
+                let lines = self.store.search_lines(&query).await?;
+                let slots = shared.engine().slots_to_read(index, &query, &lines);
+                if !slots.is_empty() {
+                    let places: Vec<_> = slots
+                        .iter()
+                        .map(|slot| (slot.line, slot.position))
+                        .collect();
+                    let found = self.readers[index]
+                        .deliveries(&mut self.store, &places)
+                        .await?;
+                    let now = shared.now();
+                    shared.engine().load(index, &slots, found, now);
+                    shared.wake_sends.notify_one();
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn route(&mut self, pulse: &Pulse) -> Result<()> {
+        let (shared, now) = (self.shared, self.shared.now());
+        let limit = shared.engine().postponed_limit(pulse, now);
+        if let Some(limit) = limit {
+            let due = self.store.postponed(now.wall, limit).await?;
+            shared.engine().resume(&due);
+        }
+        let candidates = shared.engine().candidates(now);
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let rows: Vec<_> = candidates.iter().map(|candidate| candidate.row()).collect();
+        let reader = &mut self.readers[shared.setup.targets.len()];
+        let arrivals = Arrivals::new(&candidates, reader.messages(&mut self.store, &rows).await?);
+        let checked = pulse
+            .any_lines
+            .then(|| shared.engine().lines_to_check(&arrivals));
+        let stored = self
+            .store
+            .lines(checked.as_deref().unwrap_or_default())
+            .await?;
+        let now = shared.now();
+        shared
+            .engine()
+            .route(arrivals, checked.as_deref(), &stored, now);
+        shared.wake_sends.notify_one();
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Setup, log};
+use crate::engine::{Engine, Now};
+use crate::model::RelayId;
+use crate::time::{self, Micros};
+
+/// What the loops of one lease share. They run in one task, and lock nothing across an await.
+pub(super) struct Shared<'a> {
+    pub setup: &'a Setup,
+    pub id: RelayId,
+    pub wake_rounds: Notify,
+    pub wake_sends: Notify,
+    engine: Mutex<Engine>,
+    origin: Instant,
+    /// The database's time at `origin`. This machine's own wall clock is never consulted.
+    offset: Mutex<Option<Micros>>,
+}
+
+impl<'a> Shared<'a> {
+    pub fn new(setup: &'a Setup, random: &mut fastrand::Rng) -> Self {
+        let id = random.i64(1..);
+        Self {
+            setup,
+            id,
+            wake_rounds: Notify::new(),
+            wake_sends: Notify::new(),
+            engine: Mutex::new(Engine::new(
+                id,
+                &setup.settings,
+                &setup.plans(),
+                random.u64(..),
+            )),
+            origin: Instant::now(),
+            offset: Mutex::new(None),
+        }
+    }
+
+    pub fn engine(&self) -> MutexGuard<'_, Engine> {
+        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn offset(&self) -> MutexGuard<'_, Option<Micros>> {
+        self.offset.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn now(&self) -> Now {
+        let mono = time::span(self.origin.elapsed());
+        let wall = self
+            .setup
+            .clock
+            .now()
+            .unwrap_or_else(|| mono + self.offset().unwrap_or(0));
+        Now { mono, wall }
+    }
+
+    /// Takes a reading of the database's clock from a call that began at `asked_at`. The estimate
+    /// errs on the early side, so that nothing becomes due before its time.
+    pub fn sync(&self, database_now: Micros, asked_at: Micros) {
+        let (lowest, highest) = (
+            database_now - self.now().mono,
+            database_now - asked_at + time::MILLISECOND,
+        );
+        let mut offset = self.offset();
+        *offset = Some(
+            offset
+                .filter(|&known| known <= highest)
+                .map_or(lowest, |known| known.max(lowest)),
+        );
+    }
+
+    /// Waits for a wake-up, or until a time on the monotonic clock.
+    pub async fn wait(&self, wake: &Notify, until: Option<Micros>) {
+        match until {
+            None => wake.notified().await,
+            Some(at) => tokio::select! {
+                biased;
+                () = wake.notified() => {}
+                () = sleep_until(self.origin + time::duration(at)) => {}
+            },
+        }
+    }
+
+    pub fn stop(&self) {
+        let now = self.now();
+        self.engine().stop(now);
+        self.wake_rounds.notify_one();
+        self.wake_sends.notify_one();
+    }
+
+    pub fn log_notices(&self) {
+        let notices = self.engine().take_notices();
+        for notice in notices {
+            log::notice(&notice, self.setup, self.now());
+        }
+    }
+}

@@ -1,0 +1,183 @@
+use std::time::Duration;
+
+use super::{Problems, RetryPolicy, SettingProblem};
+
+/// What a `FAILED` message does to the rest of its aggregate, at that destination.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnFailure {
+    /// They wait, so that order is kept.
+    #[default]
+    Hold,
+    /// They go on without it.
+    Continue,
+}
+
+/// The settings of one destination, or of one name's handlers.
+///
+/// ```
+/// use std::time::Duration;
+/// use sendoff::{DestinationSettings, OnFailure};
+///
+/// let settings = DestinationSettings::default()
+///     .events(["ORDER_*"])
+///     .rate_limit(100, Duration::from_secs(1))
+///     .on_failure(OnFailure::Continue);
+/// assert!(settings.problems("billing").is_empty());
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct DestinationSettings {
+    pub(crate) events: Vec<String>,
+    pub(crate) aggregates: Vec<String>,
+    pub(crate) concurrency: usize,
+    pub(crate) rate_limit: Option<(u32, Duration)>,
+    pub(crate) timeout: Duration,
+    pub(crate) ordered: bool,
+    pub(crate) on_failure: OnFailure,
+    pub(crate) shards: usize,
+    pub(crate) outage_after: Option<usize>,
+    pub(crate) retry: Option<RetryPolicy>,
+}
+
+impl Default for DestinationSettings {
+    fn default() -> Self {
+        Self {
+            events: vec!["*".into()],
+            aggregates: vec!["*".into()],
+            concurrency: 32,
+            rate_limit: None,
+            timeout: Duration::from_secs(15),
+            ordered: true,
+            on_failure: OnFailure::default(),
+            shards: 1,
+            outage_after: Some(10),
+            retry: None,
+        }
+    }
+}
+
+impl DestinationSettings {
+    /// The event types that go here. `*` stands for any text. Default: all.
+    pub fn events(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.events = patterns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The aggregate types that go here. `*` stands for any text. Default: all.
+    pub fn aggregates(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.aggregates = patterns.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The most sends in flight, over all relays together. Default: 32.
+    pub fn concurrency(mut self, sends: usize) -> Self {
+        self.concurrency = sends;
+        self
+    }
+
+    /// Sends at most `messages` in each `period`, evenly spaced, over all relays together.
+    pub fn rate_limit(mut self, messages: u32, period: Duration) -> Self {
+        self.rate_limit = Some((messages, period));
+        self
+    }
+
+    /// How long one send may take before it is cancelled and counts as failed. Default: 15 s.
+    pub fn timeout(mut self, time: Duration) -> Self {
+        self.timeout = time;
+        self
+    }
+
+    /// Whether an aggregate's messages go one at a time, in order. Default: true.
+    pub fn ordered(mut self, ordered: bool) -> Self {
+        self.ordered = ordered;
+        self
+    }
+
+    /// What a `FAILED` message does to its aggregate. Default: [`OnFailure::Hold`].
+    pub fn on_failure(mut self, action: OnFailure) -> Self {
+        self.on_failure = action;
+        self
+    }
+
+    /// Into how many parts the aggregates are split, to spread them over the relays. Default: 1.
+    pub fn shards(mut self, count: usize) -> Self {
+        self.shards = count;
+        self
+    }
+
+    /// How many aggregates in a row must meet an error before it counts as an outage, for which
+    /// no message is charged. `None` never infers one. Default: 10.
+    pub fn outage_after(mut self, aggregates: impl Into<Option<usize>>) -> Self {
+        self.outage_after = aggregates.into();
+        self
+    }
+
+    /// This destination's retries, in place of the relay's.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.retry = Some(policy);
+        self
+    }
+
+    /// The values that are out of bounds, apart from the [`RetryPolicy`]'s. A bad `name` has the
+    /// key `name`. A relay refuses to start while there are any.
+    pub fn problems(&self, name: &str) -> Vec<SettingProblem> {
+        let mut problems = Problems::default();
+        let plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        let good_name = (1..=64).contains(&name.len()) && name.chars().all(plain);
+        problems.require(
+            good_name,
+            "name",
+            name,
+            "1 to 64 of A-Z, a-z, 0-9, _, - and .",
+        );
+        for (key, patterns) in [("events", &self.events), ("aggregates", &self.aggregates)] {
+            let filled = !patterns.is_empty() && patterns.iter().all(|p| !p.trim().is_empty());
+            problems.require(
+                filled,
+                key,
+                patterns,
+                "one or more patterns, none of them blank",
+            );
+        }
+        let (sends, shards) = (self.concurrency, self.shards);
+        problems.require(
+            (1..=10_000).contains(&sends),
+            "concurrency",
+            sends,
+            "from 1 to 10000",
+        );
+        let shards_fit = (1..=256).contains(&shards) && shards <= sends.max(1);
+        problems.require(
+            shards_fit,
+            "shards",
+            shards,
+            "from 1 to 256, and at most `concurrency`",
+        );
+        if let Some((messages, period)) = self.rate_limit {
+            let found = format_args!("{messages} in {period:?}");
+            problems.require(
+                messages > 0 && !period.is_zero(),
+                "rate_limit",
+                found,
+                "above zero",
+            );
+        }
+        problems.require(
+            !self.timeout.is_zero(),
+            "timeout",
+            self.timeout,
+            "above zero",
+        );
+        if let Some(count) = self.outage_after {
+            let allowed = "from 2 to 10000, or never";
+            problems.require(
+                (2..=10_000).contains(&count),
+                "outage_after",
+                count,
+                allowed,
+            );
+        }
+        problems.0
+    }
+}

@@ -1,0 +1,120 @@
+use std::time::Duration;
+
+use super::{Problems, Retention, RetryPolicy, SettingProblem};
+
+/// The settings of a relay as a whole.
+///
+/// ```
+/// use std::time::Duration;
+/// use sendoff::{RelaySettings, RetryPolicy};
+///
+/// let settings = RelaySettings::default()
+///     .min_age(Duration::from_secs(5))
+///     .retry(RetryPolicy::default().max_retries(10));
+/// assert!(settings.problems().is_empty());
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct RelaySettings {
+    pub(crate) poll_interval: Duration,
+    pub(crate) batch_size: usize,
+    pub(crate) lease: Duration,
+    pub(crate) min_age: Duration,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) retry: RetryPolicy,
+    pub(crate) retention: Retention,
+}
+
+impl Default for RelaySettings {
+    fn default() -> Self {
+        Self {
+            poll_interval: Duration::from_millis(25),
+            batch_size: 1000,
+            lease: Duration::from_secs(10),
+            min_age: Duration::ZERO,
+            shutdown_timeout: Duration::from_secs(25),
+            retry: RetryPolicy::default(),
+            retention: Retention::default(),
+        }
+    }
+}
+
+impl RelaySettings {
+    /// The longest wait between looks for new messages. Default: 25 ms.
+    pub fn poll_interval(mut self, wait: Duration) -> Self {
+        self.poll_interval = wait;
+        self
+    }
+
+    /// How many messages are read at a time. Default: 1,000.
+    pub fn batch_size(mut self, count: usize) -> Self {
+        self.batch_size = count;
+        self
+    }
+
+    /// How long a relay can be silent before others take over its work. Default: 10 s.
+    pub fn lease(mut self, time: Duration) -> Self {
+        self.lease = time;
+        self
+    }
+
+    /// How long a message waits after the relay first sees it, for handlers that read from a
+    /// lagging replica. Default: zero.
+    pub fn min_age(mut self, time: Duration) -> Self {
+        self.min_age = time;
+        self
+    }
+
+    /// How long a stopping relay may take to finish and record its sends. Default: 25 s.
+    pub fn shutdown_timeout(mut self, time: Duration) -> Self {
+        self.shutdown_timeout = time;
+        self
+    }
+
+    /// The retries of destinations that set none, and of messages that match no destination.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.retry = policy;
+        self
+    }
+
+    /// How long finished messages are kept.
+    pub fn retention(mut self, retention: Retention) -> Self {
+        self.retention = retention;
+        self
+    }
+
+    /// The values that are out of bounds, apart from the [`RetryPolicy`]'s. A relay refuses to
+    /// start while there are any.
+    pub fn problems(&self) -> Vec<SettingProblem> {
+        let (second, hour) = (Duration::from_secs(1), Duration::from_secs(3600));
+        let mut problems = Problems::default();
+        let (poll, batch, lease) = (self.poll_interval, self.batch_size, self.lease);
+        let polls = Duration::from_millis(1)..=hour;
+        problems.require(
+            polls.contains(&poll),
+            "poll_interval",
+            poll,
+            "from 1ms to 1h",
+        );
+        problems.require(
+            (1..=10_000).contains(&batch),
+            "batch_size",
+            batch,
+            "from 1 to 10000",
+        );
+        problems.require(
+            (second..=hour).contains(&lease),
+            "lease",
+            lease,
+            "from 1s to 1h",
+        );
+        let stop = self.shutdown_timeout;
+        problems.require(
+            (second..=hour).contains(&stop),
+            "shutdown_timeout",
+            stop,
+            "from 1s to 1h",
+        );
+        problems.0
+    }
+}

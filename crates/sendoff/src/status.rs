@@ -1,0 +1,49 @@
+use std::fmt;
+
+/// A message's outcome over all of its destinations: the `status` column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Status {
+    /// The relay has recorded nothing yet.
+    Pending,
+    /// Scheduled, or still owed to a destination.
+    Processing,
+    /// Every destination accepted it.
+    Completed,
+    /// A destination gave up, and no other is still owed it.
+    Failed,
+}
+
+impl Status {
+    pub(crate) const ALL: [Self; 4] = [
+        Self::Pending,
+        Self::Processing,
+        Self::Completed,
+        Self::Failed,
+    ];
+
+    /// The word in the `status` column.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "PENDING",
+            Self::Processing => "PROCESSING",
+            Self::Completed => "COMPLETED",
+            Self::Failed => "FAILED",
+        }
+    }
+
+    /// Whether the relay may make this change. A completed message stays so, and none becomes
+    /// pending again. A failed one is revived when its charges are returned.
+    pub(crate) fn can_become(self, next: Self) -> bool {
+        self != Self::Completed && next != Self::Pending
+    }
+
+    pub(crate) fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}

@@ -1,0 +1,31 @@
+//! MySQL's driver, which MariaDB shares.
+
+use sqlx::mysql::{MySql, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow};
+
+use super::sql::driver::{Meaning, database};
+use super::sql::errors;
+
+database!(MySql, MySqlConnection, MySqlRow, Dialect::MySql, address);
+
+fn address(options: &MySqlConnectOptions) -> String {
+    let name = options.get_database().unwrap_or_default();
+    match options.get_socket() {
+        Some(socket) => format!("{name} at {}", socket.display()),
+        None => format!("{}:{}/{name}", options.get_host(), options.get_port()),
+    }
+}
+
+pub(super) fn meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
+    Some(
+        match error.try_downcast_ref::<MySqlDatabaseError>()?.number() {
+            1045 | 1698 => errors::BAD_LOGIN,
+            1044 | 1142 | 1143 | 1227 => errors::MISSING_RIGHT,
+            1046 | 1049 => errors::NO_DATABASE,
+            1146 => errors::NO_TABLE,
+            1020 | 1205 | 1213 => errors::CONFLICT,
+            1290 | 1792 | 1836 => errors::READ_ONLY,
+            1153 => errors::PACKET_TOO_LARGE,
+            _ => return None,
+        },
+    )
+}

@@ -1,0 +1,126 @@
+//! Records a relay's changes, in one fenced transaction.
+
+use std::collections::BTreeMap;
+
+use super::backlog::Backlog;
+use super::{Fence, PostponedRow, Store, Summary, cleanup};
+use crate::Status;
+use crate::error::Result;
+use crate::model::{Change, MessageKey, RelayId};
+use crate::time::Micros;
+
+/// One write of one relay. It can be repeated after any error.
+pub(crate) struct Write {
+    pub relay: RelayId,
+    pub number: u64,
+    pub changes: Vec<Change>,
+    /// Retention is zero.
+    pub remove_completed: bool,
+}
+
+pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -> Result<Fence> {
+    store.begin().await?;
+    // The direct path changes only rows that are the router's own.
+    if !write
+        .changes
+        .iter()
+        .all(|change| matches!(change, Change::Routed { .. }))
+    {
+        store.lock().await?;
+    }
+    let fence = store.fence(write.relay, write.number).await?;
+    if fence == Fence::Open {
+        apply(store, write, now).await?;
+    }
+    store.commit().await?;
+    Ok(fence)
+}
+
+async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()> {
+    let mut backlog = Backlog::read(store, &write.changes, now).await?;
+    let mut postponed = BTreeMap::new();
+    let mut summaries = BTreeMap::new();
+    for change in &write.changes {
+        let mut summarize = |message: &MessageKey, status, retry_count, error| {
+            summaries.insert(
+                *message,
+                Summary {
+                    status,
+                    retry_count,
+                    error,
+                    routed_to: None,
+                },
+            );
+        };
+        match change {
+            Change::Routed { message, to } => {
+                let summary = Summary {
+                    routed_to: Some(to.clone()),
+                    ..backlog.summary(message.id)
+                };
+                summaries.insert(*message, summary);
+            }
+            Change::Postponed {
+                message,
+                until,
+                retry_count,
+                error,
+            } => {
+                let row = PostponedRow {
+                    message: *message,
+                    due_at: *until,
+                    retrying: error.is_some(),
+                };
+                postponed.insert(message.row, Some(row));
+                summarize(message, Status::Processing, *retry_count, error.clone());
+            }
+            Change::Resumed { message } => drop(postponed.insert(message.row, None)),
+            Change::Unroutable {
+                message,
+                retry_count,
+                error,
+            } => {
+                postponed.insert(message.row, None);
+                summarize(message, Status::Failed, *retry_count, Some(error.clone()));
+            }
+            _ => backlog.apply(change),
+        }
+    }
+    for (message, summary, is_changed) in backlog.summaries() {
+        let routed_to = summaries
+            .remove(&message)
+            .and_then(|earlier| earlier.routed_to);
+        if is_changed || routed_to.is_some() {
+            summaries.insert(
+                message,
+                Summary {
+                    routed_to,
+                    ..summary
+                },
+            );
+        }
+    }
+    backlog.write(store).await?;
+
+    let ended: Vec<_> = postponed
+        .iter()
+        .filter(|(_, row)| row.is_none())
+        .map(|(&row, _)| row)
+        .collect();
+    store.remove_postponed(&ended).await?;
+    store
+        .put_postponed(&postponed.into_values().flatten().collect::<Vec<_>>())
+        .await?;
+
+    let mut groups: BTreeMap<Summary, Vec<MessageKey>> = BTreeMap::new();
+    for (message, summary) in summaries {
+        groups.entry(summary).or_default().push(message);
+    }
+    for (summary, messages) in &groups {
+        store.summarize(messages, summary, now).await?;
+        if write.remove_completed && summary.status == Status::Completed {
+            cleanup::remove(store, messages, Status::Completed, None).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,349 @@
+use std::collections::BTreeMap;
+
+use sendoff_core::MessageId;
+
+use super::dialect::{list, nullable, quoted_list};
+use super::driver::{Row, Sql};
+use super::messages::message_key;
+use super::{Access, CHUNK, SqlStore, by_word};
+use crate::error::Result;
+use crate::model::{
+    DeliveryRow, DeliveryState, DestinationId, LineKey, LineQuery, LineRow, LineSearch, MessageKey,
+    Progress, RowId,
+};
+use crate::store::{BacklogRows, PostponedRow};
+use crate::time::Micros;
+
+const LINE_STATE: &str = "head, length, due_at, tried";
+const DELIVERY_STATE: &str =
+    "line, place, state, attempts, retry_count, tried_at, first_failed_at, blamed, suspect, error";
+/// With the longest errors, so many deliveries still fit MariaDB's default packet.
+const DELIVERIES_PER_INSERT: usize = 1000;
+
+const STATES: [DeliveryState; 3] = [
+    DeliveryState::Waiting,
+    DeliveryState::Delivered,
+    DeliveryState::Failed,
+];
+
+fn word(state: DeliveryState) -> &'static str {
+    match state {
+        DeliveryState::Waiting => "WAITING",
+        DeliveryState::Delivered => "DELIVERED",
+        DeliveryState::Failed => "FAILED",
+    }
+}
+
+impl SqlStore {
+    async fn select_lines(&mut self, access: Access, rest: &str) -> Result<Vec<LineRow>> {
+        let sql = format!(
+            "SELECT destination, line, {LINE_STATE} FROM {} {rest}",
+            self.via("_lines", access)
+        );
+        self.connection.fetch(sql, line_row).await
+    }
+
+    async fn select_deliveries(
+        &mut self,
+        access: Access,
+        condition: &str,
+    ) -> Result<Vec<DeliveryRow>> {
+        let table = self.via("_deliveries", access);
+        let sql = format!(
+            "SELECT row_id, message_id, destination, {DELIVERY_STATE} FROM {table} WHERE {condition}"
+        );
+        self.connection.fetch(sql, delivery_row).await
+    }
+}
+
+impl BacklogRows for SqlStore {
+    async fn postponed(&mut self, due_by: Micros, limit: usize) -> Result<Vec<MessageKey>> {
+        let table = self.via("_scheduled", Access::Index("by_due"));
+        let sql = format!(
+            "SELECT row_id, message_id FROM {table} WHERE due_at <= {due_by} ORDER BY due_at, row_id LIMIT {limit}"
+        );
+        self.connection.fetch(sql, message_key).await
+    }
+
+    async fn put_postponed(&mut self, rows: &[PostponedRow]) -> Result<()> {
+        for chunk in rows.chunks(CHUNK) {
+            let values = chunk.iter().map(
+                |PostponedRow {
+                     message,
+                     due_at,
+                     retrying,
+                 }| {
+                    format!(
+                        "({}, '{}', {due_at}, {})",
+                        message.row,
+                        message.id,
+                        u8::from(*retrying)
+                    )
+                },
+            );
+            let sql = format!(
+                "INSERT INTO {} (row_id, message_id, due_at, retrying) VALUES {} {}",
+                self.name("_scheduled"),
+                list(values),
+                self.dialect()
+                    .or_update("row_id", "message_id, due_at, retrying"),
+            );
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_postponed(&mut self, rows: &[RowId]) -> Result<()> {
+        for chunk in rows.chunks(CHUNK) {
+            self.connection
+                .run(format!(
+                    "{} WHERE row_id IN ({})",
+                    self.delete_from("_scheduled"),
+                    list(chunk)
+                ))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn lines(&mut self, keys: &[LineKey]) -> Result<Vec<LineRow>> {
+        let mut found = Vec::new();
+        for condition in line_conditions(keys) {
+            found.extend(
+                self.select_lines(Access::Key, &format!("WHERE {condition}"))
+                    .await?,
+            );
+        }
+        Ok(found)
+    }
+
+    async fn search_lines(&mut self, query: &LineQuery) -> Result<Vec<LineRow>> {
+        let LineQuery {
+            destination,
+            shards,
+            search,
+            due_by,
+            limit,
+        } = query;
+        let mut rest = format!("WHERE destination = {destination} AND due_at <= {due_by}");
+        if !shards.is_all() {
+            rest += &format!(" AND line % {} IN ({})", shards.of, list(&shards.numbers));
+        }
+        rest += &match search {
+            LineSearch::Oldest => " ORDER BY due_at".to_owned(),
+            LineSearch::NewestUntried { after } => format!(
+                " AND due_at > {} AND tried = 0 ORDER BY due_at DESC",
+                after.max(&-Micros::MAX)
+            ),
+        };
+        self.select_lines(Access::Index("by_due"), &format!("{rest} LIMIT {limit}"))
+            .await
+    }
+
+    async fn page_lines(&mut self, after: Option<LineKey>, limit: usize) -> Result<Vec<LineRow>> {
+        // Two plain ranges, because not every database makes one of a row comparison.
+        let LineKey { destination, hash } = after.unwrap_or(LineKey {
+            destination: 0,
+            hash: i64::MAX,
+        });
+        let rest = format!(
+            "WHERE destination = {destination} AND line > {hash} ORDER BY line LIMIT {limit}"
+        );
+        let mut page = if after.is_some() {
+            self.select_lines(Access::Key, &rest).await?
+        } else {
+            Vec::new()
+        };
+        if page.len() < limit {
+            let rest = format!(
+                "WHERE destination > {destination} ORDER BY destination, line LIMIT {}",
+                limit - page.len()
+            );
+            page.extend(self.select_lines(Access::Key, &rest).await?);
+        }
+        Ok(page)
+    }
+
+    async fn put_lines(&mut self, rows: &[LineRow]) -> Result<()> {
+        for chunk in rows.chunks(CHUNK) {
+            let values = chunk.iter().map(
+                |LineRow {
+                     key,
+                     head,
+                     length,
+                     due_at,
+                     tried,
+                 }| {
+                    format!(
+                        "({}, {}, {head}, {length}, {}, {})",
+                        key.destination,
+                        key.hash,
+                        nullable(*due_at),
+                        u8::from(*tried)
+                    )
+                },
+            );
+            let sql = format!(
+                "INSERT INTO {} (destination, line, {LINE_STATE}) VALUES {} {}",
+                self.name("_lines"),
+                list(values),
+                self.dialect().or_update("destination, line", LINE_STATE),
+            );
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_lines(&mut self, keys: &[LineKey]) -> Result<()> {
+        for condition in line_conditions(keys) {
+            self.connection
+                .run(format!("{} WHERE {condition}", self.delete_from("_lines")))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn deliveries_of(&mut self, messages: &[MessageId]) -> Result<Vec<DeliveryRow>> {
+        let mut found = Vec::new();
+        for chunk in messages.chunks(CHUNK) {
+            found.extend(
+                self.select_deliveries(
+                    Access::Key,
+                    &format!("message_id IN ({})", quoted_list(chunk)),
+                )
+                .await?,
+            );
+        }
+        Ok(found)
+    }
+
+    async fn deliveries_at(
+        &mut self,
+        destination: DestinationId,
+        positions: &[i64],
+    ) -> Result<Vec<DeliveryRow>> {
+        let mut found = Vec::new();
+        for chunk in positions.chunks(CHUNK) {
+            let condition = format!("place IN ({}) AND destination = {destination}", list(chunk));
+            found.extend(
+                self.select_deliveries(Access::Index("by_place"), &condition)
+                    .await?,
+            );
+        }
+        Ok(found)
+    }
+
+    async fn put_deliveries(&mut self, rows: &[DeliveryRow]) -> Result<()> {
+        for chunk in rows.chunks(DELIVERIES_PER_INSERT) {
+            let text = format!(
+                "INSERT INTO {} (row_id, message_id, destination, {DELIVERY_STATE}) VALUES {} {}",
+                self.name("_deliveries"),
+                list(chunk.iter().map(delivery_values)),
+                self.dialect().or_update(
+                    "message_id, destination",
+                    &format!("row_id, {DELIVERY_STATE}")
+                ),
+            );
+            let errors = chunk.iter().filter_map(|row| row.error.as_deref());
+            self.connection
+                .run(Sql::new(text, errors.map(Some)))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_deliveries(
+        &mut self,
+        messages: &[MessageId],
+        destination: Option<DestinationId>,
+    ) -> Result<()> {
+        let only = destination
+            .map(|id| format!("AND destination = {id}"))
+            .unwrap_or_default();
+        for chunk in messages.chunks(CHUNK) {
+            let sql = format!(
+                "{} WHERE message_id IN ({}) {only}",
+                self.delete_from("_deliveries"),
+                quoted_list(chunk)
+            );
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Conditions that together match the keys.
+fn line_conditions(keys: &[LineKey]) -> Vec<String> {
+    let mut hashes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for key in keys {
+        hashes.entry(key.destination).or_default().push(key.hash);
+    }
+    let mut conditions = Vec::new();
+    for (destination, hashes) in hashes {
+        conditions.extend(
+            hashes
+                .chunks(CHUNK)
+                .map(|chunk| format!("destination = {destination} AND line IN ({})", list(chunk))),
+        );
+    }
+    conditions
+}
+
+fn line_row(row: &dyn Row) -> sqlx::Result<LineRow> {
+    Ok(LineRow {
+        key: LineKey {
+            destination: row.int(0)?,
+            hash: row.int(1)?,
+        },
+        head: row.int(2)?,
+        length: row.int(3)?,
+        due_at: row.optional_int(4)?,
+        tried: row.int(5)? != 0,
+    })
+}
+
+fn delivery_values(row: &DeliveryRow) -> String {
+    let Progress {
+        attempts,
+        retry_count,
+        tried_at,
+        first_failed_at,
+        blamed,
+        suspect,
+    } = row.progress;
+    format!(
+        "({}, '{}', {}, {}, {}, '{}', {attempts}, {retry_count}, {}, {}, {}, {}, {})",
+        row.message.row,
+        row.message.id,
+        row.line.destination,
+        row.line.hash,
+        nullable(row.position),
+        word(row.state),
+        nullable(tried_at),
+        nullable(first_failed_at),
+        u8::from(blamed),
+        u8::from(suspect),
+        if row.error.is_some() { "?" } else { "NULL" },
+    )
+}
+
+fn delivery_row(row: &dyn Row) -> sqlx::Result<DeliveryRow> {
+    Ok(DeliveryRow {
+        message: message_key(row)?,
+        line: LineKey {
+            destination: row.int(2)?,
+            hash: row.int(3)?,
+        },
+        position: row.optional_int(4)?,
+        state: by_word(&STATES, word, row.text(5)?)?,
+        progress: Progress {
+            attempts: row.count(6)?,
+            retry_count: row.count(7)?,
+            tried_at: row.optional_int(8)?,
+            first_failed_at: row.optional_int(9)?,
+            blamed: row.int(10)? != 0,
+            suspect: row.int(11)? != 0,
+        },
+        error: row.optional_text(12)?.map(str::to_owned),
+    })
+}

@@ -1,0 +1,194 @@
+//! A connection of our own, with a deadline on every call.
+//!
+//! sqlx has no query timeout, and a cancelled call leaves a connection in an unknown state. So a
+//! call takes the connection out, and only one that succeeds puts it back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::driver::{Connector, Driver, Reply, Row, Sql};
+use super::{Dialect, errors};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Connecting to a host that does not answer should not take a command's whole deadline.
+const LONGEST_CONNECT: Duration = Duration::from_secs(10);
+/// How many times the deadline doubles for a database that is slow rather than gone.
+const MOST_DOUBLINGS: u32 = 3;
+
+pub(super) struct Connection {
+    connector: Arc<dyn Connector>,
+    /// Between MySQL and MariaDB, this is known only once connected.
+    pub dialect: Dialect,
+    open: Option<(Box<dyn Driver>, Instant)>,
+    began: Option<Instant>,
+    /// After this long the server ends a silent connection, and with it its locks.
+    idle: Duration,
+    deadline: Duration,
+    /// How many calls in a row have timed out, and when the last did.
+    timeouts: u32,
+    timed_out_at: Instant,
+}
+
+impl Connection {
+    pub fn new(connector: Arc<dyn Connector>, idle: Duration, deadline: Duration) -> Self {
+        Self {
+            dialect: connector.dialect(),
+            connector,
+            open: None,
+            began: None,
+            idle,
+            deadline,
+            timeouts: 0,
+            timed_out_at: Instant::now(),
+        }
+    }
+
+    pub fn address(&self) -> String {
+        self.connector.address()
+    }
+
+    /// Connects, unless a usable connection is there.
+    pub async fn connect(&mut self) -> Result<()> {
+        let is_stale = self
+            .open
+            .as_ref()
+            .is_some_and(|(_, used)| used.elapsed() > self.idle.mul_f32(0.9));
+        if self.began.is_some() && self.open.is_some() {
+            return Ok(());
+        }
+        if self.began.take().is_some() {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                "a call in this transaction was cancelled",
+            ));
+        }
+        if self.open.is_none() || is_stale {
+            self.open = None;
+            let limit = self.patience().min(LONGEST_CONNECT);
+            let opening = timeout(limit, open(&*self.connector, self.idle, self.deadline)).await;
+            let (driver, dialect) = self.checked("cannot connect to", limit, opening)?;
+            (self.open, self.dialect) = (Some((driver, Instant::now())), dialect);
+        }
+        Ok(())
+    }
+
+    pub async fn run(&mut self, sql: impl Into<Sql<'_>>) -> Result<Reply> {
+        self.connect().await?;
+        let mut sql = sql.into();
+        if self.began.is_none() && sql.values.is_empty() && sql.text.starts_with("SELECT") {
+            sql.text.insert_str(0, self.dialect.prelude());
+        }
+        let Some((mut driver, _)) = self.open.take() else {
+            return Err(Error::new(
+                ErrorKind::Unreachable,
+                "the connection is closed",
+            ));
+        };
+        let limit = self.patience();
+        let outcome = timeout(limit, driver.run(sql)).await;
+        let reply = self.checked("error from", limit, outcome)?;
+        self.open = Some((driver, Instant::now()));
+        Ok(reply)
+    }
+
+    pub async fn fetch<T>(
+        &mut self,
+        sql: impl Into<Sql<'_>>,
+        map: impl Fn(&dyn Row) -> sqlx::Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = self.run(sql).await?.rows;
+        let mapped = rows.into_iter().map(|row| map(&*row)).collect();
+        self.checked("unexpected data in", Duration::ZERO, Ok(mapped))
+    }
+
+    pub async fn begin(&mut self) -> Result<()> {
+        if self.began.take().is_some() {
+            self.open = None;
+        }
+        self.run(self.dialect.begin(self.idle, self.deadline))
+            .await?;
+        self.began = Some(Instant::now());
+        Ok(())
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.run("COMMIT".to_owned()).await?;
+        let took = self
+            .began
+            .take()
+            .map_or(Duration::ZERO, |began| began.elapsed());
+        // SQLite's writers poll for its one lock, and would never find it free under a backlog.
+        if self.dialect == Dialect::Sqlite && took > Duration::from_millis(4) {
+            sleep((took / 2).min(Duration::from_millis(100))).await;
+        }
+        Ok(())
+    }
+
+    /// Ends the connection, and so any transaction.
+    pub async fn close(&mut self) {
+        self.began = None;
+        if let Some((driver, _)) = self.open.take() {
+            // The connection is gone whether or not the goodbye arrives.
+            let _ = timeout(Duration::from_secs(1), driver.close()).await;
+        }
+    }
+
+    fn patience(&mut self) -> Duration {
+        if self.timed_out_at.elapsed() > self.deadline * (2 << self.timeouts) {
+            self.timeouts = 0;
+        }
+        self.deadline * (1 << self.timeouts)
+    }
+
+    fn checked<T>(
+        &mut self,
+        what: &str,
+        limit: Duration,
+        outcome: Result<sqlx::Result<T>, tokio::time::error::Elapsed>,
+    ) -> Result<T> {
+        let error = match outcome {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => {
+                errors::explain(&format!("{what} the database {}", self.address()), error)
+            }
+            Err(_) => {
+                self.timeouts = (self.timeouts + 1).min(MOST_DOUBLINGS);
+                self.timed_out_at = Instant::now();
+                let (kind, remedy) = errors::UNREACHABLE;
+                Error::new(
+                    kind,
+                    format!(
+                        "the database {} did not answer within {limit:?}; {remedy}",
+                        self.address()
+                    ),
+                )
+            }
+        };
+        (self.open, self.began) = (None, None);
+        Err(error)
+    }
+}
+
+async fn open(
+    connector: &dyn Connector,
+    idle: Duration,
+    wait: Duration,
+) -> sqlx::Result<(Box<dyn Driver>, Dialect)> {
+    let (mut driver, mut dialect) = (connector.connect().await?, connector.dialect());
+    if let Some(sql) = dialect.set_up(idle, wait) {
+        driver.run(sql.into()).await?;
+    }
+    if dialect.is_mysql() {
+        let reply = driver.run("SELECT VERSION()".to_owned().into()).await?;
+        if reply
+            .rows
+            .first()
+            .is_some_and(|row| row.text(0).is_ok_and(|version| version.contains("MariaDB")))
+        {
+            dialect = Dialect::MariaDb;
+        }
+    }
+    Ok((driver, dialect))
+}

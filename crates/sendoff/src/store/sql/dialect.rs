@@ -1,0 +1,233 @@
+//! The pieces of SQL in which the databases differ.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use crate::time::Micros;
+
+/// A database's variety of SQL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// MySQL 8.0.21 or later.
+    MySql,
+    /// MariaDB 10.11 or later.
+    MariaDb,
+    /// PostgreSQL 14 or later.
+    Postgres,
+    /// SQLite.
+    Sqlite,
+}
+
+/// An outbox swings between empty and huge, so its statistics mislead the planner. Every
+/// statement of the relay has an index made for it, and these leave no other choice.
+const POSTGRES_PLANS: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off;";
+
+/// How a statement must reach a table's rows.
+#[derive(Clone, Copy)]
+pub(super) enum Access {
+    /// By the outbox's row number.
+    Row,
+    /// By a side table's primary key.
+    Key,
+    Index(&'static str),
+}
+
+impl Dialect {
+    pub(super) fn is_mysql(self) -> bool {
+        matches!(self, Self::MySql | Self::MariaDb)
+    }
+
+    pub(super) fn quote(self, name: &str) -> String {
+        let mark = if self.is_mysql() { "`" } else { "\"" };
+        format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
+    }
+
+    /// Numbers the `?`s where the database needs that.
+    #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn placeholders(self, text: String) -> String {
+        if self != Self::Postgres {
+            return text;
+        }
+        let mut numbered = String::with_capacity(text.len() * 2);
+        for (number, part) in text.split('?').enumerate() {
+            if number > 0 {
+                let _ = write!(numbered, "${number}");
+            }
+            numbered.push_str(part);
+        }
+        numbered
+    }
+
+    /// A bound text, as a value of one of PostgreSQL's types. The others convert by themselves.
+    pub(super) fn bound_as(self, postgres_type: &str) -> String {
+        match self {
+            Self::Postgres => format!("CAST(? AS {postgres_type})"),
+            _ => "?".into(),
+        }
+    }
+
+    /// What a connection of our own runs first. `idle` ends a frozen client's transaction.
+    /// PostgreSQL has its settings in each transaction, so that none leaks through a pooler.
+    pub(super) fn set_up(self, idle: Duration, wait: Duration) -> Option<String> {
+        let seconds = |time: Duration| time.as_millis().div_ceil(1000);
+        let (idle_seconds, wait_seconds) = (seconds(idle), seconds(wait));
+        match self {
+            Self::MySql | Self::MariaDb => Some(format!(
+                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+                 SET SESSION autocommit = 1, wait_timeout = {idle_seconds}, net_read_timeout = {idle_seconds}, \
+                 net_write_timeout = {idle_seconds}, innodb_lock_wait_timeout = {wait_seconds}, \
+                 lock_wait_timeout = {wait_seconds}"
+            )),
+            Self::Postgres => None,
+            Self::Sqlite => Some(format!("PRAGMA busy_timeout = {}", wait.as_millis())),
+        }
+    }
+
+    pub(super) fn begin(self, idle: Duration, wait: Duration) -> String {
+        match self {
+            Self::MySql | Self::MariaDb => "START TRANSACTION".into(),
+            Self::Postgres => format!(
+                "BEGIN ISOLATION LEVEL READ COMMITTED; {POSTGRES_PLANS} \
+                 SET LOCAL idle_in_transaction_session_timeout = {}; SET LOCAL lock_timeout = {}",
+                idle.as_millis(),
+                wait.as_millis()
+            ),
+            Self::Sqlite => "BEGIN IMMEDIATE".into(),
+        }
+    }
+
+    /// What goes before a statement that runs outside a transaction.
+    pub(super) fn prelude(self) -> &'static str {
+        if self == Self::Postgres {
+            POSTGRES_PLANS
+        } else {
+            ""
+        }
+    }
+
+    /// SQLite's transactions lock the whole file already.
+    pub(super) fn for_update(self) -> &'static str {
+        if self == Self::Sqlite {
+            ""
+        } else {
+            "FOR UPDATE"
+        }
+    }
+
+    /// Follows a table's name. Without it MySQL scans a small table, and so waits on the
+    /// application's open transactions.
+    pub(super) fn access(self, table: &str, access: Access) -> String {
+        match (self, access) {
+            (Self::MySql | Self::MariaDb, Access::Row | Access::Key) => {
+                "FORCE INDEX (PRIMARY)".into()
+            }
+            (Self::MySql | Self::MariaDb, Access::Index(name)) => format!("FORCE INDEX ({name})"),
+            (Self::Sqlite, Access::Row) => "NOT INDEXED".into(),
+            (Self::Sqlite, Access::Index(name)) => format!("INDEXED BY {table}_{name}"),
+            (Self::Sqlite, Access::Key) | (Self::Postgres, _) => String::new(),
+        }
+    }
+
+    /// The start of a `DELETE` by primary key.
+    pub(super) fn delete_from(self, table: &str) -> String {
+        let quoted = self.quote(table);
+        match self {
+            Self::MySql => format!("DELETE /*+ INDEX({quoted} PRIMARY) */ FROM {quoted}"),
+            Self::MariaDb => format!("DELETE {quoted} FROM {quoted} FORCE INDEX (PRIMARY)"),
+            Self::Postgres | Self::Sqlite => format!("DELETE FROM {quoted}"),
+        }
+    }
+
+    /// The end of an `INSERT` that overwrites `columns` in a row with the same `key`.
+    pub(super) fn or_update(self, key: &str, columns: &str) -> String {
+        let assign = |column: &str| match self {
+            Self::MySql | Self::MariaDb => format!("{column} = VALUES({column})"),
+            Self::Postgres | Self::Sqlite => format!("{column} = excluded.{column}"),
+        };
+        let assignments = columns
+            .split(", ")
+            .map(assign)
+            .collect::<Vec<_>>()
+            .join(", ");
+        match self {
+            Self::MySql | Self::MariaDb => format!("ON DUPLICATE KEY UPDATE {assignments}"),
+            Self::Postgres | Self::Sqlite => {
+                format!("ON CONFLICT ({key}) DO UPDATE SET {assignments}")
+            }
+        }
+    }
+
+    pub(super) fn bytes(self, column: &str) -> String {
+        match self {
+            Self::MySql | Self::MariaDb => format!("COALESCE(LENGTH({column}), 0)"),
+            Self::Postgres => format!("COALESCE(octet_length(CAST({column} AS text)), 0)"),
+            Self::Sqlite => format!("COALESCE(length(CAST({column} AS BLOB)), 0)"),
+        }
+    }
+
+    pub(super) fn text(self, column: &str) -> String {
+        if self == Self::Postgres {
+            format!("CAST({column} AS text)")
+        } else {
+            column.into()
+        }
+    }
+
+    /// The database's present, in microseconds.
+    pub(super) fn now(self) -> String {
+        self.micros(match self {
+            Self::MySql | Self::MariaDb => "UTC_TIMESTAMP(6)",
+            Self::Postgres => "clock_timestamp()",
+            Self::Sqlite => "'now'",
+        })
+    }
+
+    /// A date-time expression in microseconds.
+    pub(super) fn micros(self, time: &str) -> String {
+        match self {
+            Self::MySql | Self::MariaDb => {
+                format!("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {time})")
+            }
+            Self::Postgres => format!("CAST(EXTRACT(EPOCH FROM {time}) * 1000000 AS bigint)"),
+            Self::Sqlite => {
+                format!("CAST(round((julianday({time}) - 2440587.5) * 86400000) AS INTEGER) * 1000")
+            }
+        }
+    }
+
+    /// An instant as the text of a date-time. SQLite's date functions know only milliseconds.
+    pub(super) fn time(self, instant: Micros) -> String {
+        let time =
+            jiff::Timestamp::from_microsecond(instant.max(0)).unwrap_or(jiff::Timestamp::MAX);
+        let format = match self {
+            Self::MySql | Self::MariaDb => "%Y-%m-%d %H:%M:%S%.6f",
+            Self::Postgres => "%Y-%m-%d %H:%M:%S%.6f+00",
+            Self::Sqlite => "%Y-%m-%d %H:%M:%S%.3f",
+        };
+        time.strftime(format).to_string()
+    }
+}
+
+/// Values that are safe to write into SQL, separated by commas.
+pub(super) fn list<T: std::fmt::Display>(values: impl IntoIterator<Item = T>) -> String {
+    join(values, "")
+}
+
+/// Likewise, each in single quotes.
+pub(super) fn quoted_list<T: std::fmt::Display>(values: impl IntoIterator<Item = T>) -> String {
+    join(values, "'")
+}
+
+fn join<T: std::fmt::Display>(values: impl IntoIterator<Item = T>, mark: &str) -> String {
+    let mut text = String::new();
+    for value in values {
+        let comma = if text.is_empty() { "" } else { "," };
+        let _ = write!(text, "{comma}{mark}{value}{mark}");
+    }
+    text
+}
+
+pub(super) fn nullable(value: Option<i64>) -> String {
+    value.map_or_else(|| "NULL".into(), |value| value.to_string())
+}

@@ -1,0 +1,192 @@
+//! The little that is needed of sqlx, with the database's type erased.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use sqlx::Pool;
+
+use super::Dialect;
+use crate::ErrorKind;
+
+/// A database that can hold an outbox: sqlx's `MySql` (also for MariaDB), `Postgres` or `Sqlite`.
+///
+/// Each needs its Cargo feature. The trait is sealed.
+pub trait Database: sqlx::Database + Sealed {}
+
+/// Public only because [`Database`] names it. No other crate can reach it.
+pub trait Sealed: sqlx::Database {
+    const DIALECT: Dialect;
+
+    fn driver(connection: &mut Self::Connection) -> &mut dyn Driver;
+    fn connector(pool: Pool<Self>) -> Arc<dyn Connector>;
+}
+
+/// Opens connections with a pool's options, which the application can change at any time.
+pub trait Connector: Send + Sync {
+    fn dialect(&self) -> Dialect;
+    /// Where the database is, for error texts. Never the password.
+    fn address(&self) -> String;
+    fn connect(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Driver>>>;
+}
+
+pub trait Driver: Send {
+    fn run<'a>(&'a mut self, sql: Sql<'a>) -> BoxFuture<'a, sqlx::Result<Reply>>;
+    fn close(self: Box<Self>) -> BoxFuture<'static, sqlx::Result<()>>;
+}
+
+/// A statement. Numbers, times and ids are written into it. All other text is bound to a `?`.
+pub struct Sql<'a> {
+    pub text: String,
+    pub values: Vec<Option<Cow<'a, str>>>,
+    /// Whether the text recurs, so that the connection should keep it prepared.
+    pub recurs: bool,
+}
+
+impl From<String> for Sql<'_> {
+    fn from(text: String) -> Self {
+        Self {
+            text,
+            values: Vec::new(),
+            recurs: false,
+        }
+    }
+}
+
+impl<'a> Sql<'a> {
+    pub fn new(
+        text: String,
+        values: impl IntoIterator<Item = Option<impl Into<Cow<'a, str>>>>,
+    ) -> Self {
+        let values = values
+            .into_iter()
+            .map(|value| value.map(Into::into))
+            .collect();
+        Self {
+            text,
+            values,
+            recurs: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Reply {
+    pub rows: Vec<Box<dyn Row>>,
+    pub affected: u64,
+}
+
+pub trait Row: Send + Sync {
+    fn optional_int(&self, column: usize) -> sqlx::Result<Option<i64>>;
+    fn optional_text(&self, column: usize) -> sqlx::Result<Option<&str>>;
+
+    fn int(&self, column: usize) -> sqlx::Result<i64> {
+        Ok(self.optional_int(column)?.unwrap_or(0))
+    }
+
+    fn count(&self, column: usize) -> sqlx::Result<u32> {
+        Ok(u32::try_from(self.int(column)?.max(0)).unwrap_or(u32::MAX))
+    }
+
+    fn text(&self, column: usize) -> sqlx::Result<&str> {
+        Ok(self.optional_text(column)?.unwrap_or(""))
+    }
+}
+
+/// What one of a database's error codes means to us, and what to do about it.
+pub(crate) type Meaning = (ErrorKind, &'static str);
+
+/// Implements [`Database`] for one of sqlx's. A macro, because sqlx's traits need a long list
+/// of bounds to be used generically.
+#[allow(unused_macros, reason = "no database feature may be on")]
+macro_rules! database {
+    ($database:ty, $connection:ty, $row:ty, $dialect:expr, $address:expr) => {
+        const _: () = {
+            use std::sync::Arc;
+
+            use futures_util::future::BoxFuture;
+            use futures_util::{FutureExt, TryStreamExt};
+            use sqlx::{AssertSqlSafe, ConnectOptions, Either, Executor, Pool};
+            use $crate::store::sql::Dialect;
+            use $crate::store::sql::driver::{
+                Connector, Database, Driver, Reply, Row, Sealed, Sql,
+            };
+
+            impl Database for $database {}
+
+            impl Sealed for $database {
+                const DIALECT: Dialect = $dialect;
+
+                fn driver(connection: &mut $connection) -> &mut dyn Driver {
+                    connection
+                }
+
+                fn connector(pool: Pool<Self>) -> Arc<dyn Connector> {
+                    Arc::new(pool)
+                }
+            }
+
+            impl Connector for Pool<$database> {
+                fn dialect(&self) -> Dialect {
+                    $dialect
+                }
+
+                fn address(&self) -> String {
+                    $address(&self.connect_options())
+                }
+
+                fn connect(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Driver>>> {
+                    let options = (*self.connect_options())
+                        .clone()
+                        .disable_statement_logging();
+                    async move { Ok(Box::new(options.connect().await?) as Box<dyn Driver>) }.boxed()
+                }
+            }
+
+            impl Driver for $connection {
+                fn run<'a>(&'a mut self, sql: Sql<'a>) -> BoxFuture<'a, sqlx::Result<Reply>> {
+                    async move {
+                        let mut results = if sql.values.is_empty() {
+                            self.fetch_many(sqlx::raw_sql(AssertSqlSafe(sql.text)))
+                        } else {
+                            let text = AssertSqlSafe($dialect.placeholders(sql.text));
+                            let query = sqlx::query(text).persistent(sql.recurs);
+                            self.fetch_many(
+                                sql.values
+                                    .iter()
+                                    .fold(query, |query, value| query.bind(value.as_deref())),
+                            )
+                        };
+                        let mut reply = Reply::default();
+                        while let Some(result) = results.try_next().await? {
+                            match result {
+                                Either::Left(done) => reply.affected += done.rows_affected(),
+                                Either::Right(row) => reply.rows.push(Box::new(row)),
+                            }
+                        }
+                        Ok(reply)
+                    }
+                    .boxed()
+                }
+
+                fn close(self: Box<Self>) -> BoxFuture<'static, sqlx::Result<()>> {
+                    sqlx::Connection::close(*self).boxed()
+                }
+            }
+
+            // Unchecked, because the databases name the same integers and texts differently.
+            impl Row for $row {
+                fn optional_int(&self, column: usize) -> sqlx::Result<Option<i64>> {
+                    sqlx::Row::try_get_unchecked(self, column)
+                }
+
+                fn optional_text(&self, column: usize) -> sqlx::Result<Option<&str>> {
+                    sqlx::Row::try_get_unchecked(self, column)
+                }
+            }
+        };
+    };
+}
+
+#[allow(unused_imports, reason = "no database feature may be on")]
+pub(crate) use database;

@@ -1,0 +1,258 @@
+//! Versioned migrations of our own, so that the application's stay its own.
+//!
+//! MySQL cannot roll DDL back, so every statement must be safe to repeat. A migration that was
+//! killed midway then simply runs again. Never edit one that has been released.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::{Dialect, SqlStore};
+use crate::Table;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::Session;
+
+struct Migration {
+    /// The lowest [`VERSION`] of a relay that can still run on the result.
+    oldest_reader: i64,
+    mysql: &'static [&'static str],
+    mariadb: &'static [&'static str],
+    postgres: &'static [&'static str],
+    sqlite: &'static [&'static str],
+}
+
+const MIGRATIONS: [Migration; 1] = [Migration {
+    oldest_reader: 1,
+    mysql: &[
+        include_str!("../mysql/0001_outbox.sql"),
+        include_str!("../mysql/0001_side_tables.sql"),
+    ],
+    mariadb: &[
+        include_str!("../mariadb/0001_outbox.sql"),
+        include_str!("../mysql/0001_side_tables.sql"),
+    ],
+    postgres: &[include_str!("../postgres/0001.sql")],
+    sqlite: &[include_str!("../sqlite/0001.sql")],
+}];
+
+const VERSION: i64 = MIGRATIONS.len() as i64;
+/// Stays in the file. It lets readers and the one writer work at the same time.
+const SQLITE_WAL: &str = "PRAGMA journal_mode = WAL";
+
+impl Dialect {
+    /// The SQL that [`Outbox::migrate`](crate::Outbox::migrate) runs on an empty database, for
+    /// those who apply migrations with a tool of their own. It is safe to run again.
+    pub fn migration_sql(self, table: &Table) -> String {
+        let wal = (self == Self::Sqlite).then(|| SQLITE_WAL.to_owned());
+        wal.into_iter()
+            .chain(self.statements(table, 0))
+            .map(|sql| sql + ";\n")
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    /// The statements that give `user` what a relay and a producer need, and no more.
+    ///
+    /// On MySQL and MariaDB, `user` can be `name@host`. A bare name is from any host.
+    pub fn grants_sql(self, table: &Table, user: &str) -> String {
+        let user = match (self, user.rsplit_once('@').unwrap_or((user, "%"))) {
+            (Self::Sqlite, _) => {
+                return "-- SQLite has no grants. Allow writing to the file and to its folder.\n"
+                    .into();
+            }
+            (Self::Postgres, _) => self.quote(user),
+            (_, (name, host)) => format!("{}@{}", self.quote(name), self.quote(host)),
+        };
+        let grant = |rights: &str, suffix: &str| {
+            format!(
+                "GRANT {rights} ON {} TO {user};\n",
+                self.quote(&format!("{table}{suffix}"))
+            )
+        };
+        let mut sql = format!(
+            "-- A producer needs only this line. SELECT is for idempotency keys.\n{}",
+            grant("SELECT, INSERT", "")
+        );
+        sql += "-- A relay needs these.\n";
+        sql += &grant("SELECT, UPDATE, DELETE", "");
+        sql += &grant("SELECT", "_migrations");
+        sql += &grant("SELECT, UPDATE", "_control");
+        sql += &grant("SELECT, INSERT, UPDATE", "_destinations");
+        for suffix in ["_relays", "_scheduled", "_lines", "_deliveries"] {
+            sql += &grant("SELECT, INSERT, UPDATE, DELETE", suffix);
+        }
+        sql + &grant("INSERT", "_archive")
+    }
+
+    /// What takes a database from the version `from` to ours.
+    fn statements(self, table: &Table, from: i64) -> Vec<String> {
+        let name = |suffix: &str| self.quote(&format!("{table}{suffix}"));
+        let mut statements = vec![format!(
+            "CREATE TABLE IF NOT EXISTS {} (\n  version INTEGER PRIMARY KEY,\n  oldest_reader INTEGER NOT NULL,\n  applied_at BIGINT NOT NULL\n)",
+            name("_migrations")
+        )];
+        for (version, migration) in (1..)
+            .zip(&MIGRATIONS)
+            .filter(|&(version, _)| version > from)
+        {
+            let files = match self {
+                Self::MySql => migration.mysql,
+                Self::MariaDb => migration.mariadb,
+                Self::Postgres => migration.postgres,
+                Self::Sqlite => migration.sqlite,
+            };
+            let parts = files.iter().flat_map(|file| file.split(";\n\n"));
+            statements.extend(parts.map(|sql| {
+                sql.trim()
+                    .trim_end_matches(';')
+                    .replace("{table}", table.as_str())
+            }));
+            // The new roster version makes running relays check the schema again.
+            statements.push(format!(
+                "UPDATE {} SET version = version + 1",
+                name("_control")
+            ));
+            statements.push(format!(
+                "INSERT INTO {} (version, oldest_reader, applied_at)\nVALUES ({version}, {}, {})\n{}",
+                name("_migrations"),
+                migration.oldest_reader,
+                self.now(),
+                self.or_update("version", "oldest_reader"),
+            ));
+        }
+        statements
+    }
+}
+
+impl SqlStore {
+    pub async fn check(mut self) -> Result<()> {
+        let result = self.require_migrated().await;
+        self.close().await;
+        result
+    }
+
+    pub(super) async fn require_migrated(&mut self) -> Result<()> {
+        let found = match self.schema_version().await {
+            Err(error) if error.kind() == ErrorKind::NotMigrated => 0,
+            other => other?,
+        };
+        if found < VERSION {
+            let text = format!(
+                "the outbox {} in the database {} is at schema version {found}, and this Sendoff needs {VERSION}; \
+                 run `sendoff migrate`, or call `Outbox::migrate`",
+                self.table,
+                self.connection.address(),
+            );
+            return Err(Error::new(ErrorKind::NotMigrated, text));
+        }
+        Ok(())
+    }
+
+    async fn schema_version(&mut self) -> Result<i64> {
+        let sql = format!(
+            "SELECT MAX(version), MAX(oldest_reader) FROM {}",
+            self.name("_migrations")
+        );
+        let rows = self
+            .connection
+            .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
+            .await?;
+        let (version, oldest_reader) = rows.first().copied().unwrap_or_default();
+        if oldest_reader > VERSION {
+            let text = format!(
+                "the outbox {} is at schema version {version}, which is too new for this Sendoff (version {VERSION}); \
+                 upgrade Sendoff",
+                self.table,
+            );
+            return Err(Error::new(ErrorKind::SchemaTooNew, text));
+        }
+        Ok(version)
+    }
+
+    pub async fn migrate(mut self) -> Result<usize> {
+        let result = self.apply_migrations().await;
+        self.close().await;
+        result
+    }
+
+    async fn apply_migrations(&mut self) -> Result<usize> {
+        // A database that is up to date needs neither a lock nor the right to run DDL.
+        match self.require_migrated().await {
+            Err(error) if error.kind() == ErrorKind::NotMigrated => {
+                self.refuse_foreign_table().await?
+            }
+            other => return other.map(|()| 0),
+        }
+        self.lock_migrations().await?;
+        let dialect = self.dialect();
+        for sql in dialect.statements(&self.table, VERSION) {
+            self.connection.run(sql).await?;
+        }
+        let found = self.schema_version().await?;
+        for sql in dialect.statements(&self.table, found) {
+            self.connection.run(sql).await?;
+        }
+        self.commit().await?;
+        Ok(usize::try_from(VERSION - found).unwrap_or(0))
+    }
+
+    /// `CREATE TABLE IF NOT EXISTS` would pass over a hand-written outbox of the same name.
+    async fn refuse_foreign_table(&mut self) -> Result<()> {
+        let sql = format!(
+            "SELECT message_id, idempotency_key, routed_to FROM {} WHERE 1 = 0",
+            self.name("")
+        );
+        match self.connection.run(sql).await {
+            Err(error) if error.kind() == ErrorKind::Database => {
+                let text = format!(
+                    "a table named {} exists, and Sendoff did not make it; choose another table name",
+                    self.table
+                );
+                Err(Error::new(ErrorKind::ForeignTable, text).caused_by(error))
+            }
+            Err(error) if error.kind() != ErrorKind::NotMigrated => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Held until the commit, or on MySQL until the connection ends.
+    async fn lock_migrations(&mut self) -> Result<()> {
+        let digest = Sha256::digest(format!("sendoff {}", self.table));
+        let key = digest
+            .iter()
+            .take(7)
+            .fold(0, |key, &byte| key << 8 | i64::from(byte));
+        if self.dialect() == Dialect::Sqlite {
+            self.switch_to_wal().await?;
+        }
+        self.begin().await?;
+        let sql = match self.dialect() {
+            Dialect::MySql | Dialect::MariaDb => {
+                format!("SELECT GET_LOCK(CONCAT('sendoff ', CRC32(DATABASE()), ' {key}'), 500)")
+            }
+            Dialect::Postgres => format!("SELECT 1 FROM pg_advisory_xact_lock({key})"),
+            Dialect::Sqlite => return Ok(()),
+        };
+        if self.connection.fetch(sql, |row| row.int(0)).await? != [1] {
+            let text = format!(
+                "another process has been migrating {} for too long; wait for it, or end it",
+                self.table
+            );
+            return Err(Error::new(ErrorKind::Conflict, text));
+        }
+        Ok(())
+    }
+
+    /// SQLite refuses this at once, without its usual wait, while another process does the same.
+    async fn switch_to_wal(&mut self) -> Result<()> {
+        for _ in 0..200 {
+            match self.connection.run(SQLITE_WAL.to_owned()).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {
+                    tokio::time::sleep(Duration::from_millis(25)).await
+                }
+                other => return other.map(drop),
+            }
+        }
+        self.connection.run(SQLITE_WAL.to_owned()).await.map(drop)
+    }
+}

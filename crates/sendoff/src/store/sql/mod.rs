@@ -1,0 +1,82 @@
+//! The [`Store`](super::Store) for every SQL database, and the statements that only users call.
+
+mod backlog;
+mod connection;
+mod dialect;
+pub(super) mod driver;
+pub(super) mod errors;
+mod messages;
+mod migrate;
+mod overview;
+mod producer;
+mod roster;
+mod session;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::connection::Connection;
+use self::dialect::Access;
+pub use self::dialect::Dialect;
+pub(crate) use self::driver::Connector;
+pub use self::driver::Database;
+pub(crate) use self::producer::Producer;
+use crate::Table;
+
+/// The most rows that one statement names, which keeps it within every database's limits.
+const CHUNK: usize = 2000;
+
+pub(crate) struct SqlStore {
+    connection: Connection,
+    table: Table,
+}
+
+impl SqlStore {
+    /// A frozen relay's locks end well within its lease, and another relay's call outlasts them.
+    pub fn for_relay(connector: Arc<dyn Connector>, table: Table, lease: Duration) -> Self {
+        let connection = Connection::new(connector, lease.mul_f32(0.4), lease / 2);
+        Self { connection, table }
+    }
+
+    /// For one-off work such as a migration, which can take long on a large table.
+    pub fn for_commands(connector: Arc<dyn Connector>, table: Table) -> Self {
+        let connection =
+            Connection::new(connector, Duration::from_secs(5), Duration::from_secs(600));
+        Self { connection, table }
+    }
+
+    fn dialect(&self) -> Dialect {
+        self.connection.dialect
+    }
+
+    /// The quoted name of the outbox table, or with a suffix of one of its side tables.
+    fn name(&self, suffix: &str) -> String {
+        self.dialect().quote(&format!("{}{suffix}", self.table))
+    }
+
+    /// A table's name with the way to reach its rows.
+    fn via(&self, suffix: &str, access: Access) -> String {
+        let hint = self
+            .dialect()
+            .access(&format!("{}{suffix}", self.table), access);
+        format!("{} {hint}", self.name(suffix))
+    }
+
+    fn delete_from(&self, suffix: &str) -> String {
+        self.dialect()
+            .delete_from(&format!("{}{suffix}", self.table))
+    }
+}
+
+/// Parses a stored text, and reports a failure as the driver would.
+fn parsed<T, E: std::error::Error + Send + Sync + 'static>(
+    result: Result<T, E>,
+) -> sqlx::Result<T> {
+    result.map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
+/// The one of `all` that is stored as `word`.
+fn by_word<T: Copy>(all: &[T], word_of: fn(T) -> &'static str, word: &str) -> sqlx::Result<T> {
+    let found = all.iter().copied().find(|&value| word_of(value) == word);
+    found.ok_or_else(|| sqlx::Error::Decode(format!("{word:?} is not a known state").into()))
+}

@@ -1,0 +1,287 @@
+//! Enqueues on the caller's own connection, inside its transaction.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use sendoff_core::{Message, MessageId};
+
+use super::dialect::list;
+use super::driver::{Driver, Row, Sql};
+use super::{Dialect, errors, parsed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::time::{self, Micros};
+use crate::{Enqueued, Table};
+
+/// What one statement carries at most: well within every limit on values and on packets.
+const ROWS_PER_INSERT: usize = 1000;
+const BYTES_PER_INSERT: usize = 2 << 20;
+/// A key can be taken at the `INSERT` and cleaned up by the `SELECT`, but not again and again.
+const TRIES: usize = 3;
+
+type Ids = HashMap<String, MessageId>;
+
+pub(crate) struct Producer<'a> {
+    driver: &'a mut dyn Driver,
+    dialect: Dialect,
+    table: &'a Table,
+    /// From the injected clock. Otherwise the database fills the column.
+    created_at: Option<Micros>,
+}
+
+impl<'a> Producer<'a> {
+    pub fn new(
+        driver: &'a mut dyn Driver,
+        dialect: Dialect,
+        table: &'a Table,
+        created_at: Option<Micros>,
+    ) -> Self {
+        Self {
+            driver,
+            dialect,
+            table,
+            created_at,
+        }
+    }
+
+    pub async fn enqueue(&mut self, message: &Message) -> Result<Enqueued> {
+        let id = message.chosen_id().unwrap_or_else(MessageId::generate);
+        let Some(key) = message.idempotency_key() else {
+            self.insert(&[(id, message)])
+                .await
+                .map_err(|error| self.explain(error))?;
+            return Ok(Enqueued {
+                id,
+                duplicate: false,
+            });
+        };
+        // On MySQL an INSERT that meets a duplicate stalls other producers until it commits.
+        let mut taken = if self.dialect.is_mysql() {
+            self.find(&[key], "").await?
+        } else {
+            Ids::new()
+        };
+        for _ in 0..TRIES {
+            if let Some(&id) = taken.get(key) {
+                return Ok(Enqueued {
+                    id,
+                    duplicate: true,
+                });
+            }
+            match self.insert(&[(id, message)]).await {
+                Ok(0) => taken = self.find(&[key], "").await?,
+                Ok(_) => {
+                    return Ok(Enqueued {
+                        id,
+                        duplicate: false,
+                    });
+                }
+                Err(error) if self.dialect.is_mysql() && is_duplicate(&error) => {
+                    // Only a locking read sees past the transaction's snapshot.
+                    taken = self.find(&[key], "LOCK IN SHARE MODE").await?;
+                    if taken.is_empty() {
+                        return Err(self.explain(error));
+                    }
+                }
+                Err(error) => return Err(self.explain(error)),
+            }
+        }
+        let text = format!(
+            "the idempotency key {key:?} keeps being taken and freed; run the transaction again"
+        );
+        Err(Error::new(ErrorKind::Conflict, text))
+    }
+
+    pub async fn enqueue_all(&mut self, mut messages: &[Message]) -> Result<Vec<Enqueued>> {
+        let mut results = Vec::with_capacity(messages.len());
+        while !messages.is_empty() {
+            let mut bytes = 0;
+            let fits = |message: &&Message| {
+                bytes += message.payload().len()
+                    + message
+                        .headers()
+                        .iter()
+                        .map(|(k, v)| k.len() + v.len())
+                        .sum::<usize>();
+                bytes <= BYTES_PER_INSERT
+            };
+            let count = messages
+                .iter()
+                .take(ROWS_PER_INSERT)
+                .take_while(fits)
+                .count()
+                .max(1);
+            let (chunk, rest) = messages.split_at(count);
+            self.enqueue_chunk(chunk, &mut results).await?;
+            messages = rest;
+        }
+        Ok(results)
+    }
+
+    async fn enqueue_chunk(
+        &mut self,
+        messages: &[Message],
+        results: &mut Vec<Enqueued>,
+    ) -> Result<()> {
+        let keys: Vec<_> = messages
+            .iter()
+            .filter_map(Message::idempotency_key)
+            .collect();
+        // A read before its first write can cost a SQLite transaction its turn to write.
+        let mut taken = if self.dialect == Dialect::Sqlite {
+            Ids::new()
+        } else {
+            self.find(&keys, "").await?
+        };
+        let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
+        for message in messages {
+            let id = message.chosen_id().unwrap_or_else(MessageId::generate);
+            let key = message.idempotency_key();
+            let first = key.and_then(|key| taken.get(key)).copied();
+            outcomes.push(Enqueued {
+                id: first.unwrap_or(id),
+                duplicate: first.is_some(),
+            });
+            if first.is_none() {
+                taken.extend(key.map(|key| (key.to_owned(), id)));
+                rows.push((id, message));
+            }
+        }
+
+        match self.insert(&rows).await {
+            Ok(count) if count == rows.len() as u64 => {}
+            // Some keys were taken after all, and their rows were left out.
+            Ok(_) => {
+                let taken = self.find(&keys, "").await?;
+                for (message, outcome) in messages.iter().zip(&mut outcomes) {
+                    match message.idempotency_key().map(|key| taken.get(key)) {
+                        Some(Some(&id)) => {
+                            *outcome = Enqueued {
+                                id,
+                                duplicate: outcome.duplicate || id != outcome.id,
+                            }
+                        }
+                        Some(None) => *outcome = self.enqueue(message).await?,
+                        None => {}
+                    }
+                }
+            }
+            // MySQL has undone the whole statement.
+            Err(error) if self.dialect.is_mysql() && is_duplicate(&error) && !keys.is_empty() => {
+                for (message, outcome) in messages.iter().zip(&mut outcomes) {
+                    *outcome = self.enqueue(message).await?;
+                }
+            }
+            Err(error) => return Err(self.explain(error)),
+        }
+        results.extend(outcomes);
+        Ok(())
+    }
+
+    async fn insert(&mut self, rows: &[(MessageId, &Message)]) -> sqlx::Result<u64> {
+        if rows.is_empty() {
+            return Ok(0);
+        }
+        let dialect = self.dialect;
+        let (json, instant) = (dialect.bound_as("json"), dialect.bound_as("timestamptz"));
+        let (column, slot) = match self.created_at {
+            Some(_) => (", created_at", format!(", {instant}")),
+            None => ("", String::new()),
+        };
+        let slots = format!(
+            "(?, ?, ?, ?, {json}, ?, {json}, {instant}, {}{slot})",
+            dialect.bound_as("integer")
+        );
+        let has_keys = rows
+            .iter()
+            .any(|(_, message)| message.idempotency_key().is_some());
+        let text = format!(
+            "INSERT INTO {} (message_id, aggregate_type, aggregate_id, event_type, payload, idempotency_key, headers, \
+             scheduled_at, max_retries{column}) VALUES {}{}",
+            dialect.quote(self.table.as_str()),
+            list(rows.iter().map(|_| &slots)),
+            if has_keys && !dialect.is_mysql() {
+                " ON CONFLICT (idempotency_key) DO NOTHING"
+            } else {
+                ""
+            },
+        );
+
+        let mut values = Vec::new();
+        for (id, message) in rows {
+            let headers = Some(message.headers()).filter(|headers| !headers.is_empty());
+            values.push(Some(Cow::from(id.to_string())));
+            values.extend(
+                [
+                    message.aggregate_type(),
+                    message.aggregate_id(),
+                    message.event_type(),
+                    message.payload(),
+                ]
+                .map(|text| Some(text.into())),
+            );
+            values.push(message.idempotency_key().map(Cow::from));
+            values.push(
+                headers
+                    .and_then(|headers| serde_json::to_string(headers).ok())
+                    .map(Cow::from),
+            );
+            values.push(
+                message
+                    .scheduled_at()
+                    .map(|at| dialect.time(time::from_system(at)).into()),
+            );
+            values.push(message.max_retries().map(|count| count.to_string().into()));
+            values.extend(self.created_at.map(|at| Some(dialect.time(at).into())));
+        }
+        Ok(self
+            .driver
+            .run(Sql {
+                text,
+                values,
+                recurs: rows.len() == 1,
+            })
+            .await?
+            .affected)
+    }
+
+    /// The ids of the messages that have these keys.
+    async fn find(&mut self, keys: &[&str], lock: &str) -> Result<Ids> {
+        if keys.is_empty() {
+            return Ok(Ids::new());
+        }
+        let text = format!(
+            "SELECT idempotency_key, message_id FROM {} WHERE idempotency_key IN ({}) {lock}",
+            self.dialect.quote(self.table.as_str()),
+            list(keys.iter().map(|_| '?')),
+        );
+        let sql = Sql {
+            recurs: keys.len() == 1,
+            ..Sql::new(text, keys.iter().copied().map(Some))
+        };
+        let entry =
+            |row: Box<dyn Row>| Ok((row.text(0)?.to_owned(), parsed(row.text(1)?.parse())?));
+        let found = self
+            .driver
+            .run(sql)
+            .await
+            .and_then(|reply| reply.rows.into_iter().map(entry).collect());
+        found.map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: sqlx::Error) -> Error {
+        let subject = format!("cannot enqueue into {}", self.table);
+        if is_duplicate(&error) {
+            let text = format!(
+                "{subject}: the message id is taken; choose another, or use an idempotency key"
+            );
+            return Error::new(ErrorKind::DuplicateId, text).caused_by(error);
+        }
+        errors::explain(&subject, error)
+    }
+}
+
+fn is_duplicate(error: &sqlx::Error) -> bool {
+    error
+        .as_database_error()
+        .is_some_and(|error| error.is_unique_violation())
+}

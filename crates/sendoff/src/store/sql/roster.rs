@@ -1,0 +1,138 @@
+use serde::Serialize;
+
+use super::driver::Sql;
+use super::{Access, SqlStore, parsed};
+use crate::error::Result;
+use crate::model::{DestinationRow, RelayId, RelayRow, Roster};
+use crate::store::{Fence, RosterRows};
+use crate::time::Micros;
+
+/// The roster's types have only strings as keys, so they always have a JSON form.
+fn json(value: &impl Serialize) -> Option<String> {
+    serde_json::to_string(value).ok()
+}
+
+impl RosterRows for SqlStore {
+    async fn roster(&mut self) -> Result<Roster> {
+        let sql = format!(
+            "SELECT version, {} FROM {}",
+            self.dialect().now(),
+            self.name("_control")
+        );
+        let control = self
+            .connection
+            .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
+            .await?;
+        let (version, now) = self.control_row(control)?;
+
+        let sql = format!(
+            "SELECT id, started_at, expires_at, offers, claims FROM {} ORDER BY id",
+            self.name("_relays")
+        );
+        let relays = self.connection.fetch(sql, |row| {
+            Ok(RelayRow {
+                id: row.int(0)?,
+                started_at: row.int(1)?,
+                expires_at: row.int(2)?,
+                offers: parsed(serde_json::from_str(row.text(3)?))?,
+                claims: parsed(serde_json::from_str(row.text(4)?))?,
+            })
+        });
+        let relays = relays.await?;
+
+        let sql = format!(
+            "SELECT id, name, rules, deaths FROM {} ORDER BY id",
+            self.name("_destinations")
+        );
+        let destinations = self.connection.fetch(sql, |row| {
+            Ok(DestinationRow {
+                id: row.int(0)?,
+                name: row.text(1)?.to_owned(),
+                rules: parsed(serde_json::from_str(row.text(2)?))?,
+                deaths: row.count(3)?,
+            })
+        });
+        Ok(Roster {
+            version,
+            now,
+            relays,
+            destinations: destinations.await?,
+        })
+    }
+
+    async fn raise_version(&mut self) -> Result<()> {
+        let sql = format!(
+            "UPDATE {} SET version = version + 1 WHERE id = 1",
+            self.name("_control")
+        );
+        self.connection.run(sql).await.map(drop)
+    }
+
+    async fn put_destination(&mut self, row: &DestinationRow) -> Result<()> {
+        let text = format!(
+            "INSERT INTO {} (id, name, rules, deaths) VALUES ({}, ?, ?, {}) {}",
+            self.name("_destinations"),
+            row.id,
+            row.deaths,
+            self.dialect().or_update("id", "rules, deaths"),
+        );
+        self.connection
+            .run(Sql::new(text, [Some(row.name.clone()), json(&row.rules)]))
+            .await
+            .map(drop)
+    }
+
+    async fn put_relay(&mut self, row: &RelayRow) -> Result<()> {
+        let RelayRow {
+            id,
+            started_at,
+            expires_at,
+            ..
+        } = row;
+        let text = format!(
+            "INSERT INTO {} (id, started_at, expires_at, last_write, offers, claims) \
+             VALUES ({id}, {started_at}, {expires_at}, 0, ?, ?) {}",
+            self.name("_relays"),
+            self.dialect().or_update("id", "expires_at, claims"),
+        );
+        self.connection
+            .run(Sql::new(text, [json(&row.offers), json(&row.claims)]))
+            .await
+            .map(drop)
+    }
+
+    async fn remove_relay(&mut self, id: RelayId, expired_by: Micros) -> Result<bool> {
+        let sql = format!(
+            "{} WHERE id = {id} AND expires_at < {expired_by}",
+            self.delete_from("_relays")
+        );
+        Ok(self.connection.run(sql).await?.affected > 0)
+    }
+
+    async fn renew(&mut self, id: RelayId, lease: Micros) -> Result<bool> {
+        // Alone, and not in a transaction that a frozen relay could leave open.
+        let (relays, now) = (self.via("_relays", Access::Key), self.dialect().now());
+        let sql = format!("UPDATE {relays} SET expires_at = {now} + {lease} WHERE id = {id}");
+        Ok(self.connection.run(sql).await?.affected > 0)
+    }
+
+    async fn fence(&mut self, id: RelayId, write: u64) -> Result<Fence> {
+        let relays = self.via("_relays", Access::Key);
+        let sql = format!(
+            "UPDATE {relays} SET last_write = {write} WHERE id = {id} AND last_write < {write}"
+        );
+        if self.connection.run(sql).await?.affected > 0 {
+            return Ok(Fence::Open);
+        }
+        let rows = self
+            .connection
+            .run(format!("SELECT 1 FROM {relays} WHERE id = {id}"))
+            .await?
+            .rows;
+        Ok(if rows.is_empty() {
+            Fence::Evicted
+        } else {
+            Fence::AlreadyWritten
+        })
+    }
+}

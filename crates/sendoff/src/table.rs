@@ -1,0 +1,73 @@
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind};
+
+/// Leaves room for the longest suffix within PostgreSQL's 63 bytes.
+const LONGEST_NAME: usize = 40;
+
+/// The endings of the tables that stand beside an outbox.
+const SUFFIXES: [&str; 8] = [
+    "_archive",
+    "_control",
+    "_deliveries",
+    "_destinations",
+    "_lines",
+    "_migrations",
+    "_relays",
+    "_scheduled",
+];
+
+/// The name of an outbox table. The default is `outbox`.
+///
+/// ```
+/// let table: sendoff::Table = "order_outbox".parse()?;
+/// assert!("orders; --".parse::<sendoff::Table>().is_err());
+/// # Ok::<(), sendoff::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Table(Arc<str>);
+
+impl Table {
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self("outbox".into())
+    }
+}
+
+impl FromStr for Table {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let refuse = |why: String| {
+            let text = format!("the table name {name:?} is not allowed: {why}");
+            Err(Error::new(ErrorKind::Settings, text))
+        };
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+        let starts_well = name.starts_with(|c: char| c.is_ascii_lowercase());
+        if !starts_well || !name.chars().all(plain) || name.len() > LONGEST_NAME {
+            return refuse(format!(
+                "use up to {LONGEST_NAME} of a-z, 0-9 and _, starting with a letter"
+            ));
+        }
+        match SUFFIXES.iter().find(|suffix| name.ends_with(**suffix)) {
+            Some(suffix) => refuse(format!(
+                "Sendoff keeps the ending {suffix} for its own tables"
+            )),
+            None => Ok(Self(name.into())),
+        }
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
