@@ -1,0 +1,101 @@
+//! `sendoff demo`: a shop, a relay and a flaky webhook receiver in one process.
+
+mod files;
+mod ledger;
+mod shop;
+mod story;
+mod warehouse;
+
+use std::fmt::Display;
+use std::future::pending;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sendoff::{DestinationSettings, Outbox, Relay, RetryPolicy};
+use sendoff_destinations::Webhook;
+use sqlx::Sqlite;
+use tokio::sync::oneshot;
+use tracing::Level;
+
+use self::files::Files;
+use self::ledger::Ledger;
+use self::shop::Shop;
+use self::story::Story;
+use crate::error::{Error, Result};
+use crate::logging::{self, LogSettings};
+use crate::output::print;
+use crate::shutdown::Shutdown;
+
+const DESTINATION: &str = "warehouse";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// End after this many messages [default: at Ctrl-C]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    messages: Option<u32>,
+
+    /// Keep the database and a sendoff.toml here, for the other commands
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
+    // The story tells of the retries, which the relay would log as warnings.
+    logging::start(LogSettings::at(Level::ERROR));
+    let files = Files::create(args.dir.as_deref())?;
+    let pool = files.open_database().await?;
+    let outbox = Outbox::new(pool.clone());
+    outbox.migrate().await?;
+
+    let story = Story::new(args.messages);
+    let ledger = Arc::new(Ledger::default());
+    let url = warehouse::start(story, ledger.clone()).await?;
+    let webhook = Webhook::new(&url).map_err(failed)?;
+    let shop = Shop {
+        pool: &pool,
+        outbox: &outbox,
+        ledger: &ledger,
+        story,
+    };
+    story.begin()?;
+
+    let (close, closed) = oneshot::channel();
+    let trade = async {
+        let outcome = shop.trade(args.messages, &shutdown).await;
+        let _ = close.send(());
+        outcome
+    };
+    let deliver = async {
+        let outcome = relay(&outbox, &webhook)
+            .run(async { drop(closed.await) })
+            .await;
+        outcome.inspect_err(|_| shutdown.request())
+    };
+    let (traded, delivered) = tokio::join!(trade, deliver);
+    traded?;
+    delivered?;
+    relay(&outbox, &webhook).run_until_empty(pending()).await?;
+
+    let summary = ledger.summary(outbox.overview().await?.completed);
+    pool.close().await;
+    print(format!("\n{summary}\n\n{}", files.next_steps()))?;
+    if summary.is_clean() {
+        Ok(())
+    } else {
+        Err(Error::Failed(
+            "Sendoff broke a promise; please report the output above".to_owned(),
+        ))
+    }
+}
+
+fn relay(outbox: &Outbox<Sqlite>, webhook: &Webhook) -> Relay {
+    // Soon enough to watch.
+    let retry = RetryPolicy::default().initial_backoff(Duration::from_millis(1500));
+    let relay = outbox.relay().destination(DESTINATION, webhook.clone());
+    relay.configure(DESTINATION, DestinationSettings::default().retry(retry))
+}
+
+fn failed(error: impl Display) -> Error {
+    Error::Failed(format!("the demo cannot go on: {error}"))
+}

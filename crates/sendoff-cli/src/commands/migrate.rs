@@ -1,0 +1,90 @@
+//! `sendoff migrate`
+
+use sendoff::{Dialect, Relay};
+use sendoff_destinations::Discard;
+
+use crate::config::{Config, DestinationConfig};
+use crate::database::with_outbox;
+use crate::error::{Error, Result};
+use crate::output::{count, print};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the SQL that creates the tables, without connecting
+    #[arg(long)]
+    print: bool,
+
+    /// Print the GRANT statements that a relay needs, without connecting [default: the URL's user]
+    #[arg(long, value_name = "USER")]
+    print_grants: Option<Option<String>>,
+}
+
+pub async fn execute(args: Args, config: Config) -> Result<()> {
+    if args.print || args.print_grants.is_some() {
+        return print_sql(&args, &config);
+    }
+    let database = config.database.create_if_missing();
+    let names: Vec<_> = config
+        .destinations
+        .iter()
+        .map(|d| d.name.as_str())
+        .collect();
+
+    // Printed at the end, so that a closed pipe cannot leave a table undone.
+    let mut lines = Vec::new();
+    for table in &config.tables {
+        let (applied, relay) = with_outbox!(&database, table, |outbox| (
+            outbox.migrate().await?,
+            outbox.relay()
+        ));
+        lines.push(match applied {
+            0 => format!("{table}: up to date"),
+            _ => format!("{table}: applied {}", count(applied as u64, "migration")),
+        });
+        if !names.is_empty() {
+            let relay = relay.with_settings(config.relay.settings.clone());
+            register(relay, &config.destinations).await?;
+            lines.push(format!("{table}: registered {}", names.join(", ")));
+        }
+    }
+    print(lines.join("\n"))
+}
+
+/// Registering records names and filters and sends nothing, so a stand-in will do, and whoever
+/// migrates needs no credentials for the destinations.
+async fn register(mut relay: Relay, destinations: &[DestinationConfig]) -> Result<()> {
+    for DestinationConfig { name, settings, .. } in destinations {
+        relay = relay
+            .destination(name, Discard)
+            .configure(name, settings.clone());
+    }
+    Ok(relay.register().await?)
+}
+
+fn print_sql(args: &Args, config: &Config) -> Result<()> {
+    let dialect = config.database.dialect();
+    let mut scripts = Vec::new();
+    if args.print {
+        scripts.extend(
+            config
+                .tables
+                .iter()
+                .map(|table| dialect.migration_sql(table)),
+        );
+    }
+    if let Some(user) = &args.print_grants {
+        let user = user.as_deref().unwrap_or(config.database.user());
+        if user.is_empty() && dialect != Dialect::Sqlite {
+            return Err(Error::Usage(
+                "name the relay's user: --print-grants USER".to_owned(),
+            ));
+        }
+        scripts.extend(
+            config
+                .tables
+                .iter()
+                .map(|table| dialect.grants_sql(table, user)),
+        );
+    }
+    print(scripts.join("\n").trim_end())
+}

@@ -1,0 +1,112 @@
+//! `sendoff run`
+
+use futures_util::future::join_all;
+use sendoff::Relay;
+
+use crate::config::{Config, DestinationConfig};
+use crate::database::with_outbox;
+use crate::error::{Error, Result};
+use crate::health;
+use crate::shutdown::Shutdown;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit once nothing is left but failed, held and scheduled messages
+    #[arg(long)]
+    until_empty: bool,
+}
+
+pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
+    match run(&args, config, &shutdown).await {
+        // Whatever collects a service's logs should also get its last words in their format.
+        Err(Error::Failed(text)) => {
+            tracing::error!("{text}");
+            Err(Error::Logged)
+        }
+        outcome => outcome,
+    }
+}
+
+async fn run(args: &Args, config: Config, shutdown: &Shutdown) -> Result<()> {
+    if !config.relay.enabled {
+        return stand_by(args, &config, shutdown).await;
+    }
+    let listen = config.listen;
+    let relays = tokio::select! {
+        relays = prepare(config) => relays?,
+        () = shutdown.requested() => return stopped(args),
+    };
+    let monitors: Vec<_> = relays.iter().map(Relay::monitor).collect();
+    health::serve(listen, &monitors).await?;
+
+    let start = |relay| deliver(relay, args.until_empty, shutdown.clone());
+    let outcomes = join_all(relays.into_iter().map(start)).await;
+    outcomes.into_iter().collect::<Result<()>>()?;
+    if shutdown.is_requested() {
+        stopped(args)
+    } else {
+        Ok(())
+    }
+}
+
+async fn deliver(relay: Relay, until_empty: bool, shutdown: Shutdown) -> Result<()> {
+    let outcome = if until_empty {
+        relay.run_until_empty(shutdown.requested()).await
+    } else {
+        relay.run(shutdown.requested()).await
+    };
+    // A process that went on with only some of its tables would look well and not be.
+    Ok(outcome.inspect_err(|_| shutdown.request())?)
+}
+
+/// One relay for each table. Nothing is sent unless every table and destination can be used.
+async fn prepare(config: Config) -> Result<Vec<Relay>> {
+    if config.destinations.is_empty() {
+        return Err(Error::Usage(
+            "there is nowhere to deliver; add a table such as [destinations.console] with \
+             type = \"stdout\", or set SENDOFF_DESTINATIONS__CONSOLE__TYPE=stdout"
+                .to_owned(),
+        ));
+    }
+    let mut relays = Vec::new();
+    for table in &config.tables {
+        let relay = with_outbox!(&config.database, table, |outbox| {
+            outbox.check().await?;
+            outbox.relay()
+        });
+        relays.push(relay.with_settings(config.relay.settings.clone()));
+    }
+    for DestinationConfig {
+        name,
+        settings,
+        target,
+    } in config.destinations
+    {
+        let added = target.add_to(relays, &name).await;
+        let added = added.map_err(|error| Error::Usage(format!("destinations.{name}: {error}")))?;
+        let configure = |relay: Relay| relay.configure(&name, settings.clone());
+        relays = added.into_iter().map(configure).collect();
+    }
+    Ok(relays)
+}
+
+/// Stays up and healthy, since a supervisor would restart a process that exits.
+async fn stand_by(args: &Args, config: &Config, shutdown: &Shutdown) -> Result<()> {
+    if args.until_empty {
+        let text = "relay.enabled is false, so --until-empty would never end; enable the relay";
+        return Err(Error::Usage(text.to_owned()));
+    }
+    health::serve(config.listen, &[]).await?;
+    tracing::info!("relay.enabled is false, so this process delivers nothing");
+    shutdown.requested().await;
+    Ok(())
+}
+
+/// A script takes success of `--until-empty` to mean that the outbox is empty.
+fn stopped(args: &Args) -> Result<()> {
+    if args.until_empty {
+        let text = "stopped before the outbox was empty; run again to deliver the rest";
+        return Err(Error::Failed(text.to_owned()));
+    }
+    Ok(())
+}

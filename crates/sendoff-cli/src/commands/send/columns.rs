@@ -1,0 +1,104 @@
+//! A message as text, from flags or from a line of a file.
+
+use std::collections::BTreeMap;
+
+use sendoff::{InvalidMessage, Message};
+
+#[derive(clap::Args)]
+pub struct Columns {
+    /// The kind of thing that changed, such as ORDER
+    #[arg(long, value_name = "TEXT", required_unless_present = "file")]
+    pub aggregate_type: Option<String>,
+
+    /// Which thing changed. Its messages arrive in order
+    #[arg(long, value_name = "TEXT", required_unless_present = "file")]
+    #[arg(allow_negative_numbers = true)]
+    pub aggregate_id: Option<String>,
+
+    /// What happened, such as ORDER_CREATED
+    #[arg(long, value_name = "TEXT", required_unless_present = "file")]
+    pub event_type: Option<String>,
+
+    /// The body, which arrives byte for byte
+    #[arg(long, value_name = "JSON", required_unless_present = "file")]
+    #[arg(allow_negative_numbers = true)]
+    pub payload: Option<String>,
+
+    /// The message's id [default: a new UUID v7]
+    #[arg(long, value_name = "UUID")]
+    pub message_id: Option<String>,
+
+    /// Save nothing if a kept message has this key
+    #[arg(long, value_name = "TEXT")]
+    pub idempotency_key: Option<String>,
+
+    /// An object of strings, such as '{"tenant": "acme"}'
+    #[arg(long, value_name = "JSON")]
+    pub headers: Option<String>,
+
+    /// Do not deliver before this time, such as 2030-01-31T09:00:00+09:00
+    #[arg(long, value_name = "TIME")]
+    pub scheduled_at: Option<String>,
+
+    /// Fail after this many failed attempts [default: each destination's own]
+    #[arg(long, value_name = "COUNT")]
+    pub max_retries: Option<String>,
+}
+
+impl Columns {
+    /// A message that is within the outbox's rules and limits, or why there is none.
+    pub fn into_message(self) -> Result<Message, String> {
+        let required = |name, value: Option<String>| {
+            value.ok_or_else(|| format!("{name} is missing; give it a value"))
+        };
+        let mut message = Message::new(
+            required("aggregate_type", self.aggregate_type)?,
+            required("aggregate_id", self.aggregate_id)?,
+            required("event_type", self.event_type)?,
+            required("payload", self.payload)?,
+        );
+        if let Some(id) = self.message_id {
+            message = message.with_id(id.parse().map_err(|e: InvalidMessage| e.to_string())?);
+        }
+        if let Some(key) = self.idempotency_key {
+            message = message.with_idempotency_key(key);
+        }
+        for (name, value) in self
+            .headers
+            .as_deref()
+            .map(headers)
+            .transpose()?
+            .unwrap_or_default()
+        {
+            message = message.with_header(name, value);
+        }
+        if let Some(text) = self.scheduled_at {
+            let allowed = "a time with its offset, such as 2030-01-31T09:00:00Z or \
+                           2030-01-31T09:00:00+09:00";
+            let time: jiff::Timestamp = parse("scheduled_at", &text, allowed)?;
+            let time = time
+                .try_into()
+                .map_err(|error| format!("scheduled_at: {error}"))?;
+            message = message.with_scheduled_at(time);
+        }
+        if let Some(text) = self.max_retries {
+            let allowed = "a whole number, from 0 to 2147483647";
+            message = message.with_max_retries(parse("max_retries", &text, allowed)?);
+        }
+        message.validate().map_err(|invalid| invalid.to_string())?;
+        Ok(message)
+    }
+}
+
+/// The error does not quote them, because a header can carry a token.
+fn headers(json: &str) -> Result<BTreeMap<String, String>, String> {
+    let refusal = r#"headers must be a JSON object of strings, such as {"tenant": "acme"}"#;
+    serde_json::from_str(json).map_err(|_| refusal.to_owned())
+}
+
+fn parse<T: std::str::FromStr>(name: &str, text: &str, allowed: &str) -> Result<T, String> {
+    text.parse().map_err(|_| {
+        let start: String = text.chars().take(60).collect();
+        format!("{name} is {start:?}; it must be {allowed}")
+    })
+}

@@ -1,0 +1,84 @@
+//! `sendoff send`
+
+mod columns;
+mod json_line;
+mod lines;
+mod save;
+
+use std::path::PathBuf;
+
+use sendoff::Table;
+use serde_json::json;
+
+use self::columns::Columns;
+use self::lines::Lines;
+use crate::config::Config;
+use crate::database::with_pool;
+use crate::error::{Error, Result};
+use crate::output::{count, print};
+
+#[derive(clap::Args)]
+#[command(override_usage = "\
+    sendoff send --aggregate-type <TEXT> --aggregate-id <TEXT> --event-type <TEXT> \
+    --payload <JSON> [OPTIONS]\n       sendoff send --file <FILE> [OPTIONS]")]
+pub struct Args {
+    #[command(flatten)]
+    columns: Columns,
+
+    /// Save all the messages in a JSON Lines file, or none. `-` reads stdin
+    #[arg(long, conflicts_with = "Columns")]
+    file: Option<PathBuf>,
+
+    /// Which table, if several are configured
+    #[arg(long)]
+    table: Option<String>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn execute(args: Args, config: Config) -> Result<()> {
+    let [table] = config.select_tables(args.table.as_deref())? else {
+        return Err(Error::Usage(format!(
+            "several tables are configured; choose one with --table: {}",
+            config.table_names()
+        )));
+    };
+    match args.file {
+        Some(path) => send_file(Lines::open(&path)?, &config, table, args.json).await,
+        None => send_one(args.columns, &config, table, args.json).await,
+    }
+}
+
+async fn send_one(columns: Columns, config: &Config, table: &Table, as_json: bool) -> Result<()> {
+    let message = columns.into_message().map_err(Error::Usage)?;
+    let saved = with_pool!(&config.database, |pool| save::one(pool, table, message)
+        .await?);
+    let (id, duplicate) = (saved.id(), saved.is_duplicate());
+    if as_json {
+        print(json!({"message_id": id, "duplicate": duplicate}))
+    } else if duplicate {
+        print(format!(
+            "{id} (saved earlier, with the same idempotency key)"
+        ))
+    } else {
+        print(id)
+    }
+}
+
+async fn send_file(lines: Lines, config: &Config, table: &Table, as_json: bool) -> Result<()> {
+    let save::Totals { saved, duplicates } =
+        with_pool!(&config.database, |pool| save::all(pool, table, lines)
+            .await?);
+    if as_json {
+        return print(json!({"saved": saved, "duplicates": duplicates}));
+    }
+    let saved = count(saved, "message");
+    match duplicates {
+        0 => print(format!("Saved {saved}.")),
+        _ => print(format!(
+            "Saved {saved}. Left out {duplicates} whose idempotency key was taken."
+        )),
+    }
+}

@@ -1,0 +1,30 @@
+//! `[admin]`
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+
+use super::section::Section;
+use super::values::{must_be, or_word};
+
+const DEFAULT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8780));
+
+/// Where the health routes are served.
+#[derive(Clone, Copy)]
+pub enum Listen {
+    /// Nobody asked for this address, so the relay can do without it.
+    Default(SocketAddr),
+    Chosen(SocketAddr),
+    Off,
+}
+
+pub fn read(admin: &mut Section) -> Listen {
+    match admin.get("listen", or_word("off", address)) {
+        None => Listen::Default(DEFAULT),
+        Some(Some(address)) => Listen::Chosen(address),
+        Some(None) => Listen::Off,
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let allowed = r#"an IP address and a port, such as "127.0.0.1:8780" or "0.0.0.0:8780""#;
+    text.parse().map_err(|_| must_be(text, allowed))
+}

@@ -1,0 +1,39 @@
+//! The keys that every type of destination takes.
+
+use sendoff::{DestinationSettings as Settings, OnFailure, RetryPolicy};
+
+use crate::config::retry;
+use crate::config::section::Section;
+use crate::config::values::{boolean, duration, one_of, or_word, rate, size, text};
+
+const ON_FAILURE: &[(&str, OnFailure)] =
+    &[("hold", OnFailure::Hold), ("continue", OnFailure::Continue)];
+
+pub fn read(section: &mut Section, name: &str, base_retry: &RetryPolicy) -> Settings {
+    let mut s = Settings::default();
+    if let Some(patterns) = section.list("events", text) {
+        s = s.events(patterns);
+    }
+    if let Some(patterns) = section.list("aggregates", text) {
+        s = s.aggregates(patterns);
+    }
+    s = section.apply(s, "concurrency", size, Settings::concurrency);
+    s = section.apply(s, "rate_limit", rate, |s, (count, period)| {
+        s.rate_limit(count, period)
+    });
+    s = section.apply(s, "timeout", duration, Settings::timeout);
+    s = section.apply(s, "ordered", boolean, Settings::ordered);
+    s = section.apply(s, "on_failure", one_of(ON_FAILURE), Settings::on_failure);
+    s = section.apply(s, "shards", size, Settings::shards);
+    s = section.apply(
+        s,
+        "outage_after",
+        or_word("never", size),
+        Settings::outage_after,
+    );
+    // There is one format, so the key is only checked.
+    section.get("format", one_of(&[("raw", ())]));
+    s = s.retry(section.section("retry", |own| retry::read(own, base_retry.clone())));
+    section.refuse_all(s.problems(name));
+    s
+}

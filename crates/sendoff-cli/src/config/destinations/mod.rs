@@ -1,0 +1,60 @@
+//! `[destinations.NAME]`
+//!
+//! A new type takes a file that reads its own keys, an entry in [`TYPES`], and a [`Target`].
+
+mod common;
+mod sqs;
+mod webhook;
+
+use sendoff::{DestinationSettings, RetryPolicy};
+
+use super::section::Section;
+use super::values::one_of;
+use crate::target::Target;
+
+/// `None` only after a problem has been reported.
+type ReadTarget = fn(&mut Section) -> Option<Target>;
+
+const TYPES: &[(&str, ReadTarget)] = &[
+    ("webhook", webhook::read),
+    ("sqs", sqs::read),
+    ("stdout", |_| Some(Target::Stdout)),
+    ("discard", |_| Some(Target::Discard)),
+];
+
+pub struct DestinationConfig {
+    pub name: String,
+    pub settings: DestinationSettings,
+    pub target: Target,
+}
+
+pub fn read(all: &mut Section, retry: &RetryPolicy) -> Vec<DestinationConfig> {
+    let mut destinations = Vec::new();
+    for name in all.keys() {
+        if all.is_table(name) {
+            destinations.extend(all.section(name, |one| read_one(one, name, retry)));
+        } else {
+            let example = "[destinations.billing], or SENDOFF_DESTINATIONS__BILLING__TYPE";
+            all.refuse(
+                name,
+                format!("is no table; a destination needs a name, as in {example}"),
+            );
+        }
+    }
+    all.skip_rest();
+    destinations
+}
+
+fn read_one(section: &mut Section, name: &str, retry: &RetryPolicy) -> Option<DestinationConfig> {
+    let read_target = section.require("type", one_of(TYPES));
+    if read_target.is_none() {
+        section.skip_rest();
+    }
+    let target = read_target.and_then(|read| read(section));
+    let settings = common::read(section, name, retry);
+    Some(DestinationConfig {
+        name: name.to_owned(),
+        settings,
+        target: target?,
+    })
+}

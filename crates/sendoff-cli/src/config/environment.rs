@@ -1,0 +1,90 @@
+//! Keys set by variables: `SENDOFF_RELAY__LEASE` is `lease` under `[relay]`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use super::problems::nearest;
+use super::tree::{Entry, Origin, Value};
+
+const PREFIX: &str = "SENDOFF_";
+const SEPARATOR: &str = "__";
+
+/// Deeper than any key, and a bound on recursion.
+const DEEPEST: usize = 8;
+
+pub struct Environment(BTreeMap<String, OsString>);
+
+impl Environment {
+    pub fn of_process() -> Self {
+        let named = |(name, value): (OsString, _)| Some((name.into_string().ok()?, value));
+        Self(std::env::vars_os().filter_map(named).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsString> {
+        self.0.get(name)
+    }
+
+    /// Puts every `SENDOFF_*` variable into the tree, in place of what the file says.
+    pub fn lay_over(&self, root: &mut Vec<Entry>) {
+        for (name, value) in &self.0 {
+            if let Some(path) = name.strip_prefix(PREFIX) {
+                let path: Vec<_> = path.splitn(DEEPEST, SEPARATOR).collect();
+                let text = value.to_str().map(str::to_owned);
+                let value = text.map_or(Value::Unreadable, Value::Text);
+                set(root, &path, &Origin::Variable(name.clone()), value);
+            }
+        }
+    }
+
+    /// Warnings about variables that set nothing, but are a slip away from one that would.
+    ///
+    /// They cannot be errors, because others use the prefix too: Kubernetes gives every pod
+    /// `SENDOFF_PORT` and more once a service is named `sendoff`.
+    pub fn near_misses(&self, known: &[String]) -> Vec<String> {
+        let names = self.0.keys().filter(|name| name.starts_with(PREFIX));
+        let unknown = names.filter(|name| !known.contains(&name.to_ascii_uppercase()));
+        let warnings = unknown.filter_map(|name| {
+            let meant = nearest(name, known.iter().map(String::as_str))?;
+            Some(format!("{name} sets nothing; did you mean {meant}?"))
+        });
+        warnings.collect()
+    }
+}
+
+/// The variable that sets the key at this path.
+pub fn variable<'a>(path: impl Iterator<Item = &'a str>) -> String {
+    let parts: Vec<_> = path.map(spelling).collect();
+    format!("{PREFIX}{}", parts.join(SEPARATOR))
+}
+
+/// A destination's name can hold `-` and `.`, which a shell does not allow in a variable's.
+fn spelling(key: &str) -> String {
+    key.to_ascii_uppercase().replace(['-', '.'], "_")
+}
+
+fn set(entries: &mut Vec<Entry>, path: &[&str], origin: &Origin, value: Value) {
+    let Some((key, rest)) = path.split_first() else {
+        return;
+    };
+    let found = entries
+        .iter()
+        .position(|e| spelling(&e.key) == spelling(key));
+    let at = found.unwrap_or_else(|| {
+        entries.push(Entry {
+            key: key.to_ascii_lowercase(),
+            origin: origin.clone(),
+            value: Value::Table(Vec::new()),
+        });
+        entries.len() - 1
+    });
+    let entry = &mut entries[at];
+    match &mut entry.value {
+        _ if rest.is_empty() => (entry.origin, entry.value) = (origin.clone(), value),
+        Value::Table(inner) => set(inner, rest, origin, value),
+        _ => {
+            let mut inner = Vec::new();
+            set(&mut inner, rest, origin, value);
+            (entry.origin, entry.value) = (origin.clone(), Value::Table(inner));
+        }
+    }
+}

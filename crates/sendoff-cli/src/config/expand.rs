@@ -1,0 +1,53 @@
+//! `${NAME}` and `${NAME:-default}` in the file's strings.
+
+use super::environment::Environment;
+
+const MALFORMED: &str = "has a `${` that starts no ${NAME} or ${NAME:-default}; \
+                         write `$${` where you mean those characters";
+
+/// The errors name variables, and never quote the text, which may be a secret.
+pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<String>> {
+    let (mut expanded, mut errors) = (String::new(), Vec::new());
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.push_str(before);
+        if before.ends_with('$') {
+            expanded.push('{');
+            rest = after;
+            continue;
+        }
+        let Some((reference, after)) = after.split_once('}') else {
+            errors.push(MALFORMED.to_owned());
+            break;
+        };
+        match look_up(reference, environment) {
+            Ok(value) => expanded.push_str(value),
+            Err(error) => errors.push(error),
+        }
+        rest = after;
+    }
+    if errors.is_empty() {
+        Ok(expanded + rest)
+    } else {
+        Err(errors)
+    }
+}
+
+fn look_up<'a>(reference: &'a str, environment: &'a Environment) -> Result<&'a str, String> {
+    let (name, default) = match reference.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (reference, None),
+    };
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if name.is_empty() || !name.chars().all(plain) || reference.contains("${") {
+        return Err(MALFORMED.to_owned());
+    }
+    let unusable = |why| format!("needs the variable {name}, which {why}");
+    match (environment.get(name), default) {
+        // As in a shell, the default also stands in for an empty value.
+        (Some(value), Some(default)) if value.is_empty() => Ok(default),
+        (Some(value), _) => value.to_str().ok_or_else(|| unusable("is not UTF-8")),
+        (None, Some(default)) => Ok(default),
+        (None, None) => Err(unusable("is not set; set it, or give a default with `:-`")),
+    }
+}

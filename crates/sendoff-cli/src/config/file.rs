@@ -1,0 +1,86 @@
+//! From a TOML file to a [tree](super::tree).
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::problems::Problems;
+use super::tree::{Entry, Origin, Value};
+use crate::error::{Error, Result};
+
+pub const DEFAULT_PATH: &str = "sendoff.toml";
+
+pub struct File {
+    pub path: PathBuf,
+    text: String,
+    newlines: Vec<usize>,
+}
+
+/// A file that was asked for must exist. The default one need not.
+pub fn find(chosen: Option<&Path>) -> Result<Option<File>> {
+    let path = chosen.unwrap_or(Path::new(DEFAULT_PATH));
+    let error = match std::fs::read_to_string(path) {
+        Ok(text) => {
+            return Ok(Some(File {
+                path: path.to_owned(),
+                newlines: text.match_indices('\n').map(|(at, _)| at).collect(),
+                text,
+            }));
+        }
+        Err(error) => error,
+    };
+    let remedy = match error.kind() {
+        ErrorKind::NotFound if chosen.is_none() => return Ok(None),
+        ErrorKind::InvalidData => "save it as UTF-8",
+        _ => "check the file, and --config or SENDOFF_CONFIG",
+    };
+    let path = path.display();
+    Err(Error::Usage(format!(
+        "cannot read the configuration {path}: {error}; {remedy}"
+    )))
+}
+
+impl File {
+    /// Gives what can be read around any syntax errors, so that its problems are reported too.
+    pub fn parse(&self, problems: &mut Problems) -> Vec<Entry> {
+        let (table, errors) = DeTable::parse_recoverable(&self.text);
+        let mut faults = Vec::new();
+        for error in errors {
+            let offset = error.span().map(|span| span.start);
+            let origin = offset.map_or(Origin::Whole, |offset| self.line(offset));
+            // Not the error's `Display`, which quotes the line and any secret on it.
+            problems.add_syntax_error(origin, error.message());
+            faults.extend(offset);
+        }
+        self.entries(table.get_ref(), &faults)
+    }
+
+    /// `faults` are the offsets of the syntax errors.
+    fn entries(&self, table: &DeTable, faults: &[usize]) -> Vec<Entry> {
+        let entries = table.iter().map(|(key, value)| Entry {
+            key: key.get_ref().to_string(),
+            origin: self.line(key.span().start),
+            value: self.value(value, faults),
+        });
+        entries.collect()
+    }
+
+    fn value(&self, value: &Spanned<DeValue>, faults: &[usize]) -> Value {
+        let span = value.span();
+        match value.get_ref() {
+            DeValue::Table(table) => Value::Table(self.entries(table, faults)),
+            _ if faults.iter().any(|at| (span.start..=span.end).contains(at)) => Value::Garbled,
+            DeValue::String(text) => Value::Text(text.to_string()),
+            DeValue::Array(items) => {
+                Value::List(items.iter().map(|item| self.value(item, faults)).collect())
+            }
+            _ => Value::Text(self.text.get(span).unwrap_or_default().to_owned()),
+        }
+    }
+
+    fn line(&self, offset: usize) -> Origin {
+        Origin::Line(1 + self.newlines.partition_point(|&at| at < offset))
+    }
+}

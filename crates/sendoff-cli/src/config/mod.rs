@@ -1,0 +1,108 @@
+//! The configuration: a TOML file, with `SENDOFF_*` variables laid over it.
+//!
+//! Both become one [`tree`] that remembers where each value came from. Each part of the
+//! configuration then has a `read` function, which asks a [`Section`] for its keys. A key exists
+//! because it is asked for, so to add one, ask for it there and list it in docs/configuration.md.
+
+mod admin;
+mod database;
+mod destinations;
+mod environment;
+mod expand;
+mod file;
+mod log;
+mod problems;
+mod relay;
+mod retention;
+mod retry;
+mod section;
+mod tree;
+mod values;
+
+use std::path::Path;
+
+use sendoff::Table;
+
+pub use self::admin::Listen;
+pub use self::destinations::DestinationConfig;
+use self::environment::Environment;
+pub use self::file::DEFAULT_PATH;
+use self::problems::Problems;
+pub use self::relay::RelayConfig;
+use self::section::{Reading, Section};
+use crate::database::Database;
+use crate::error::{Error, Result};
+use crate::logging::LogSettings;
+
+pub struct Config {
+    pub database: Database,
+    /// One or more.
+    pub tables: Vec<Table>,
+    pub relay: RelayConfig,
+    pub listen: Listen,
+    pub log: LogSettings,
+    pub destinations: Vec<DestinationConfig>,
+    /// What looks like a mistake but may not be one. To be logged once logging has started.
+    pub warnings: Vec<String>,
+}
+
+impl Config {
+    /// Reads the given file, or else `sendoff.toml` if there is one, and the environment.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let file = file::find(path)?;
+        let mut problems = Problems::new(file.as_ref().map(|file| file.path.as_path()));
+        let mut entries = file.map_or_else(Vec::new, |file| file.parse(&mut problems));
+        let environment = Environment::of_process();
+        environment.lay_over(&mut entries);
+
+        let mut reading = Reading::new(&environment, problems);
+        let config = reading.root(&entries, Self::read);
+        match config {
+            Some(config) if reading.problems.is_empty() => Ok(Self {
+                warnings: environment.near_misses(&reading.variables),
+                ..config
+            }),
+            _ => Err(Error::Usage(reading.problems.report())),
+        }
+    }
+
+    /// `None` only after a problem has been reported.
+    fn read(root: &mut Section) -> Option<Self> {
+        let database = database::read(root);
+        let tables = database::read_tables(root);
+        let retry = root.section("retry", |retry| retry::read(retry, Default::default()));
+        let retention = root.section("retention", retention::read);
+        let relay = root.section("relay", |relay| relay::read(relay, &retry, retention));
+        let listen = root.section("admin", admin::read);
+        let log = root.section("log", log::read);
+        let destinations = root.section("destinations", |all| destinations::read(all, &retry));
+        Some(Self {
+            database: database?,
+            tables,
+            relay,
+            listen,
+            log,
+            destinations,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// The configured table that a `--table` flag names, or all of them without the flag.
+    pub fn select_tables(&self, name: Option<&str>) -> Result<&[Table]> {
+        let Some(name) = name else {
+            return Ok(&self.tables);
+        };
+        match self.tables.iter().find(|table| table.as_str() == name) {
+            Some(table) => Ok(std::slice::from_ref(table)),
+            None => Err(Error::Usage(format!(
+                "--table is {name:?}; it must be a configured table: {}",
+                self.table_names()
+            ))),
+        }
+    }
+
+    pub fn table_names(&self) -> String {
+        let names: Vec<_> = self.tables.iter().map(Table::as_str).collect();
+        names.join(", ")
+    }
+}

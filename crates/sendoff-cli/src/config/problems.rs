@@ -1,0 +1,66 @@
+//! Gathers what is wrong with a configuration, to report it all at once.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::tree::Origin;
+use crate::output::count;
+
+pub struct Problems {
+    file: Option<String>,
+    found: Vec<(Origin, String)>,
+    /// Lines that are not TOML. What the parser made of them is a guess, and can be a piece of
+    /// a secret, so nothing more is said about them.
+    garbled: BTreeSet<Origin>,
+}
+
+impl Problems {
+    pub fn new(file: Option<&Path>) -> Self {
+        Self {
+            file: file.map(|path| path.display().to_string()),
+            found: Vec::new(),
+            garbled: BTreeSet::new(),
+        }
+    }
+
+    pub fn add(&mut self, origin: Origin, text: String) {
+        if !self.garbled.contains(&origin) {
+            self.found.push((origin, text));
+        }
+    }
+
+    pub fn add_syntax_error(&mut self, origin: Origin, message: &str) {
+        self.add(origin.clone(), format!("this is not valid TOML: {message}"));
+        self.garbled.insert(origin);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    pub fn report(mut self) -> String {
+        self.found.sort_by(|a, b| a.0.cmp(&b.0));
+        let total = count(self.found.len() as u64, "problem");
+        let mut lines = vec![format!("the configuration has {total}")];
+        let file = self.file.as_deref().unwrap_or("environment");
+        for (origin, text) in &self.found {
+            lines.push(match origin {
+                Origin::Whole => format!("  {file}: {text}"),
+                Origin::Line(line) => format!("  {file}:{line}: {text}"),
+                Origin::Variable(name) => format!("  {name}: {text}"),
+            });
+        }
+        if self.file.is_none() && self.found.iter().any(|(at, _)| *at == Origin::Whole) {
+            lines.push("There is no sendoff.toml here. `sendoff init` writes one.".to_owned());
+        }
+        lines.join("\n")
+    }
+}
+
+/// The known name that is at most two slips of the hand away.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let distance = |known: &'a str| (strsim::osa_distance(&name, &known.to_lowercase()), known);
+    let (slips, best) = known.into_iter().map(distance).min()?;
+    (slips <= 2 && slips < name.len()).then_some(best)
+}

@@ -1,0 +1,160 @@
+//! The kinds of value that keys share. The library holds their bounds.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::SpanRelativeTo;
+use jiff::fmt::friendly::SpanParser;
+
+use super::problems::nearest;
+
+const DURATION: &str = r#"a time with a unit, such as "250ms", "10s", "5m", "1h" or "7d""#;
+const WHOLE_NUMBER: &str = "a whole number, from 0 to 4294967295";
+
+/// Quotes the text, so it is not for keys that hold secrets.
+pub fn must_be(text: &str, allowed: &str) -> String {
+    format!("is {text:?}; it must be {allowed}")
+}
+
+/// For a library's error, which is a sentence of its own.
+pub fn unusable(error: impl Display) -> String {
+    format!("is not usable: {error}")
+}
+
+pub fn text(text: &str) -> Result<String, String> {
+    Ok(text.to_owned())
+}
+
+pub fn boolean(text: &str) -> Result<bool, String> {
+    one_of(&[("true", true), ("false", false)])(text)
+}
+
+pub fn whole_number(text: &str) -> Result<u32, String> {
+    toml_number(text).ok_or_else(|| must_be(text, WHOLE_NUMBER))
+}
+
+pub fn size(text: &str) -> Result<usize, String> {
+    whole_number(text).map(|number| number as usize)
+}
+
+pub fn number(text: &str) -> Result<f64, String> {
+    toml_number(text).ok_or_else(|| must_be(text, "a number"))
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parse = || {
+        let span = SpanParser::new().parse_span(text)?;
+        Duration::try_from(span.to_duration(SpanRelativeTo::days_are_24_hours())?)
+    };
+    parse().map_err(|_| must_be(text, DURATION))
+}
+
+/// A count and a period: `100/s`, or `5/10m`.
+pub fn rate(text: &str) -> Result<(u32, Duration), String> {
+    let parse = || {
+        let (count, period) = text.split_once('/')?;
+        let period = period.trim();
+        let one = if period.starts_with(char::is_alphabetic) {
+            "1"
+        } else {
+            ""
+        };
+        let period = duration(&format!("{one}{period}"));
+        Some((toml_number(count.trim())?, period.ok()?))
+    };
+    parse().ok_or_else(|| must_be(text, r#"a count per time, such as "100/s" or "5/10m""#))
+}
+
+/// A value, or a word such as `forever` that stands for none.
+pub fn or_word<T>(
+    word: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> impl Fn(&str) -> Result<Option<T>, String> {
+    move |text| match parse(text) {
+        _ if text == word => Ok(None),
+        Ok(value) => Ok(Some(value)),
+        Err(why) => Err(format!("{why}, or {word:?}")),
+    }
+}
+
+pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, String> {
+    move |text| {
+        if let Some((_, value)) = choices.iter().find(|(name, _)| *name == text) {
+            return Ok(*value);
+        }
+        let names = || choices.iter().map(|(name, _)| *name);
+        let why = must_be(text, &names().collect::<Vec<_>>().join(" or "));
+        Err(match nearest(text, names()) {
+            Some(meant) => format!("{why}; did you mean {meant}?"),
+            None => why,
+        })
+    }
+}
+
+/// The items in a single text, which is how a variable holds a list: `["A", "B"]`, or just `A`.
+pub fn list(text: &str) -> Result<Vec<String>, String> {
+    let refusal = || r#"must be one value, or a list written as ["A", "B"]"#.to_owned();
+    if text.trim_start().starts_with('[') {
+        let list = text.trim().parse::<toml::Value>();
+        list.and_then(toml::Value::try_into).map_err(|_| refusal())
+    } else if text.contains(',') {
+        // Taken as one pattern, `A,B` would match nothing and nobody would know why.
+        Err(refusal())
+    } else {
+        Ok(vec![text.to_owned()])
+    }
+}
+
+/// TOML allows `10_000`.
+fn toml_number<T: FromStr>(text: &str) -> Option<T> {
+    text.replace('_', "").parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_needs_a_unit_of_fixed_length() {
+        for (text, millis) in [
+            ("0s", 0),
+            ("25ms", 25),
+            ("1.5s", 1500),
+            ("5m", 300_000),
+            ("1h 30m", 5_400_000),
+            ("7d", 604_800_000),
+        ] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in [
+            "",
+            "10",
+            "-1s",
+            "1s ago",
+            "1 month",
+            "99999999999999999999d",
+        ] {
+            assert_eq!(duration(text), Err(must_be(text, DURATION)));
+        }
+    }
+
+    #[test]
+    fn a_rate_is_a_count_per_period() {
+        assert_eq!(rate("100/s"), Ok((100, Duration::from_secs(1))));
+        assert_eq!(rate("1_000 / min"), Ok((1000, Duration::from_secs(60))));
+        assert_eq!(rate("5/10m"), Ok((5, Duration::from_secs(600))));
+        for text in ["100", "/s", "100/", "100/10", "1.5/s", "-1/s", "1/.5s"] {
+            assert!(rate(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_list_in_text_is_toml_or_one_value() {
+        assert_eq!(list(r#" ["A", 'B,C'] "#).unwrap(), ["A", "B,C"]);
+        assert_eq!(list("ORDER_*").unwrap(), ["ORDER_*"]);
+        for text in ["A,B", "[A]", "[1]", r#"["A""#] {
+            assert!(list(text).is_err(), "{text}");
+        }
+    }
+}

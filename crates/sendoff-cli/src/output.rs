@@ -1,0 +1,50 @@
+//! Writing for people and for pipes. `println!` would panic on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use crate::error::{Error, Result};
+
+/// Writes a result to stdout, and ends the line.
+pub fn print(text: impl Display) -> Result<()> {
+    writeln!(io::stdout().lock(), "{text}").map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Error::PipeClosed,
+        _ => Error::Failed(format!("cannot write to stdout: {error}")),
+    })
+}
+
+/// In one write, so that the lines of several processes do not mix.
+pub fn to_stderr(line: &str) {
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Spells out the characters with which a user's text could steer a terminal or forge a line.
+pub fn escape(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || reorders(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// `1 message`, `2 messages`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_what_steers_a_terminal_is_escaped() {
+        assert_eq!(
+            super::escape("보고서 \"é\"\x1b[2J\r\n\u{9b}\u{202e}"),
+            r#"보고서 "é"\u{1b}[2J\r\n\u{9b}\u{202e}"#
+        );
+    }
+}

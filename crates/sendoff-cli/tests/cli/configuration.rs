@@ -1,0 +1,226 @@
+//! The configuration file, and what is said when it is wrong.
+
+use crate::support::{Outcome, Project, SECRET};
+
+/// Reads the configuration, and connects to nothing.
+async fn check(toml: impl AsRef<[u8]>) -> Outcome {
+    Project::with_config(toml).run("migrate --print").await
+}
+
+#[tokio::test]
+async fn every_problem_is_reported_at_once_with_its_line() {
+    let outcome = check(
+        r#"database = "oracle://localhost/shop"
+table = ["orders", "orders"]
+
+[relay]
+leese = "10s"
+batch_size = 0
+poll_interval = 25
+
+[retry]
+multiplier = 0.5
+
+[retention]
+failed_action = "archve"
+
+[cloudwatch]
+namespace = "Shop"
+
+[destinations.billing]
+type = "webhook"
+secret = "${BILLING_SECRET}"
+queue_url = "x"
+format = "cloudevents"
+shards = 64
+
+[destinations.files]
+type = "kafka"
+topic = "files"
+ordered = ["yes"]
+"#,
+    )
+    .await;
+    let expected = r#"error: the configuration has 15 problems
+  sendoff.toml:1: database must start with mysql://, mariadb://, postgres:// or sqlite://
+  sendoff.toml:2: table has orders twice; remove one
+  sendoff.toml:5: relay.leese is not a known key; did you mean lease?
+  sendoff.toml:6: relay.batch_size is 0; it must be from 1 to 10000
+  sendoff.toml:7: relay.poll_interval is "25"; it must be a time with a unit, such as "250ms", "10s", "5m", "1h" or "7d"
+  sendoff.toml:10: retry.multiplier is 0.5; it must be from 1 to 1000
+  sendoff.toml:13: retention.failed_action is "archve"; it must be archive or delete; did you mean archive?
+  sendoff.toml:15: cloudwatch is not a known key; the keys here are database, database_password, table, retry, retention, relay, admin, log, destinations
+  sendoff.toml:18: destinations.billing.url is missing; add it, or set SENDOFF_DESTINATIONS__BILLING__URL
+  sendoff.toml:20: destinations.billing.secret needs the variable BILLING_SECRET, which is not set; set it, or give a default with `:-`
+  sendoff.toml:21: destinations.billing.queue_url is not a known key; the keys here are type, url, secret, events, aggregates, concurrency, rate_limit, timeout, ordered, on_failure, shards, outage_after, format, retry
+  sendoff.toml:22: destinations.billing.format is "cloudevents"; it must be raw
+  sendoff.toml:23: destinations.billing.shards is 64; it must be from 1 to 256, and at most `concurrency`
+  sendoff.toml:26: destinations.files.type is "kafka"; it must be webhook or sqs or stdout or discard
+  sendoff.toml:28: destinations.files.ordered has a list where one value belongs
+"#;
+    assert_eq!(outcome.exits(2).stderr, expected);
+    assert_eq!(outcome.stdout, "");
+}
+
+#[tokio::test]
+async fn each_kind_of_bad_value_is_named() {
+    let discard = "[destinations.d]\ntype = 'discard'";
+    for (toml, said) in [
+        (
+            "table = 'Orders'",
+            "table is not usable: the table name \"Orders\"",
+        ),
+        ("table = []", "table is an empty list"),
+        ("relay = 5", "relay is a table; set its keys under [relay]"),
+        ("relay.enabled = 'no'", "it must be true or false"),
+        (
+            "relay.lease.x = 1",
+            "relay.lease has a table where a value belongs",
+        ),
+        ("retry.max_retries = -1", "4294967295, or \"unlimited\""),
+        ("retention.completed = 'never'", "or \"forever\""),
+        ("admin.listen = 8780", "an IP address and a port"),
+        (
+            "log.level = 'verbose'",
+            "it must be error, warn, info, debug or trace",
+        ),
+        (
+            "[destinations]\ntype = 'stdout'",
+            "a destination needs a name",
+        ),
+        (
+            "[[destinations]]\ntype = 'stdout'",
+            "destinations is a table",
+        ),
+        (
+            "[destinations.'a b']\ntype = 'stdout'",
+            "name is \"a b\"; it must be 1 to 64",
+        ),
+        (
+            &format!("{discard}\nevents = 'A,B'"),
+            "or a list written as",
+        ),
+        (&format!("{discard}\nevents = []"), "one or more patterns"),
+        (&format!("{discard}\nrate_limit = 100"), "such as \"100/s\""),
+        (
+            &format!("{discard}\nretry.multiplier = nan"),
+            "d.retry.multiplier is NaN",
+        ),
+    ] {
+        let mut project = Project::with_config(format!("database = 'sqlite://x.db'\n{toml}"));
+        project.unset("SENDOFF_ADMIN__LISTEN");
+        let outcome = project.run("migrate --print").await;
+        outcome.exits(2).says("has 1 problem\n").says(said);
+    }
+    check("database = 'sqlite::memory:'")
+        .await
+        .exits(2)
+        .says("must name a file");
+}
+
+#[tokio::test]
+async fn a_syntax_error_does_not_hide_the_other_problems() {
+    let toml = "database = 'sqlite://x.db\n[relay]\nlease = 10s\nbatch_size = 0\n";
+    let outcome = check(toml).await;
+    outcome.exits(2).says("has 3 problems");
+    outcome.says("sendoff.toml:1: this is not valid TOML");
+    outcome.says("sendoff.toml:3: this is not valid TOML");
+    outcome.says("sendoff.toml:4: relay.batch_size is 0");
+}
+
+#[tokio::test]
+async fn no_problem_shows_a_secret() {
+    let hook = "database = 'sqlite://x.db'\n[destinations.d]\ntype = 'webhook'";
+    let url = "url = 'http://127.0.0.1/hunter2'";
+    let queue = "database = 'sqlite://x.db'\n[destinations.d]\ntype = 'sqs'";
+    for toml in [
+        "database = mysql://app:hunter2@127.0.0.1/shop",
+        "database = \"mysql://app:hunter2@127.0.0.1/shop",
+        "database = 'mysq://app:hunter2@127.0.0.1/shop'",
+        "database = 'mysql://app:hunter2@127.0.0.1:port/shop'",
+        "database = 'mysql://app:a@hunter2/b@127.0.0.1/shop'",
+        "database = 'mysql://app:12#hunter2@127.0.0.1/shop'",
+        "database = 'mysql://app:hunter2@127.0.0.1/shop?ssl-mode=maybe'",
+        "databse = 'mysql://app:hunter2@127.0.0.1/shop'",
+        "database_password = hunter2",
+        "database_password = \"hunter2\\q\"",
+        "database_password = 'hunter2${hunter2'",
+        "database_password = ['hunter2']",
+        "database_password = 'hunter2'\ndatabase_password = 'hunter2'",
+        &format!("{hook}\nurl = 'htp://127.0.0.1/hunter2'"),
+        &format!("{hook}\nurl = '127.0.0.1/hunter2'"),
+        &format!("{hook}\nurl = 'http://127.0.0.1:port/hunter2'"),
+        &format!("{hook}\nevents = ['',\n{url}"),
+        &format!("{hook}\n{url}\nsecret = 'hunter2!'"),
+        &format!("{hook}\n{url}\nsecret = ['{SECRET}', 'whsec_hunter2!']"),
+        &format!("{hook}\n{url}\nsecret =\nwhsec_hunter2="),
+        &format!("{queue}\nqueue_url = 'ftp://me:hunter2@127.0.0.1/1/q'"),
+        &format!(
+            "{queue}\nqueue_url = 'http://127.0.0.1/1/q'\nendpoint = 'ftp://me:hunter2@127.0.0.1'"
+        ),
+    ] {
+        check(toml)
+            .await
+            .exits(2)
+            .says("sendoff.toml:")
+            .hides("hunter2")
+            .hides(SECRET);
+    }
+}
+
+#[tokio::test]
+async fn a_bom_and_crlf_work_and_lines_keep_their_numbers() {
+    let toml = "\u{feff}database = 'sqlite://x.db'\r\n\r\ntable = 'orders'\r\n";
+    check(toml).await.succeeds().prints("orders_migrations");
+    let outcome = check(format!("{toml}lease = '1s'\r\n")).await;
+    outcome
+        .exits(2)
+        .says("sendoff.toml:4: lease is not a known key");
+}
+
+#[tokio::test]
+async fn a_key_cannot_steer_the_terminal() {
+    let outcome = check("\"\\u001b[2J\" = 1").await;
+    outcome
+        .exits(2)
+        .says(r"\u{1b}[2J is not a known key")
+        .hides("\x1b");
+}
+
+#[tokio::test]
+async fn the_flag_beats_the_variable_which_beats_the_default_file() {
+    let toml = |table| format!("database = 'sqlite://x.db'\ntable = '{table}'");
+    let mut project = Project::with_config(toml("by_default"));
+    project.write("variable.toml", toml("by_variable"));
+    project.write("flag.toml", toml("by_flag"));
+
+    project.run("migrate --print").await.prints("by_default");
+    project.set("SENDOFF_CONFIG", "variable.toml");
+    project.run("migrate --print").await.prints("by_variable");
+    project
+        .run("--config flag.toml migrate --print")
+        .await
+        .prints("by_flag");
+    project
+        .run("migrate --print --config flag.toml")
+        .await
+        .prints("by_flag");
+}
+
+#[tokio::test]
+async fn a_file_that_is_missing_or_unreadable_says_what_to_do() {
+    let project = Project::new();
+    let outcome = project.run("status").await;
+    outcome
+        .exits(2)
+        .says("set SENDOFF_DATABASE")
+        .says("`sendoff init`");
+    let outcome = project.run("status --config absent.toml").await;
+    outcome
+        .exits(2)
+        .says("cannot read the configuration absent.toml");
+    check(b"\xff\xfed\0")
+        .await
+        .exits(2)
+        .says("save it as UTF-8");
+}

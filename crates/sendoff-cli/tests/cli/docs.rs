@@ -1,0 +1,102 @@
+//! The look-up pages agree with the program.
+
+use crate::support::{Project, SECRET};
+
+const CONFIGURATION: &str = include_str!("../../../../docs/configuration.md");
+const COMMANDS: &str = include_str!("../../../../docs/commands.md");
+
+/// The keys of a table, as the program lists them when it meets one that it does not know.
+async fn keys(table: &str) -> Vec<String> {
+    let project = Project::with_config(format!("{table}\nnothing_like_it = 1"));
+    let outcome = project.run("status").await;
+    let (_, list) = outcome.stderr.split_once("the keys here are ").unwrap();
+    list.lines()
+        .next()
+        .unwrap()
+        .split(", ")
+        .map(str::to_owned)
+        .collect()
+}
+
+/// The names in the first column of the tables under a heading.
+fn documented(heading: &str) -> Vec<String> {
+    let (_, rest) = CONFIGURATION.split_once(&format!("# {heading}\n")).unwrap();
+    let rows = rest.lines().take_while(|line| !line.starts_with("##"));
+    let names = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    names.map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn every_key_is_listed_and_no_other() {
+    let mut tables = vec![(String::new(), documented("Top level"))];
+    for key in keys("").await {
+        let section = format!("[{key}]");
+        if CONFIGURATION.contains(&format!("# `{section}`\n")) {
+            tables.push((section.clone(), documented(&format!("`{section}`"))));
+            tables[0].1.push(key);
+        }
+    }
+    tables[0].1.push("destinations".to_owned());
+
+    let outcome = Project::with_config("destinations.d.type = '???'")
+        .run("status")
+        .await;
+    let (_, types) = outcome.stderr.split_once("it must be ").unwrap();
+    for name in types.trim().split(" or ") {
+        let own = documented(&format!("`type = \"{name}\"`"));
+        let listed = [documented("`[destinations.NAME]`"), own].concat();
+        tables.push((format!("[destinations.d]\ntype = '{name}'"), listed));
+    }
+
+    for (table, mut listed) in tables {
+        let mut known = keys(&table).await;
+        known.sort();
+        listed.sort();
+        assert_eq!(listed, known, "in {table:?}");
+    }
+}
+
+#[tokio::test]
+async fn every_toml_example_is_a_valid_configuration() {
+    let examples: Vec<_> = CONFIGURATION.split("```toml\n").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let (toml, _) = example.split_once("```").unwrap();
+        let mut project = Project::with_config(toml);
+        if !toml.contains("database = ") {
+            project.set("SENDOFF_DATABASE", "sqlite://x.db");
+        }
+        project.unset("SENDOFF_ADMIN__LISTEN");
+        project.set("DB_PASSWORD", "x");
+        project.set("BILLING_SECRET", SECRET);
+        project.run("migrate --print").await.succeeds();
+    }
+}
+
+#[tokio::test]
+async fn every_command_and_flag_is_listed() {
+    let project = Project::new();
+    let help = project.run("--help").await;
+    let (_, rest) = help.succeeds().stdout.split_once("Commands:\n").unwrap();
+    let commands = rest
+        .lines()
+        .map_while(|line| line.split_whitespace().next());
+    for command in commands.filter(|command| *command != "help") {
+        let (_, rest) = COMMANDS
+            .split_once(&format!("## `{command}`\n"))
+            .expect(command);
+        let section = rest.split("\n## ").next().unwrap();
+        let help = project.run(&format!("{command} --help")).await;
+        let flags = help
+            .succeeds()
+            .stdout
+            .split_whitespace()
+            .filter(|word| word.starts_with("--"));
+        for flag in flags.filter(|flag| !["--help", "--config"].contains(flag)) {
+            assert!(
+                section.contains(&format!("`{flag}")),
+                "{command} {flag} is not listed"
+            );
+        }
+    }
+}

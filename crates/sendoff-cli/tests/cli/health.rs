@@ -1,0 +1,114 @@
+//! `/healthz`, `/readyz` and the port that they are on.
+
+use std::net::TcpListener;
+
+use sendoff_testkit::{Backend, eventually, on_every_server};
+
+use crate::support::{CONSOLE, Process, Project, Proxy, insert};
+
+on_every_server!(a_relay_outlives_its_database_going_away);
+
+struct Probe(String);
+
+impl Probe {
+    async fn of(relay: &mut Process) -> Self {
+        let line = relay.logged("serving /healthz").await;
+        Self(format!("http://{}", line["address"].as_str().unwrap()))
+    }
+
+    async fn get(&self, path: &str) -> u16 {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let reply = client
+            .get(format!("{}{path}", self.0))
+            .send()
+            .await
+            .unwrap();
+        reply.status().as_u16()
+    }
+
+    async fn becomes(&self, path: &str, status: u16) {
+        eventually(&format!("{path} {status}"), async || {
+            self.get(path).await == status
+        })
+        .await;
+    }
+}
+
+async fn a_relay_outlives_its_database_going_away(backend: Backend) {
+    let toml = format!("relay.lease = '2s'\n{CONSOLE}");
+    let (mut project, db) = Project::migrated(backend, &toml).await;
+    let proxy = Proxy::to(db.url()).await;
+    project.set("SENDOFF_DATABASE", proxy.url.as_str());
+    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
+    let mut relay = project.start("run");
+    let probe = Probe::of(&mut relay).await;
+    probe.becomes("/readyz", 200).await;
+
+    proxy.set_up(false);
+    probe.becomes("/readyz", 503).await;
+    probe.becomes("/healthz", 200).await;
+    insert(&db, "outbox", "1", "{}").await;
+
+    proxy.set_up(true);
+    relay.printed("ORDER_CREATED").await;
+    probe.becomes("/readyz", 200).await;
+    relay.terminate().await.succeeds().says("keeps trying");
+    assert_eq!(project.status().await["completed"], 1);
+}
+
+#[tokio::test]
+async fn a_relay_that_is_locked_out_is_alive_but_not_ready() {
+    let toml = format!("relay.lease = '1s'\n{CONSOLE}");
+    let (mut project, db) = Project::migrated(Backend::Sqlite, &toml).await;
+    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
+    let mut relay = project.start("run");
+    let probe = Probe::of(&mut relay).await;
+    probe.becomes("/readyz", 200).await;
+    probe.becomes("/healthz", 200).await;
+    assert_eq!(probe.get("/other").await, 404);
+
+    let mut blocker = db.connect().await;
+    blocker.execute("BEGIN EXCLUSIVE").await;
+    probe.becomes("/readyz", 503).await;
+    probe.becomes("/healthz", 200).await;
+
+    blocker.execute("ROLLBACK").await;
+    probe.becomes("/readyz", 200).await;
+    insert(&db, "outbox", "1", "{}").await;
+    relay.printed("ORDER_CREATED").await;
+    relay.terminate().await.succeeds();
+}
+
+#[tokio::test]
+async fn a_disabled_relay_is_healthy() {
+    let mut project = Project::with_config("database = 'sqlite://x.db'\nrelay.enabled = false");
+    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
+    let mut relay = project.start("run");
+    let probe = Probe::of(&mut relay).await;
+    assert_eq!(
+        [probe.get("/healthz").await, probe.get("/readyz").await],
+        [200, 200]
+    );
+}
+
+#[tokio::test]
+async fn a_taken_port_is_an_error_only_if_it_was_chosen() {
+    // If this fails, something else has the port, which serves as well.
+    let _taken = TcpListener::bind("127.0.0.1:8780");
+    let (mut project, db) = Project::migrated(Backend::Sqlite, CONSOLE).await;
+    insert(&db, "outbox", "1", "{}").await;
+
+    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:8780");
+    let chosen = project.run("run --until-empty").await;
+    chosen
+        .exits(1)
+        .says("cannot listen on 127.0.0.1:8780")
+        .hides("ORDER_CREATED");
+
+    project.unset("SENDOFF_ADMIN__LISTEN");
+    let default = project.run("run --until-empty").await;
+    default
+        .succeeds()
+        .says("the default admin port is taken")
+        .prints("ORDER_CREATED");
+}
