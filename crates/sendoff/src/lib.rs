@@ -63,6 +63,8 @@ mod outbox;
 mod relay;
 mod report;
 mod settings;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod store;
 mod table;

@@ -68,7 +68,7 @@ struct Rounds<'a, S> {
 }
 
 impl<S: Store> Rounds<'_, S> {
-    async fn wait(&self) {
+    async fn wait(&mut self) {
         // A store that answers at once would otherwise starve the other loops.
         tokio::task::coop::consume_budget().await;
         loop {

@@ -10,12 +10,18 @@ pub(crate) mod record;
 pub(crate) mod roster;
 pub(crate) mod sql;
 
+#[cfg(test)]
+pub(crate) mod memory;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(test)]
+mod suite;
+
+use std::time::Duration;
 
 use sendoff_core::MessageId;
 
@@ -26,6 +32,12 @@ use crate::model::{
     MessageRow, Pulse, RelayId, RelayRow, Roster, RowId,
 };
 use crate::time::Micros;
+
+/// How long the server lets a relay's connection be silent, and how long the relay waits for a
+/// reply. A frozen relay's locks end well within its lease, and another relay's call outlasts them.
+fn timeouts(lease: Duration) -> (Duration, Duration) {
+    (lease * 2 / 5, lease / 2)
+}
 
 /// Whether a relay's write may go ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

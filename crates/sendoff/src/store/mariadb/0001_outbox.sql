@@ -29,8 +29,16 @@ CREATE TABLE IF NOT EXISTS `{table}` (
   CONSTRAINT {table}_not_blank CHECK (status <> 'PENDING' OR (
     aggregate_type REGEXP '[^[:space:]]' AND aggregate_id REGEXP '[^[:space:]]'
     AND event_type REGEXP '[^[:space:]]' AND idempotency_key REGEXP '[^[:space:]]')),
+  -- JSON_VALID refuses 32 levels of nesting, so what it refuses is checked against JSON's grammar.
+  -- The pattern has ~ for a backslash, whose meaning in a string depends on the SQL mode.
   CONSTRAINT {table}_payload_json CHECK (status <> 'PENDING' OR (
-    JSON_VALID(payload) AND LOCATE(0x00, CAST(payload AS BINARY)) = 0)),
+    LOCATE(0x00, CAST(payload AS BINARY)) = 0 AND (JSON_VALID(payload) OR payload REGEXP REPLACE(CONCAT(
+      '~A(?&value)~z(?(DEFINE)(?<gap>[ ~t~r~n]*+)',
+      '(?<text>"(?:[^"~~~x00-~x1f]++|~~["~~/bfnrt]|~~u[0-9a-fA-F]{4})*+")',
+      '(?<pair>(?&gap)(?&text)(?&gap):(?&value))',
+      '(?<value>(?&gap)(?>(?&text)|true|false|null|-?(?:0|[1-9][0-9]*+)(?:[.][0-9]++)?(?:[eE][-+]?[0-9]++)?',
+      '|~[(?>(?&value)(?:,(?&value))*+|(?&gap))~]|~{(?>(?&pair)(?:,(?&pair))*+|(?&gap))~})(?&gap)))'
+    ), '~', CHAR(92 USING utf8mb4))))),
   CONSTRAINT {table}_headers_object CHECK (status <> 'PENDING' OR headers IS NULL OR
     (JSON_VALID(headers) AND JSON_TYPE(headers) = 'OBJECT')),
   CONSTRAINT {table}_message_id_uuid CHECK (status <> 'PENDING' OR

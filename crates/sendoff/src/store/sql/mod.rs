@@ -32,9 +32,9 @@ pub(crate) struct SqlStore {
 }
 
 impl SqlStore {
-    /// A frozen relay's locks end well within its lease, and another relay's call outlasts them.
     pub fn for_relay(connector: Arc<dyn Connector>, table: Table, lease: Duration) -> Self {
-        let connection = Connection::new(connector, lease.mul_f32(0.4), lease / 2);
+        let (idle, deadline) = super::timeouts(lease);
+        let connection = Connection::new(connector, idle, deadline);
         Self { connection, table }
     }
 

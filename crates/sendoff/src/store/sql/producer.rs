@@ -1,7 +1,7 @@
 //! Enqueues on the caller's own connection, inside its transaction.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sendoff_core::{Message, MessageId};
 
@@ -68,7 +68,7 @@ impl<'a> Producer<'a> {
                 });
             }
             match self.insert(&[(id, message)]).await {
-                Ok(0) => taken = self.find(&[key], "").await?,
+                Ok(skipped) if !skipped.is_empty() => taken = self.find(&[key], "").await?,
                 Ok(_) => {
                     return Ok(Enqueued {
                         id,
@@ -148,20 +148,21 @@ impl<'a> Producer<'a> {
         }
 
         match self.insert(&rows).await {
-            Ok(count) if count == rows.len() as u64 => {}
-            // Some keys were taken after all, and their rows were left out.
-            Ok(_) => {
-                let taken = self.find(&keys, "").await?;
+            Ok(skipped) => {
+                let taken = self.find(&skipped, "").await?;
+                let skipped: HashSet<_> = skipped.into_iter().collect();
                 for (message, outcome) in messages.iter().zip(&mut outcomes) {
-                    match message.idempotency_key().map(|key| taken.get(key)) {
-                        Some(Some(&id)) => {
-                            *outcome = Enqueued {
+                    if let Some(key) = message
+                        .idempotency_key()
+                        .filter(|key| skipped.contains(key))
+                    {
+                        *outcome = match taken.get(key) {
+                            Some(&id) => Enqueued {
                                 id,
-                                duplicate: outcome.duplicate || id != outcome.id,
-                            }
-                        }
-                        Some(None) => *outcome = self.enqueue(message).await?,
-                        None => {}
+                                duplicate: true,
+                            },
+                            None => self.enqueue(message).await?,
+                        };
                     }
                 }
             }
@@ -177,9 +178,13 @@ impl<'a> Producer<'a> {
         Ok(())
     }
 
-    async fn insert(&mut self, rows: &[(MessageId, &Message)]) -> sqlx::Result<u64> {
+    /// Gives the keys of the rows that were left out as duplicates. MySQL fails instead.
+    async fn insert<'m>(
+        &mut self,
+        rows: &[(MessageId, &'m Message)],
+    ) -> sqlx::Result<Vec<&'m str>> {
         if rows.is_empty() {
-            return Ok(0);
+            return Ok(Vec::new());
         }
         let dialect = self.dialect;
         let (json, instant) = (dialect.bound_as("json"), dialect.bound_as("timestamptz"));
@@ -191,18 +196,19 @@ impl<'a> Producer<'a> {
             "(?, ?, ?, ?, {json}, ?, {json}, {instant}, {}{slot})",
             dialect.bound_as("integer")
         );
-        let has_keys = rows
+        let keys = rows
             .iter()
-            .any(|(_, message)| message.idempotency_key().is_some());
+            .filter_map(|(_, message)| message.idempotency_key());
+        let mut skippable: Vec<_> = keys.filter(|_| !dialect.is_mysql()).collect();
         let text = format!(
             "INSERT INTO {} (message_id, aggregate_type, aggregate_id, event_type, payload, idempotency_key, headers, \
              scheduled_at, max_retries{column}) VALUES {}{}",
             dialect.quote(self.table.as_str()),
             list(rows.iter().map(|_| &slots)),
-            if has_keys && !dialect.is_mysql() {
-                " ON CONFLICT (idempotency_key) DO NOTHING"
-            } else {
+            if skippable.is_empty() {
                 ""
+            } else {
+                " ON CONFLICT (idempotency_key) DO NOTHING RETURNING idempotency_key"
             },
         );
 
@@ -233,15 +239,21 @@ impl<'a> Producer<'a> {
             values.push(message.max_retries().map(|count| count.to_string().into()));
             values.extend(self.created_at.map(|at| Some(dialect.time(at).into())));
         }
-        Ok(self
+        let reply = self
             .driver
             .run(Sql {
                 text,
                 values,
                 recurs: rows.len() == 1,
             })
-            .await?
-            .affected)
+            .await?;
+        let saved = reply
+            .rows
+            .iter()
+            .map(|row| row.text(0))
+            .collect::<sqlx::Result<HashSet<_>>>()?;
+        skippable.retain(|key| !saved.contains(key));
+        Ok(skippable)
     }
 
     /// The ids of the messages that have these keys.

@@ -1,0 +1,155 @@
+//! Judges a run at one destination, from what the writers and the receiver saw.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sendoff_core::{FailureKind, MessageId};
+use sendoff_testkit::Checker;
+
+use super::receiver::{Event, Fate};
+use crate::time::Micros;
+
+/// A message that a writer inserted. An aggregate's are in the order of their commits.
+#[derive(Clone, Debug)]
+pub(super) struct Written {
+    pub id: MessageId,
+    pub aggregate: String,
+    pub event_type: &'static str,
+    pub payload: String,
+    pub is_committed: bool,
+    pub is_scheduled: bool,
+    /// Its commit, plus the minimum age, or its scheduled time.
+    pub not_before: Micros,
+}
+
+/// What a destination was promised.
+pub(super) struct Terms {
+    pub ordered: bool,
+    /// After this many charges a message may be passed. `None` if it holds its aggregate.
+    pub released_after: Option<u32>,
+    /// The messages that were visibly `FAILED` and then removed.
+    pub given_up: BTreeSet<MessageId>,
+    /// No process crashed or froze, and no lease or reply was lost, before this time.
+    pub calm_until: Micros,
+    /// How many times a crash or a lost lease could have charged a message.
+    pub crashes: u32,
+}
+
+pub(super) struct Verdict {
+    pub problems: Vec<String>,
+    pub duplicates: usize,
+}
+
+/// How many charges a message's sends can justify.
+pub(super) fn charges(events: &[(Micros, Event)], id: MessageId) -> u32 {
+    let of = |(_, event): &(Micros, Event)| match event {
+        Event::Sent(sent, fate) if *sent == id => weight(fate),
+        _ => 0,
+    };
+    events.iter().map(of).sum()
+}
+
+fn weight(fate: &Fate) -> u32 {
+    match fate {
+        Fate::Fail(failure)
+            if matches!(
+                failure.kind(),
+                FailureKind::Unreachable | FailureKind::Throttled
+            ) =>
+        {
+            0
+        }
+        Fate::Fail(failure) if failure.kind() == FailureKind::Permanent => 1000,
+        // Even an accepted message can be charged, if another in its batch hangs.
+        _ => 1,
+    }
+}
+
+/// `written` has the messages that match the destination's filter, rolled back or not.
+pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Terms) -> Verdict {
+    let by_id: BTreeMap<_, _> = written
+        .iter()
+        .enumerate()
+        .map(|(index, message)| (message.id, (index, *message)))
+        .collect();
+    let (checker, mut problems) = (Checker::new(), Vec::new());
+    let (mut accepted, mut in_flight, mut passed) =
+        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut charged, mut unheard) = (BTreeMap::<MessageId, u32>::new(), BTreeSet::new());
+
+    for (at, event) in events {
+        let is_calm = *at < terms.calm_until;
+        match event {
+            Event::Sent(id, fate) => {
+                let Some(&(index, message)) = by_id.get(id) else {
+                    problems.push(format!("invented: {id} is not for this destination"));
+                    continue;
+                };
+                if *at < message.not_before {
+                    problems.push(format!(
+                        "early: {id} was sent {} µs too soon",
+                        message.not_before - at
+                    ));
+                }
+                if is_calm && accepted.contains(id) && !unheard.contains(id) {
+                    problems.push(format!("duplicated without a fault: {id}"));
+                }
+                if terms.ordered && !in_flight.insert(&message.aggregate) && is_calm {
+                    problems.push(format!(
+                        "overlap: {id} was sent while another of its aggregate was in flight"
+                    ));
+                }
+                let is_in_line = |m: &Written| terms.ordered && m.is_committed && !m.is_scheduled;
+                let elders = written[..index].iter().filter(|m| {
+                    m.aggregate == message.aggregate && is_in_line(m) && is_in_line(message)
+                });
+                for elder in elders.filter(|elder| !accepted.contains(&elder.id)) {
+                    let count = charged.get(&elder.id).copied().unwrap_or(0) + terms.crashes;
+                    let is_released = terms.released_after.is_some_and(|limit| count >= limit);
+                    if passed.insert(elder.id)
+                        && !is_released
+                        && !terms.given_up.contains(&elder.id)
+                    {
+                        problems.push(format!(
+                            "reordered: {id} was sent before {} was accepted",
+                            elder.id
+                        ));
+                    }
+                }
+                *charged.entry(*id).or_default() += weight(fate);
+                if !matches!(fate, Fate::Accept | Fate::Fail(_)) {
+                    unheard.insert(*id);
+                }
+            }
+            Event::Accepted(id, body) => {
+                accepted.insert(*id);
+                checker.accepted(*id, body);
+            }
+            Event::Ended(id) => {
+                _ = by_id
+                    .get(id)
+                    .map(|(_, message)| in_flight.remove(&message.aggregate))
+            }
+        }
+    }
+
+    for message in written {
+        let has_own_line = !terms.ordered || message.is_scheduled || passed.contains(&message.id);
+        let line = if has_own_line {
+            message.id.to_string()
+        } else {
+            message.aggregate.clone()
+        };
+        if message.is_committed {
+            checker.committed(message.id, &line, &message.payload);
+        } else {
+            checker.rolled_back(message.id);
+        }
+    }
+    terms.given_up.iter().for_each(|&id| checker.failed(id));
+    let report = checker.report();
+    problems.extend(report.examples);
+    Verdict {
+        problems,
+        duplicates: report.duplicated,
+    }
+}

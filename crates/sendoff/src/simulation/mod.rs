@@ -1,0 +1,89 @@
+//! A deterministic simulation. It runs the production engine and relay loops over a simulated
+//! store, clock and destinations. See `docs/guarantees.md`.
+
+mod judge;
+mod process;
+mod receiver;
+mod run;
+mod scenarios;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use self::run::Outcome;
+
+/// Runs a future on one thread, with a clock that jumps whenever everything waits.
+fn simulate<T>(future: impl Future<Output = T>) -> T {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap()
+        .block_on(future)
+}
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable)
+        .ok()
+        .map(|text| text.parse().expect(variable))
+}
+
+/// `SENDOFF_SEEDS` says how many seeds to run, and `SENDOFF_SEED` replays one.
+#[test]
+fn the_promises_hold_for_every_seed() {
+    let seeds = number("SENDOFF_SEED").map_or(0..number("SENDOFF_SEEDS").unwrap_or(300), |seed| {
+        seed..seed + 1
+    });
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let mut total = Outcome::default();
+        for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            .take_while(|seed| seeds.contains(seed))
+        {
+            let outcome = std::panic::catch_unwind(|| simulate(run::run(seed)));
+            let problems = outcome.as_ref().map_or_else(
+                |_| vec!["a panic".into()],
+                |outcome| outcome.problems.clone(),
+            );
+            if !problems.is_empty() {
+                next.store(seeds.end, Ordering::Relaxed);
+                panic!(
+                    "seed {seed} fails. Replay it with: scripts/simulate --seed {seed}\n{}",
+                    problems.join("\n")
+                );
+            }
+            total.add(&outcome.unwrap());
+        }
+        total
+    };
+    let mut total = Outcome::default();
+    std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        for thread in (0..cores).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
+            total.add(&thread.join().unwrap());
+        }
+    });
+    let Outcome {
+        messages,
+        sends,
+        duplicates,
+        faults,
+        ..
+    } = total;
+    println!(
+        "{} seeds: {messages} messages, {sends} sends, {faults} faults, {duplicates} duplicates",
+        seeds.end - seeds.start
+    );
+}
+
+#[test]
+fn a_seed_fixes_the_whole_run() {
+    let traces = || {
+        (0..20)
+            .map(|seed| simulate(run::run(seed)).trace)
+            .collect::<Vec<_>>()
+    };
+    let (first, second) = (traces(), traces());
+    assert_eq!(first, second);
+    assert_ne!(first[0], first[1]);
+}

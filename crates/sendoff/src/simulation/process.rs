@@ -1,0 +1,127 @@
+//! A relay as a process that can be stopped, killed and frozen.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_util::FutureExt;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use super::receiver::Receiver;
+use crate::clock::InjectedClock;
+use crate::relay::{self, Setup, Target, Until};
+use crate::store::memory::{MemoryStore, Server};
+use crate::{DestinationSettings, Monitor, RelaySettings, Table};
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Signals {
+    terminated: bool,
+    killed: bool,
+    frozen: bool,
+}
+
+/// What can be done to a process, also from inside it.
+#[derive(Clone, Default)]
+pub(super) struct Controls(watch::Sender<Signals>);
+
+impl Controls {
+    pub fn terminate(&self) {
+        self.0.send_modify(|signals| signals.terminated = true);
+    }
+
+    pub fn kill(&self) {
+        self.0.send_modify(|signals| signals.killed = true);
+    }
+
+    pub fn freeze(&self, frozen: bool) {
+        self.0.send_modify(|signals| signals.frozen = frozen);
+    }
+
+    async fn until(&self, condition: impl Fn(&Signals) -> bool) {
+        drop(self.0.subscribe().wait_for(condition).await);
+    }
+
+    /// Waits for as long as the process cannot run, which is for ever once it is killed.
+    pub async fn running(&self) {
+        self.until(|signals| !signals.frozen && !signals.killed)
+            .await;
+    }
+
+    /// Runs a future, which makes no step while the process is frozen, and none once it is killed.
+    async fn govern(&self, future: impl Future<Output = ()>) {
+        let (mut future, mut signals) = (pin!(future), self.0.subscribe());
+        while !signals.borrow_and_update().killed {
+            let is_frozen = signals.borrow().frozen;
+            let mut changed = pin!(signals.changed());
+            let is_done = poll_fn(|context| match changed.poll_unpin(context) {
+                Poll::Ready(_) => Poll::Ready(false),
+                Poll::Pending if is_frozen => Poll::Pending,
+                Poll::Pending => future.as_mut().poll(context).map(|()| true),
+            });
+            if is_done.await {
+                return;
+            }
+        }
+    }
+}
+
+pub(super) struct Process {
+    pub controls: Controls,
+    task: JoinHandle<()>,
+}
+
+impl Process {
+    pub fn start(
+        server: &Server,
+        settings: RelaySettings,
+        destinations: &[(Receiver, DestinationSettings)],
+        seed: u64,
+    ) -> Self {
+        let controls = Controls::default();
+        let target = |(receiver, settings): &(Receiver, DestinationSettings)| Target {
+            name: receiver.name(),
+            settings: settings.clone(),
+            sender: Arc::new(receiver.client(&controls)),
+        };
+        let (server, lease) = (server.clone(), settings.lease);
+        let targets = destinations.iter().map(target).collect();
+        let (table, clock, monitor) = (
+            Table::default(),
+            InjectedClock::default(),
+            Monitor::default(),
+        );
+        let setup = Setup {
+            table,
+            settings,
+            targets,
+            clock,
+            monitor,
+            seed,
+        };
+
+        let inside = controls.clone();
+        let task = tokio::spawn(async move {
+            let shutdown = inside.until(|signals| signals.terminated);
+            // An error ends a real process too, and its supervisor starts another.
+            let run = relay::run(
+                move || MemoryStore::new(&server, lease),
+                setup,
+                Until::Shutdown,
+                shutdown,
+            );
+            inside.govern(run.map(drop)).await;
+        });
+        Self { controls, task }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    /// Waits for it to end, and passes on a panic.
+    pub async fn join(self) {
+        self.task.await.unwrap();
+    }
+}

@@ -1,0 +1,517 @@
+//! One seeded run: faults for some seconds, then everything heals and progress is demanded.
+
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
+use std::time::Duration;
+
+use fastrand::Rng;
+use sendoff_core::{Failure, FailureKind, Message, MessageId};
+use tokio::time::{Instant, sleep};
+
+use super::judge::{Terms, Written, charges, judge};
+use super::process::Process;
+use super::receiver::{Event, Fate, Receiver, Script};
+use crate::engine::{self, Plan};
+use crate::store::memory::{MemoryStore, OUTSIDE, Server, Weather};
+use crate::time::{self, Micros};
+use crate::{DestinationSettings, OnFailure, RelaySettings, Retention, RetryPolicy, Status, store};
+
+const LEASE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_millis(700);
+/// Far longer than a healed run needs, even after probes have backed off.
+const TIME_TO_HEAL: Duration = Duration::from_secs(300);
+const EVENT_TYPES: [&str; 2] = ["CREATED", "CHANGED"];
+
+fn millis(random: &mut Rng, most: u64) -> Duration {
+    Duration::from_millis(random.u64(0..=most))
+}
+
+fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
+    choices[random.usize(..N)]
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub problems: Vec<String>,
+    pub messages: usize,
+    pub sends: usize,
+    pub duplicates: usize,
+    pub faults: usize,
+    /// A hash of all that the receivers saw, and when.
+    pub trace: u64,
+}
+
+impl Outcome {
+    pub fn add(&mut self, other: &Self) {
+        self.messages += other.messages;
+        self.sends += other.sends;
+        self.duplicates += other.duplicates;
+        self.faults += other.faults;
+    }
+}
+
+/// Which kinds of fault a run has. Leaving some out lets the judge demand more.
+#[derive(Clone, Copy, Debug)]
+struct Climate {
+    crashes: bool,
+    database: bool,
+    failures: bool,
+    hangs: bool,
+    outages: bool,
+}
+
+struct Site {
+    receiver: Receiver,
+    settings: DestinationSettings,
+    max_batch: usize,
+}
+
+struct World {
+    random: Rng,
+    climate: Climate,
+    server: Server,
+    settings: RelaySettings,
+    max_retries: u32,
+    sites: Vec<Site>,
+    processes: Vec<Process>,
+    faults: usize,
+    crashes: u32,
+}
+
+pub(super) async fn run(seed: u64) -> Outcome {
+    let mut world = World::new(seed).await;
+    let length = Duration::from_millis(world.random.u64(500..6000));
+    let writer = |number| {
+        tokio::spawn(write(
+            world.server.clone(),
+            number,
+            length,
+            world.settings.min_age,
+            world.random.fork(),
+        ))
+    };
+    let writers: Vec<_> = (0..3).map(writer).collect();
+
+    let end = Instant::now() + length;
+    while Instant::now() < end {
+        sleep(millis(&mut world.random, 500)).await;
+        world.strike();
+        world.supervise(false).await;
+    }
+    let mut written = Vec::new();
+    for writer in writers {
+        written.extend(writer.await.unwrap());
+    }
+    let (healed, calm_until) = world.heal().await;
+    world.judge(&written, healed, calm_until)
+}
+
+/// Writes to aggregates of its own, so that their order of commits is known.
+async fn write(
+    server: Server,
+    writer: u128,
+    length: Duration,
+    min_age: Duration,
+    mut random: Rng,
+) -> Vec<Written> {
+    let (aggregates, transactions) = (pick(&mut random, [1, 2, 12]), random.u64(1..10));
+    let mut written: Vec<Written> = Vec::new();
+    for _ in 0..transactions {
+        sleep(millis(
+            &mut random,
+            2 * length.as_millis() as u64 / transactions,
+        ))
+        .await;
+        let (tx, first) = (server.state().begin(), written.len());
+        for _ in 0..pick(&mut random, [1, 1, 2, 3, 12]) {
+            let id = MessageId::from_u128(writer << 32 | written.len() as u128);
+            let (aggregate, event_type) = (
+                format!("{writer}-{}", random.usize(..aggregates)),
+                pick(&mut random, EVENT_TYPES),
+            );
+            let payload = random.u32(..).to_string();
+            let mut message = Message::new("ORDER", &aggregate, event_type, &payload);
+            let scheduled = (random.u8(..) < 12)
+                .then(|| server.state().now() + time::span(millis(&mut random, 2000)));
+            if let Some(at) = scheduled {
+                message = message.with_scheduled_at(time::to_system(at));
+            }
+            server.state().insert(tx, id, message);
+            let (is_scheduled, not_before) = (scheduled.is_some(), scheduled.unwrap_or(0));
+            written.push(Written {
+                id,
+                aggregate,
+                event_type,
+                payload,
+                is_committed: false,
+                is_scheduled,
+                not_before,
+            });
+        }
+        let longest = pick(&mut random, [0, 0, 50, 1500]);
+        sleep(millis(&mut random, longest)).await;
+        let (commits, mut state) = (random.u8(..) >= 26, server.state());
+        state.end(tx, commits);
+        for message in &mut written[first..] {
+            message.is_committed = commits;
+            message.not_before = message.not_before.max(state.now() + time::span(min_age));
+        }
+    }
+    written
+}
+
+fn script(climate: Climate, outage: Option<Failure>, mut random: Rng) -> Script {
+    let (slowest, bad_luck) = (
+        pick(&mut random, [0, 5, 200]),
+        pick(&mut random, [0.02, 0.2, 0.6]),
+    );
+    let poison = random.u128(..40);
+    Box::new(move |delivery| {
+        let kinds = [
+            FailureKind::Error,
+            FailureKind::Error,
+            FailureKind::Rejected,
+            FailureKind::Unavailable,
+        ];
+        let failure = Failure::new(pick(&mut random, kinds), "simulated");
+        let (is_poison, is_unlucky) = (
+            delivery.message().id().as_u128() % 41 == poison,
+            random.f64() < bad_luck,
+        );
+        let fate = match (&outage, random.u8(..8)) {
+            (Some(failure), _) => Fate::Fail(failure.clone()),
+            (None, 0..3) if is_poison && climate.crashes => Fate::Kill,
+            (None, 0..3) if is_poison && climate.failures => {
+                Fate::Fail(Failure::permanent("simulated"))
+            }
+            (None, 0) if is_unlucky && climate.hangs => {
+                Fate::Hang(random.bool().then(|| millis(&mut random, 3000)))
+            }
+            (None, 1) if is_unlucky && climate.failures => Fate::AcceptAndFail(failure),
+            (None, _) if (is_unlucky || is_poison) && climate.failures => Fate::Fail(failure),
+            (None, _) => Fate::Accept,
+        };
+        (millis(&mut random, slowest), fate)
+    })
+}
+
+impl World {
+    async fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let [crashes, database, failures, hangs, outages] =
+            [0.5, 0.5, 0.6, 0.3, 0.5].map(|chance| random.f64() < chance);
+        let climate = Climate {
+            crashes,
+            database,
+            failures,
+            hangs,
+            outages,
+        };
+        let (server, max_retries) = (
+            Server::new(random.u64(..)),
+            pick(&mut random, [1, 3, 3, 20]),
+        );
+        let times = [
+            None,
+            None,
+            Some(Duration::ZERO),
+            Some(Duration::from_millis(300)),
+        ];
+        let retry = RetryPolicy::default()
+            .max_retries(max_retries)
+            .initial_backoff(millis(&mut random, 100));
+        let settings = RelaySettings::default()
+            .lease(LEASE)
+            .shutdown_timeout(4 * TIMEOUT)
+            .min_age(Duration::from_millis(pick(&mut random, [0, 0, 0, 300])))
+            .retry(retry.multiplier(2.0).max_backoff(LEASE))
+            .retention(
+                Retention::default()
+                    .completed(pick(&mut random, times))
+                    .failed(pick(&mut random, times)),
+            );
+
+        let mut sites = Vec::new();
+        for number in 0..random.usize(1..=3) {
+            let max_batch = pick(&mut random, [1, 1, 4]);
+            let settings = DestinationSettings::default()
+                .events([if number == 0 {
+                    "*"
+                } else {
+                    pick(&mut random, ["*", "CREATED"])
+                }])
+                .timeout(TIMEOUT)
+                .concurrency(pick(&mut random, [3, 4, 32]))
+                .ordered(random.u8(..) > 40)
+                .on_failure(pick(
+                    &mut random,
+                    [OnFailure::Hold, OnFailure::Hold, OnFailure::Continue],
+                ))
+                .outage_after(pick(&mut random, [None, Some(2), Some(10)]));
+            let settings = if random.u8(..) < 30 {
+                settings.rate_limit(40, Duration::from_secs(1))
+            } else {
+                settings
+            };
+            let receiver = Receiver::new(
+                &server,
+                number,
+                max_batch,
+                script(climate, None, random.fork()),
+            );
+            sites.push(Site {
+                receiver,
+                settings,
+                max_batch,
+            });
+        }
+        let plan = |site: &Site| Plan {
+            name: site.receiver.name(),
+            settings: site.settings.clone(),
+            max_batch: 1,
+        };
+        let offers: Vec<_> = sites.iter().map(|site| plan(site).offer()).collect();
+        let mut store = MemoryStore::new(&server, LEASE);
+        store::roster::update(&mut store, None, |roster, dead| {
+            engine::register(roster, dead, &offers)
+        })
+        .await
+        .unwrap();
+
+        server.state().weather.delay = if database {
+            pick(&mut random, [0.02, 0.3])
+        } else {
+            0.0
+        };
+        let mut world = Self {
+            random,
+            climate,
+            server,
+            settings,
+            max_retries,
+            sites,
+            processes: Vec::new(),
+            faults: 0,
+            crashes: 0,
+        };
+        for _ in 0..world.random.usize(1..=3) {
+            let process = world.start(false);
+            world.processes.push(process);
+        }
+        world
+    }
+
+    /// Each process has a configuration of its own, as in a rolling deploy.
+    fn start(&mut self, serves_all: bool) -> Process {
+        let random = &mut self.random;
+        let settings = (self.settings.clone())
+            .batch_size(pick(random, [1, 2, 5, 1000]))
+            .poll_interval(Duration::from_millis(pick(random, [60, 250, 250])));
+        let always = random.usize(..self.sites.len());
+        let mut served = Vec::new();
+        for (number, site) in self.sites.iter().enumerate() {
+            if serves_all || number == always || random.u8(..) > 60 {
+                served.push((
+                    site.receiver.clone(),
+                    site.settings.clone().shards(pick(random, [1, 1, 2, 3])),
+                ));
+            }
+        }
+        Process::start(&self.server, settings, &served, random.u64(..))
+    }
+
+    async fn supervise(&mut self, serves_all: bool) {
+        for index in 0..self.processes.len() {
+            if self.processes[index].has_ended() {
+                let next = self.start(serves_all);
+                std::mem::replace(&mut self.processes[index], next)
+                    .join()
+                    .await;
+                self.crashes += u32::from(self.climate.crashes || self.climate.database);
+            }
+        }
+    }
+
+    fn strike(&mut self) {
+        let (random, climate) = (&mut self.random, self.climate);
+        let process = &self.processes[random.usize(..self.processes.len())].controls;
+        let site = &self.sites[random.usize(..self.sites.len())];
+        match random.u8(..8) {
+            0 => process.terminate(),
+            1 if climate.crashes => process.kill(),
+            2 if climate.crashes => {
+                let (process, time) = (process.clone(), millis(random, 3000));
+                process.freeze(true);
+                tokio::spawn(async move {
+                    sleep(time).await;
+                    process.freeze(false);
+                });
+            }
+            3 | 4 if climate.database => {
+                let weather = &mut self.server.state().weather;
+                (weather.loss, weather.is_down) =
+                    (pick(random, [0.0, 0.01, 0.1]), random.u8(..) < 50);
+            }
+            5 | 6 if climate.outages => {
+                let sure = [FailureKind::Unreachable, FailureKind::Throttled];
+                let kind = if climate.failures && random.bool() {
+                    pick(random, [FailureKind::Unavailable, FailureKind::Error])
+                } else {
+                    pick(random, sure)
+                };
+                let failure = Failure::new(kind, "simulated outage");
+                let failure = if random.u8(..) < 50 {
+                    failure.with_delay(millis(random, 2000))
+                } else {
+                    failure
+                };
+                site.receiver.state().script =
+                    script(climate, random.bool().then_some(failure), random.fork());
+            }
+            _ => return,
+        }
+        self.faults += 1;
+        self.crashes += u32::from(climate.crashes || climate.database);
+    }
+
+    /// Ends every fault, and releases failed messages as an operator would. Tells whether all was
+    /// then delivered in time, and when the first was released.
+    async fn heal(&mut self) -> (bool, Micros) {
+        self.server.state().weather = Weather::default();
+        for site in &self.sites {
+            site.receiver.state().script = Box::new(|_| (Duration::ZERO, Fate::Accept));
+        }
+        let process = self.start(true);
+        self.processes.push(process);
+
+        let (end, mut first_release) = (Instant::now() + TIME_TO_HEAL, Micros::MAX);
+        while Instant::now() < end {
+            sleep(Duration::from_millis(300)).await;
+            self.supervise(true).await;
+            let mut state = self.server.state();
+            let rows = |status| {
+                state
+                    .outbox
+                    .rows(OUTSIDE)
+                    .filter(move |row| row.status == status)
+                    .map(|row| row.row)
+            };
+            let is_quiet = rows(Status::Pending).next().is_none()
+                && state.lines.rows(OUTSIDE).all(|line| line.due_at.is_none());
+            let failed: Vec<_> = rows(Status::Failed).collect();
+            if is_quiet && failed.is_empty() && rows(Status::Processing).next().is_none() {
+                return (true, first_release);
+            }
+            let tx = state.begin();
+            for row in failed.into_iter().filter(|_| is_quiet) {
+                first_release = first_release.min(state.now());
+                if let Ok(Some(record)) = state.outbox.edit(tx, row) {
+                    (record.status, record.processed_at) = (Status::Pending, None);
+                }
+            }
+            state.end(tx, true);
+        }
+        (false, first_release)
+    }
+
+    fn judge(self, written: &[Written], healed: bool, first_release: Micros) -> Outcome {
+        let Climate {
+            crashes,
+            database,
+            failures,
+            hangs,
+            ..
+        } = self.climate;
+        let (state, mut trace) = (self.server.state(), rustc_hash::FxHasher::default());
+        let mut outcome = Outcome {
+            messages: written.len(),
+            faults: self.faults,
+            ..Outcome::default()
+        };
+        let mut require = |holds: bool, problem: &str| {
+            outcome
+                .problems
+                .extend((!holds).then(|| problem.to_owned()))
+        };
+        require(
+            healed,
+            "stuck: messages were still owed long after everything healed",
+        );
+        require(
+            state.unfenced_writes == 0,
+            "unfenced: a relay changed the outbox after it had lost its lease",
+        );
+        require(
+            !healed || state.lines.rows(OUTSIDE).next().is_none(),
+            "a line outlived its messages",
+        );
+        require(
+            !healed || state.postponed.rows(OUTSIDE).next().is_none(),
+            "a postponed row outlived its message",
+        );
+        for (before, _) in &state.history {
+            let justified =
+                |site: &Site| charges(&site.receiver.state().events, before.message.id());
+            let most = self.sites.iter().map(justified).max().unwrap_or(0) + self.crashes;
+            let is_innocent = !(crashes || database || failures || hangs);
+            require(
+                before.retry_count <= if is_innocent { 0 } else { most },
+                "charged: a message paid for a fault that was not its own",
+            );
+        }
+
+        let removed = state
+            .history
+            .iter()
+            .filter(|(before, after)| before.status == Status::Failed && after.is_none());
+        let given_up: BTreeSet<_> = removed.map(|(before, _)| before.message.id()).collect();
+        for Site {
+            receiver,
+            settings,
+            max_batch,
+        } in &self.sites
+        {
+            let is_calm = !(crashes || database || hangs && *max_batch > 1);
+            let terms = Terms {
+                ordered: settings.ordered,
+                released_after: (settings.on_failure == OnFailure::Continue)
+                    .then_some(self.max_retries),
+                given_up: given_up.clone(),
+                calm_until: if is_calm { first_release } else { 0 },
+                crashes: self.crashes,
+            };
+            let matching: Vec<_> = written
+                .iter()
+                .filter(|m| settings.events[0] == "*" || settings.events[0] == m.event_type)
+                .collect();
+            let seen = receiver.state();
+            let verdict = judge(&matching, &seen.events, &terms);
+            outcome.problems.extend(
+                verdict
+                    .problems
+                    .iter()
+                    .map(|problem| format!("{problem}, at {}", receiver.name())),
+            );
+            if is_calm && seen.most_requests > settings.concurrency {
+                outcome.problems.push(format!(
+                    "{} had {} requests at once",
+                    receiver.name(),
+                    seen.most_requests
+                ));
+            }
+            outcome.duplicates += verdict.duplicates;
+            for (at, event) in &seen.events {
+                if let Event::Sent(id, _) = event {
+                    outcome.sends += 1;
+                    (at, id).hash(&mut trace);
+                }
+            }
+        }
+        outcome.trace = trace.finish();
+        outcome.problems.dedup();
+        if !outcome.problems.is_empty() {
+            outcome.problems.push(format!("in {:?}", self.climate));
+        }
+        outcome
+    }
+}

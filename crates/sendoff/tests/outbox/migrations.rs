@@ -1,0 +1,141 @@
+use futures_util::future::join_all;
+use sendoff::{Dialect, ErrorKind, Table};
+use sendoff_testkit::{Backend, TestDatabase, on_every_database};
+
+use crate::rig::{AnyOutbox, Rig, Running, drain, messages};
+use crate::sink::Sink;
+
+on_every_database!(
+    eight_at_once_apply_it_once,
+    the_printed_sql_does_the_same_and_can_be_repeated,
+    a_migration_that_was_cut_short_is_finished,
+    missing_tables_say_what_to_run,
+    a_schema_that_is_too_new_stops_relays,
+    a_newer_schema_that_allows_us_is_used,
+    a_hand_written_table_is_left_alone,
+    several_outboxes_share_a_database,
+);
+
+fn printed(backend: Backend) -> String {
+    let dialect = match backend {
+        Backend::MySql => Dialect::MySql,
+        Backend::MariaDb => Dialect::MariaDb,
+        Backend::Postgres => Dialect::Postgres,
+        Backend::Sqlite => Dialect::Sqlite,
+    };
+    dialect.migration_sql(&Table::default())
+}
+
+async fn assert_delivers(outbox: &AnyOutbox) {
+    let sink = Sink::accepting();
+    outbox.save(messages("a1")).await;
+    drain(outbox.relay().destination("sink", sink.clone())).await;
+    assert_eq!(sink.accepted(""), "a1");
+}
+
+async fn eight_at_once_apply_it_once(backend: Backend) {
+    let database = TestDatabase::create(backend).await;
+    let outbox = AnyOutbox::open(&database, "outbox", None);
+    let applied = join_all((0..8).map(|_| outbox.migrate())).await;
+    assert_eq!(applied.into_iter().map(Result::unwrap).sum::<usize>(), 1);
+    assert_eq!(outbox.migrate().await.unwrap(), 0);
+    assert_delivers(&outbox).await;
+}
+
+async fn the_printed_sql_does_the_same_and_can_be_repeated(backend: Backend) {
+    let database = TestDatabase::create(backend).await;
+    database.execute(printed(backend)).await;
+    database.execute(printed(backend)).await;
+    let outbox = AnyOutbox::open(&database, "outbox", None);
+    assert_eq!(outbox.migrate().await.unwrap(), 0);
+    assert_delivers(&outbox).await;
+}
+
+async fn a_migration_that_was_cut_short_is_finished(backend: Backend) {
+    let sql = printed(backend);
+    let statements: Vec<_> = sql.split_inclusive(";\n").collect();
+    for cut in [2, statements.len() / 2, statements.len() - 1] {
+        let database = TestDatabase::create(backend).await;
+        database.execute(statements[..cut].concat()).await;
+        let outbox = AnyOutbox::open(&database, "outbox", None);
+        assert_eq!(
+            outbox.check().await.unwrap_err().kind(),
+            ErrorKind::NotMigrated
+        );
+        assert_eq!(outbox.migrate().await.unwrap(), 1);
+        assert_delivers(&outbox).await;
+    }
+}
+
+async fn missing_tables_say_what_to_run(backend: Backend) {
+    let database = TestDatabase::create(backend).await;
+    let outbox = AnyOutbox::open(&database, "outbox", None);
+    let relay = outbox.relay().destination("sink", Sink::accepting());
+    let enqueued = outbox.begin().await.enqueue_all(messages("a1")).await;
+    for error in [
+        relay.run(std::future::pending()).await.unwrap_err(),
+        enqueued.unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::NotMigrated);
+        assert!(
+            error
+                .to_string()
+                .ends_with("run `sendoff migrate`, or call `Outbox::migrate`"),
+            "{error}"
+        );
+    }
+}
+
+async fn a_schema_that_is_too_new_stops_relays(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let running = Running::start(rig.relay().destination("sink", Sink::accepting())).await;
+    rig.database
+        .execute("INSERT INTO outbox_migrations VALUES (9, 9, 0)")
+        .await;
+    rig.database
+        .execute("UPDATE outbox_control SET version = version + 1")
+        .await;
+    for error in [running.error().await, rig.migrate().await.unwrap_err()] {
+        assert_eq!(error.kind(), ErrorKind::SchemaTooNew);
+        assert!(error.to_string().ends_with("upgrade Sendoff"), "{error}");
+    }
+}
+
+async fn a_newer_schema_that_allows_us_is_used(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    rig.database
+        .execute("INSERT INTO outbox_migrations VALUES (9, 1, 0)")
+        .await;
+    assert_eq!(rig.migrate().await.unwrap(), 0);
+    assert_delivers(&rig).await;
+}
+
+async fn a_hand_written_table_is_left_alone(backend: Backend) {
+    let database = TestDatabase::create(backend).await;
+    database
+        .execute("CREATE TABLE outbox (id INTEGER, payload TEXT)")
+        .await;
+    let error = AnyOutbox::open(&database, "outbox", None)
+        .migrate()
+        .await
+        .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::ForeignTable, "{error}");
+    assert!(
+        database
+            .try_execute("SELECT 1 FROM outbox_migrations")
+            .await
+            .is_err()
+    );
+}
+
+async fn several_outboxes_share_a_database(backend: Backend) {
+    let database = TestDatabase::create(backend).await;
+    // A reserved word, and the longest name.
+    let outboxes = ["order", &"p".repeat(40)].map(|table| AnyOutbox::open(&database, table, None));
+    for outbox in &outboxes {
+        assert_eq!(outbox.migrate().await.unwrap(), 1);
+    }
+    outboxes[1].save(messages("b1")).await;
+    assert_delivers(&outboxes[0]).await;
+    assert_eq!(outboxes[1].overview().await.pending, 1);
+}

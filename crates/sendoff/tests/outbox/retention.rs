@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use sendoff::FailureKind::Permanent;
+use sendoff::Status::{Failed, Processing};
+use sendoff::{FailedAction, RelaySettings, Retention};
+use sendoff_testkit::{Backend, on_every_database};
+
+use crate::rig::{DAY, Rig, Running, SECOND, drain, hasty, message, messages, one_each};
+use crate::sink::{Act, Sink, fail};
+
+on_every_database!(
+    finished_messages_go_by_status_and_age,
+    failed_messages_can_be_deleted_and_completed_ones_kept,
+    zero_deletes_on_delivery_and_frees_the_key,
+);
+
+async fn finished_messages_go_by_status_and_age(backend: Backend) {
+    let ((rig, clock), sink) = (
+        Rig::with_clock(backend).await,
+        Sink::failing("alone1 holder1", Permanent),
+    );
+    let alone = rig
+        .save([message("alone1")
+            .with_idempotency_key("k")
+            .with_header("h", "v")])
+        .await[0];
+    rig.save(
+        messages("holder1 holder2")
+            .into_iter()
+            .chain(one_each(1200)),
+    )
+    .await;
+    let running = Running::start(rig.relay().destination("sink", sink.clone())).await;
+    rig.wait_for_count("outbox WHERE status = 'COMPLETED'", 1200)
+        .await;
+    rig.wait_for("holder", &[(Failed, 1), (Processing, 0)])
+        .await;
+
+    clock.advance(DAY - SECOND);
+    rig.save(messages("young1")).await;
+    rig.wait_for_count("outbox WHERE status = 'COMPLETED'", 1201)
+        .await;
+    clock.advance(SECOND);
+    rig.wait_for_count("outbox", 4).await;
+
+    clock.advance(6 * DAY);
+    rig.wait_for_count("outbox", 2).await;
+    rig.wait_for("holder", &[(Failed, 1), (Processing, 0)])
+        .await;
+    let archived = rig
+        .database
+        .rows("SELECT message_id, status, error_message, idempotency_key FROM outbox_archive")
+        .await;
+    assert_eq!(
+        archived,
+        [[&*alone.to_string(), "FAILED", "scripted Permanent", "k"]
+            .map(|text| Some(text.to_owned()))]
+    );
+
+    // With its failed message gone, an aggregate is free again.
+    rig.save(messages("alone2")).await;
+    sink.wait_until("the next message", |seen| {
+        seen.accepted.contains(&"alone2".into())
+    })
+    .await;
+    running.stop().await;
+    assert_eq!(
+        (
+            rig.count("outbox_lines").await,
+            rig.count("outbox_deliveries").await
+        ),
+        (1, 2)
+    );
+}
+
+async fn failed_messages_can_be_deleted_and_completed_ones_kept(backend: Backend) {
+    let (rig, clock) = Rig::with_clock(backend).await;
+    rig.save(messages("a1 b1")).await;
+    let retention = Retention::default()
+        .completed(None)
+        .failed(DAY)
+        .failed_action(FailedAction::Delete);
+    let relay = rig
+        .relay()
+        .with_settings(RelaySettings::default().retention(retention));
+    let running = Running::start(relay.destination("sink", Sink::failing("a1", Permanent))).await;
+    rig.wait_for_count("outbox WHERE processed_at IS NOT NULL", 2)
+        .await;
+    clock.advance(1000 * DAY);
+    rig.wait_for("a", &[]).await;
+    running.stop().await;
+    assert_eq!(
+        (rig.count("outbox").await, rig.count("outbox_archive").await),
+        (1, 0)
+    );
+}
+
+async fn zero_deletes_on_delivery_and_frees_the_key(backend: Backend) {
+    let rig = Rig::new(backend).await;
+    let sink = Sink::new(|label, attempt| {
+        if (label, attempt) == ("a1", 1) {
+            fail(sendoff::FailureKind::Rejected)
+        } else {
+            Act::Accept
+        }
+    });
+    let settings = hasty().retention(Retention::default().completed(Duration::ZERO));
+    for label in ["a1", "a2"] {
+        rig.save([message(label).with_idempotency_key("k")]).await;
+        drain(
+            rig.relay()
+                .with_settings(settings.clone())
+                .destination("sink", sink.clone()),
+        )
+        .await;
+        assert_eq!(
+            (
+                rig.count("outbox").await,
+                rig.count("outbox_deliveries").await
+            ),
+            (0, 0)
+        );
+    }
+    assert_eq!(sink.accepted(""), "a1 a2");
+}
