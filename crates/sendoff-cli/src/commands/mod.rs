@@ -21,8 +21,8 @@ use crate::shutdown::Shutdown;
 #[command(name = "sendoff", version)]
 #[command(after_help = "Start with `sendoff demo`, which needs no set-up.")]
 pub struct Cli {
-    /// The configuration file [default: sendoff.toml, if it exists]
-    #[arg(long, global = true, env = "SENDOFF_CONFIG", value_name = "FILE")]
+    /// The configuration file [default: $SENDOFF_CONFIG, or sendoff.toml if it exists]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     config: Option<PathBuf>,
 
     #[command(subcommand)]
@@ -47,7 +47,10 @@ enum Command {
 
 impl Cli {
     pub async fn execute(self) -> Result<()> {
-        let path = self.config.as_deref();
+        // Not left to clap, which refuses the empty value that a compose file passes for "unset".
+        let variable = std::env::var_os("SENDOFF_CONFIG").filter(|path| !path.is_empty());
+        let path = self.config.or(variable.map(PathBuf::from));
+        let path = path.as_deref();
         match self.command {
             Command::Demo(args) => demo::execute(args, Shutdown::on_signals()?).await,
             Command::Init => init::execute(path),

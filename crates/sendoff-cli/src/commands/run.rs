@@ -1,7 +1,7 @@
 //! `sendoff run`
 
-use futures_util::future::join_all;
 use sendoff::Relay;
+use tokio::task::JoinSet;
 
 use crate::config::{Config, DestinationConfig};
 use crate::database::with_outbox;
@@ -40,8 +40,8 @@ async fn run(args: &Args, config: Config, shutdown: &Shutdown) -> Result<()> {
     health::serve(listen, &monitors).await?;
 
     let start = |relay| deliver(relay, args.until_empty, shutdown.clone());
-    let outcomes = join_all(relays.into_iter().map(start)).await;
-    outcomes.into_iter().collect::<Result<()>>()?;
+    let runs: JoinSet<_> = relays.into_iter().map(start).collect();
+    runs.join_all().await.into_iter().collect::<Result<()>>()?;
     if shutdown.is_requested() {
         stopped(args)
     } else {

@@ -195,6 +195,8 @@ async fn the_flag_beats_the_variable_which_beats_the_default_file() {
     project.write("flag.toml", toml("by_flag"));
 
     project.run("migrate --print").await.prints("by_default");
+    project.set("SENDOFF_CONFIG", "");
+    project.run("migrate --print").await.prints("by_default");
     project.set("SENDOFF_CONFIG", "variable.toml");
     project.run("migrate --print").await.prints("by_variable");
     project

@@ -51,6 +51,9 @@ async fn its_directory_serves_the_other_commands() {
         |project: &Project| Process::start(project.command("demo --messages 300 --dir").arg(dir));
     let outcome = demo(&project).finish().await;
     outcome.succeeds().prints("ok     300 of 300 arrived");
+    outcome
+        .prints("rolled back: ")
+        .prints("received on attempt 2");
     assert!(outcome.stdout.lines().count() < 60, "{}", outcome.stdout);
 
     project.set("SENDOFF_CONFIG", format!("{dir}/sendoff.toml"));

@@ -9,7 +9,7 @@ use sendoff_testkit::{Workload, eventually, on_every_database};
 
 use crate::support::{Process, Project, SECRET, webhook};
 
-on_every_database!(to_a_flaky_webhook, to_a_flaky_fifo_queue);
+on_every_database!(to_a_flaky_webhook, from_two_shards, to_a_flaky_fifo_queue);
 
 /// At one failure in twenty, no message of any run uses these up.
 const RETRY: &str = "retry = { max_retries = 12, initial_backoff = '20ms', multiplier = 2 }";
@@ -93,43 +93,49 @@ impl Run {
     }
 }
 
-/// With two shards each relay sends, and the messages of one pass through the backlog.
 async fn to_a_flaky_webhook(backend: Backend) {
-    for shards in [1, 2] {
-        let mut rng = fastrand::Rng::with_seed(5);
-        let status = move |_: &_| Reply::status(if rng.u8(..20) == 0 { 500 } else { 200 });
-        let receiver = Receiver::start(status).await;
-        let hook = format!(
-            "{}secret = '{SECRET}'\nshards = {shards}",
-            webhook(&receiver.url())
-        );
+    flaky_webhook(backend, 1).await;
+}
 
-        let mut run = Run::write(backend, &hook, size()).await;
-        let all_send = async || {
-            let relays = &run.project.status().await["tables"][0]["relays"];
-            (0..2)
-                .filter(|&n| relays[n]["sending"][0] == "hook")
-                .count()
-                == shards
-        };
-        eventually("a relay for each shard", all_send).await;
-        receiver.wait_for_distinct(run.messages).await;
-        let rate = run.settle().await;
+/// Each relay sends, and the messages of one pass through the backlog.
+async fn from_two_shards(backend: Backend) {
+    flaky_webhook(backend, 2).await;
+}
 
-        let requests = receiver.requests();
-        let refused = requests.iter().filter(|r| r.status == Some(500)).count();
-        receiver.tell(&run.checker);
-        run.judge(
-            &format!("a webhook with shards = {shards} that refused {refused}"),
-            rate,
-        );
-        assert!(refused > 0);
-        assert!(
-            requests
-                .iter()
-                .all(|request| request.is_signed_with(SECRET))
-        );
-    }
+async fn flaky_webhook(backend: Backend, shards: usize) {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let status = move |_: &_| Reply::status(if rng.u8(..20) == 0 { 500 } else { 200 });
+    let receiver = Receiver::start(status).await;
+    let hook = format!(
+        "{}secret = '{SECRET}'\nshards = {shards}",
+        webhook(&receiver.url())
+    );
+
+    let mut run = Run::write(backend, &hook, size()).await;
+    let all_send = async || {
+        let relays = &run.project.status().await["tables"][0]["relays"];
+        (0..2)
+            .filter(|&n| relays[n]["sending"][0] == "hook")
+            .count()
+            == shards
+    };
+    eventually("a relay for each shard", all_send).await;
+    receiver.wait_for_distinct(run.messages).await;
+    let rate = run.settle().await;
+
+    let requests = receiver.requests();
+    let refused = requests.iter().filter(|r| r.status == Some(500)).count();
+    receiver.tell(&run.checker);
+    run.judge(
+        &format!("a webhook with shards = {shards} that refused {refused}"),
+        rate,
+    );
+    assert!(refused > 0);
+    assert!(
+        requests
+            .iter()
+            .all(|request| request.is_signed_with(SECRET))
+    );
 }
 
 async fn to_a_flaky_fifo_queue(backend: Backend) {

@@ -12,7 +12,10 @@ const READABLE: Duration = Duration::from_millis(600);
 const LONGEST: Duration = Duration::from_secs(6);
 
 /// Even at full speed there should be something to read.
-const SPARSEST: u64 = 499;
+const SPARSEST: u64 = 500;
+
+/// These orders are always told. They have a rollback and a retry.
+const OPENING: u64 = 3;
 
 #[derive(Clone, Copy)]
 pub struct Story {
@@ -37,13 +40,13 @@ impl Story {
         match self.one_in {
             1 => print("Ctrl-C ends the demo and checks what arrived.\n"),
             n => print(format!(
-                "Showing one order in {n}. All are checked at the end.\n"
+                "Showing the first {OPENING} orders, then one in {n}. All are checked at the end.\n"
             )),
         }
     }
 
     pub fn tell(self, who: &str, order: u64, event_type: &str, what: &str) -> Result<()> {
-        if !order.saturating_sub(1).is_multiple_of(self.one_in) {
+        if order > OPENING && !order.is_multiple_of(self.one_in) {
             return Ok(());
         }
         print(format!(
