@@ -12,6 +12,16 @@ pub enum Backend {
 }
 
 impl Backend {
+    /// The variable that names its shared server.
+    pub(crate) fn variable(self) -> &'static str {
+        match self {
+            Self::MySql => "SENDOFF_TEST_MYSQL",
+            Self::MariaDb => "SENDOFF_TEST_MARIADB",
+            Self::Postgres => "SENDOFF_TEST_POSTGRES",
+            Self::Sqlite => panic!("SQLite has no server"),
+        }
+    }
+
     /// Quotes text as an SQL string, for a connection with the default settings.
     pub fn literal(self, text: &str) -> String {
         let quoted = format!("'{}'", text.replace('\'', "''"));

@@ -5,7 +5,7 @@ use sendoff_core::MessageId;
 use tempfile::TempDir;
 use url::Url;
 
-use crate::{Backend, TestConnection, server_url};
+use crate::{Backend, PrivateServer, TestConnection, scram, server_url};
 
 /// A new, empty database, which is removed on drop.
 ///
@@ -29,17 +29,63 @@ impl TestDatabase {
     /// Creates one. Panics if the backend's server is not named in its variable.
     pub async fn create(backend: Backend) -> Self {
         let (url, place) = match backend {
-            Backend::MySql => on_server(backend, "SENDOFF_TEST_MYSQL", "mysql").await,
-            Backend::MariaDb => on_server(backend, "SENDOFF_TEST_MARIADB", "mariadb").await,
-            Backend::Postgres => on_server(backend, "SENDOFF_TEST_POSTGRES", "postgres").await,
             Backend::Sqlite => in_file(),
+            _ => on_server(backend, server_url(backend.variable()), new_name()).await,
         };
+        Self::new(backend, url, place)
+    }
+
+    /// Creates one on a private server, which must outlive it.
+    pub async fn create_on(server: &PrivateServer) -> Self {
+        let backend = server.backend();
+        let (url, place) = on_server(backend, server.admin_url().to_owned(), new_name()).await;
+        Self::new(backend, url, place)
+    }
+
+    /// Creates an empty one with the same name and [user](Self::create_user) on the shared server,
+    /// so that one URL can reach either through a proxy.
+    pub async fn create_namesake(&self) -> Self {
+        let (backend, name) = (self.backend, self.name().to_owned());
+        let (url, place) = on_server(backend, server_url(backend.variable()), name).await;
+        Self::new(backend, url, place)
+    }
+
+    fn new(backend: Backend, url: String, place: Place) -> Self {
         Self {
             backend,
             url,
             idle: Mutex::default(),
             place,
         }
+    }
+
+    /// Its name on its server.
+    pub fn name(&self) -> &str {
+        match &self.place {
+            Place::Server { name, .. } => name,
+            Place::Directory { .. } => "main",
+        }
+    }
+
+    /// The name that [`create_user`](Self::create_user) gives.
+    pub fn user(&self) -> &str {
+        user_of(self.name())
+    }
+
+    /// Creates a user with no rights, who is removed with the database. Gives the user's URL.
+    pub async fn create_user(&self) -> String {
+        let (user, password) = (self.user(), self.name());
+        self.execute(match self.backend {
+            Backend::Postgres => {
+                format!("CREATE USER {user} PASSWORD '{}'", scram::secret(password))
+            }
+            _ => format!("CREATE USER '{user}' IDENTIFIED BY '{password}'"),
+        })
+        .await;
+        let mut url = Url::parse(&self.url).expect("a URL");
+        url.set_username(user).expect("a server's URL");
+        url.set_password(Some(password)).expect("a server's URL");
+        url.into()
     }
 
     /// Its URL, for a user with every right.
@@ -59,8 +105,18 @@ impl TestDatabase {
 
     /// Opens a connection that nothing else uses.
     pub async fn connect(&self) -> TestConnection {
-        let connection = TestConnection::open(self.backend, &self.url).await;
+        let connection = self.try_connect().await;
         connection.unwrap_or_else(|error| panic!("cannot connect to {:?}: {error}", self.backend))
+    }
+
+    /// Like [`connect`](Self::connect), for a server that may be down.
+    pub async fn try_connect(&self) -> sqlx::Result<TestConnection> {
+        TestConnection::open(self.backend, &self.url).await
+    }
+
+    /// Closes the connections that its SQL methods have kept.
+    pub fn disconnect(&self) {
+        self.idle.lock().unwrap().clear();
     }
 
     /// Runs SQL that must succeed, and gives the number of rows affected.
@@ -112,10 +168,25 @@ impl TestDatabase {
     }
 }
 
-async fn on_server(backend: Backend, variable: &str, scheme: &str) -> (String, Place) {
-    let admin_url = server_url(variable);
+fn new_name() -> String {
+    // The random half first.
+    let unique = MessageId::generate().as_u128().rotate_left(64);
+    format!("sendoff_test_{unique:032x}")
+}
+
+/// MySQL allows 32 characters.
+fn user_of(database: &str) -> &str {
+    &database[..32]
+}
+
+async fn on_server(backend: Backend, admin_url: String, name: String) -> (String, Place) {
+    let variable = backend.variable();
+    let scheme = match backend {
+        Backend::MySql => "mysql",
+        Backend::MariaDb => "mariadb",
+        _ => "postgres",
+    };
     let mut url = Url::parse(&admin_url).unwrap_or_else(|e| panic!("{variable} is no URL: {e}"));
-    let name = format!("sendoff_test_{:032x}", MessageId::generate().as_u128());
     url.set_path(&name);
     url.set_scheme(scheme)
         .unwrap_or_else(|()| panic!("{variable} must start with {scheme}://"));
@@ -179,5 +250,7 @@ async fn remove(backend: Backend, admin_url: &str, name: &str) -> sqlx::Result<(
         format!("DROP DATABASE IF EXISTS {name}")
     };
     admin.try_execute(drop).await?;
+    let drop_user = format!("DROP USER IF EXISTS {}", user_of(name));
+    admin.try_execute(drop_user).await?;
     Ok(())
 }

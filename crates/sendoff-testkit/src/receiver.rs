@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
+use axum::body::Bytes;
 use axum::response::Response;
 use futures_util::FutureExt;
 use tokio::sync::watch;
@@ -23,21 +24,43 @@ struct Log {
     requests: Vec<Arc<Request>>,
     accepted: Vec<Arc<Request>>,
     accepted_ids: HashSet<String>,
+    checker: Option<Checker>,
 }
 
 impl Receiver {
     /// Starts one that asks `choose` for each reply, one request at a time.
     pub async fn start(choose: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        let log = watch::Sender::new(Log::default());
+        Self::with_log(Log::default(), choose)
+    }
+
+    /// Starts one that tells the checker of each acceptance at once, and keeps no bodies.
+    pub async fn judged(
+        checker: &Checker,
+        choose: impl FnMut(&Request) -> Reply + Send + 'static,
+    ) -> Self {
+        let log = Log {
+            checker: Some(checker.clone()),
+            ..Log::default()
+        };
+        Self::with_log(log, choose)
+    }
+
+    fn with_log(log: Log, choose: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+        let keeps_bodies = log.checker.is_none();
+        let log = watch::Sender::new(log);
         let (choose, server_log) = (Mutex::new(choose), log.clone());
         let server = Server::start(move |head, body| {
             let mut request = Request::new(head, body);
             let reply = choose.lock().unwrap()(&request);
             request.status = reply.response.as_ref().map(|r| r.status().as_u16());
+            let body = request.body.clone();
+            if !keeps_bodies {
+                request.forget_body();
+            }
             let request = Arc::new(request);
             server_log.send_modify(|log| log.requests.push(request.clone()));
             // A task of its own outlives the connection, as a real receiver's work does.
-            let answer = tokio::spawn(answer(request, reply, server_log.clone()));
+            let answer = tokio::spawn(answer(request, body, reply, server_log.clone()));
             answer.map(|response| response.ok().flatten()).boxed()
         });
         Self { server, log }
@@ -101,7 +124,12 @@ impl Receiver {
     }
 }
 
-async fn answer(request: Arc<Request>, reply: Reply, log: watch::Sender<Log>) -> Option<Response> {
+async fn answer(
+    request: Arc<Request>,
+    body: Bytes,
+    reply: Reply,
+    log: watch::Sender<Log>,
+) -> Option<Response> {
     if let Some(wait) = reply.wait {
         wait.await;
     }
@@ -109,6 +137,9 @@ async fn answer(request: Arc<Request>, reply: Reply, log: watch::Sender<Log>) ->
     if response.status().is_success() {
         let id = request.header("webhook-id").map(str::to_owned);
         log.send_modify(|log| {
+            if let Some(checker) = &log.checker {
+                checker.accepted(request.message_id(), body);
+            }
             log.accepted_ids.extend(id);
             log.accepted.push(request);
         });

@@ -1,8 +1,8 @@
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use axum::body::Bytes;
-use axum::http::HeaderMap;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use sendoff_core::MessageId;
 
 /// The clock difference that the Standard Webhooks libraries allow.
@@ -37,6 +37,14 @@ impl Request {
             status: None,
             received_at: Instant::now(),
             unix_seconds: now.expect("a time after 1970").as_secs(),
+        }
+    }
+
+    /// Headers are copied, because they share the connection's buffer with the body.
+    pub(crate) fn forget_body(&mut self) {
+        self.body = Bytes::new();
+        for value in self.headers.values_mut() {
+            *value = HeaderValue::from_bytes(value.as_bytes()).expect("a header value");
         }
     }
 

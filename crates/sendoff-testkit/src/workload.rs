@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use fastrand::Rng;
 use futures_util::future::join_all;
 use sendoff_core::MessageId;
@@ -29,6 +31,8 @@ pub struct Workload {
     writers: usize,
     seed: u64,
     table: String,
+    session: Option<String>,
+    longest_hold: Duration,
 }
 
 /// How many messages a [`Workload`] wrote.
@@ -59,6 +63,8 @@ impl Workload {
             writers,
             seed: 0,
             table: "outbox".to_owned(),
+            session: None,
+            longest_hold: Duration::ZERO,
         }
     }
 
@@ -71,6 +77,18 @@ impl Workload {
     /// Writes to another table.
     pub fn table(mut self, table: &str) -> Self {
         table.clone_into(&mut self.table);
+        self
+    }
+
+    /// Runs this SQL first on each writer's connection.
+    pub fn session(mut self, sql: &str) -> Self {
+        self.session = Some(sql.to_owned());
+        self
+    }
+
+    /// Keeps each transaction open after its insert, for a random time up to this.
+    pub fn holding(mut self, longest: Duration) -> Self {
+        self.longest_hold = longest;
         self
     }
 
@@ -95,11 +113,17 @@ impl Workload {
         let aggregates: Vec<_> = (writer..self.aggregates).step_by(self.writers).collect();
         let share = (writer..self.messages).step_by(self.writers).len();
         let mut connection = database.connect().await;
+        if let Some(sql) = &self.session {
+            connection.execute(sql).await;
+        }
         let mut written = Written::default();
         while written.committed < share {
             let size = rng.usize(1..=5).min(share - written.committed);
             let rows = rows(size, &aggregates, &mut rng);
             connection.execute(self.begin(&rows, database)).await;
+            if !self.longest_hold.is_zero() {
+                tokio::time::sleep(self.longest_hold.mul_f64(rng.f64())).await;
+            }
             if rng.usize(..10) == 0 {
                 connection.execute("ROLLBACK").await;
                 rows.iter().for_each(|row| checker.rolled_back(row.id));

@@ -1,0 +1,95 @@
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::Backend;
+
+/// A database server for one test, which may restart it or change its settings. `scripts/servers`
+/// runs it, and it is removed on drop.
+///
+/// Its time zone is nine hours from UTC, so that code which leans on the server's zone shows.
+#[derive(Debug)]
+pub struct PrivateServer {
+    backend: Backend,
+    dir: TempDir,
+    admin_url: String,
+}
+
+impl PrivateServer {
+    /// Creates and starts one.
+    pub async fn start(backend: Backend) -> Self {
+        let dir = TempDir::with_prefix("sendoff-server-").expect("a temporary directory");
+        // PostgreSQL's user must pass through.
+        std::fs::set_permissions(&dir, Permissions::from_mode(0o711)).expect("its permissions");
+        let mut server = Self {
+            backend,
+            dir,
+            admin_url: String::new(),
+        };
+        output_of(server.script(&["start", server.name()])).await;
+        let exports = output_of(server.script(&["env"])).await;
+        let first = exports.lines().next().and_then(|line| line.split_once('='));
+        first.expect("a URL").1.clone_into(&mut server.admin_url);
+        server
+    }
+
+    /// Crashes it with SIGKILL, and keeps its data.
+    pub async fn kill(&self) {
+        output_of(self.script(&["kill", self.name()])).await;
+    }
+
+    /// Shuts it down if it runs, and starts it with the same data and port.
+    pub async fn restart(&self) {
+        output_of(self.script(&["restart", self.name()])).await;
+    }
+
+    pub(crate) fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    pub(crate) fn admin_url(&self) -> &str {
+        &self.admin_url
+    }
+
+    fn name(&self) -> &'static str {
+        match self.backend {
+            Backend::MySql => "mysql",
+            Backend::MariaDb => "mariadb",
+            Backend::Postgres => "postgres",
+            Backend::Sqlite => panic!("SQLite has no server"),
+        }
+    }
+
+    fn script(&self, arguments: &[&str]) -> Command {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/servers");
+        let mut command = Command::new(script);
+        command.args(arguments).env("TZ", "Asia/Seoul");
+        command.env("SENDOFF_SERVERS_DIR", self.dir.path());
+        // Or the script would take the shared server for the one to use.
+        command.env_remove(self.backend.variable());
+        command
+    }
+}
+
+impl Drop for PrivateServer {
+    fn drop(&mut self) {
+        // A crash is quicker than a shutdown, and the data goes anyway.
+        for arguments in [&["kill", self.name()][..], &["stop"]] {
+            if !self.script(arguments).status().is_ok_and(|s| s.success()) {
+                eprintln!("a server may be left in {}", self.dir.path().display());
+            }
+        }
+    }
+}
+
+/// Runs a program that must succeed.
+pub(crate) async fn output_of(command: Command) -> String {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = tokio::process::Command::from(command).output().await;
+    let output = output.unwrap_or_else(|e| panic!("{program}: {e}; run scripts/servers tools"));
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{program} failed:\n{errors}");
+    String::from_utf8(output.stdout).expect("output in UTF-8")
+}
