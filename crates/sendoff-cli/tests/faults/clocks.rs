@@ -1,0 +1,99 @@
+//! Time zones that differ, and relays whose clocks are wrong.
+
+use std::path::PathBuf;
+
+use sendoff_testkit::{Backend, PrivateServer, Reply, TestDatabase, Workload, on_every_database};
+
+use crate::rig::{Relay, Rig, Row};
+
+on_every_database!(nothing_is_early_late_or_doubled_across_zones_and_wrong_clocks);
+
+/// Shorter than the ten minutes by which the clocks are off.
+const TOML: &str = "relay.lease = '5m'\nretention.completed = '5m'";
+
+async fn nothing_is_early_late_or_doubled_across_zones_and_wrong_clocks(backend: Backend) {
+    // A private server is in Seoul's zone.
+    let server = match backend {
+        Backend::Sqlite => None,
+        _ => Some(PrivateServer::start(backend).await),
+    };
+    let db = match &server {
+        Some(server) => TestDatabase::create_on(server).await,
+        None => TestDatabase::create(backend).await,
+    };
+    let rig = Rig::on(db, TOML, |_| Reply::ok()).await;
+    let workload = match backend {
+        Backend::Postgres => Workload::new(50, 20, 2).session("SET TIME ZONE 'Asia/Kolkata'"),
+        Backend::Sqlite => Workload::new(50, 20, 2),
+        _ => Workload::new(50, 20, 2).session("SET time_zone = '+05:30'"),
+    };
+    let started = rig.time(-1);
+    let far = [("scheduled_at", &*rig.time(300))];
+    rig.plant(&[Row::new("far")], &far).await;
+
+    // Each relay has the work alone once, and each sees the other's lease.
+    let mut working = relay_off_by(&rig, -10).await;
+    for (minutes, next) in [(-10, 10), (10, -10)] {
+        let waiting = relay_off_by(&rig, next).await;
+        let soon = [Row::new("soon")];
+        rig.plant(&soon, &[("scheduled_at", &rig.time(1))]).await;
+        soon[0].committed(&rig.checker);
+        workload.run(&rig.db, &rig.checker).await;
+        rig.until_none("aggregate_id <> 'far' AND status <> 'COMPLETED'")
+            .await;
+        if backend != Backend::Sqlite {
+            assert_eq!(last_senders_minutes_off(&rig), minutes);
+        }
+        assert!(!working.log().contains("took over"));
+        std::mem::replace(&mut working, waiting).stop().await;
+    }
+
+    let ended = rig.time(1);
+    let on_time = format!(
+        "created_at BETWEEN {started} AND {ended} AND processed_at BETWEEN {started} AND {ended} \
+         AND (scheduled_at IS NULL OR scheduled_at <= processed_at)"
+    );
+    assert_eq!(rig.count(&on_time).await, 102);
+    assert_eq!(
+        rig.db
+            .execute("DELETE FROM outbox WHERE status = 'PROCESSING'")
+            .await,
+        1
+    );
+    rig.judge_exactly_once().await;
+}
+
+async fn relay_off_by(rig: &Rig, minutes: i64) -> Relay {
+    let mut command = rig.project.command("run");
+    command.env("TZ", "America/Los_Angeles");
+    let zone = match rig.db.backend() {
+        // SQLite has no clock but that of the process.
+        Backend::Sqlite => return Relay::start(command).await,
+        Backend::Postgres => "options=-c%20TimeZone%3DAmerica/Los_Angeles",
+        _ => "timezone=-08:00",
+    };
+    command.env("SENDOFF_DATABASE", format!("{}?{zone}", rig.relay_url));
+    command.env("LD_PRELOAD", libfaketime());
+    command.env("FAKETIME", format!("{minutes:+}m"));
+    command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    Relay::start(command).await
+}
+
+fn libfaketime() -> PathBuf {
+    let folders = std::fs::read_dir("/usr/lib").unwrap().flatten();
+    let mut paths = folders.map(|folder| folder.path().join("faketime/libfaketimeMT.so.1"));
+    let found = paths.find(|path| path.exists());
+    found.expect("libfaketime; run scripts/servers tools")
+}
+
+/// A webhook carries its sender's time, which shows that the clock really is wrong.
+fn last_senders_minutes_off(rig: &Rig) -> i64 {
+    let request = rig.receiver.requests().pop().unwrap();
+    let sent: i64 = request
+        .header("webhook-timestamp")
+        .unwrap()
+        .parse()
+        .unwrap();
+    let received = jiff::Timestamp::now() - request.received_at.elapsed();
+    (sent - received.as_second() + 30).div_euclid(60)
+}

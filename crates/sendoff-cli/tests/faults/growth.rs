@@ -1,0 +1,215 @@
+//! Large tables, large rows and long backlogs.
+
+use std::time::{Duration, Instant};
+
+use sendoff_testkit::{
+    Backend, PrivateServer, Reply, Request, TestDatabase, Workload, on_every_database,
+};
+
+use crate::rig::{LONG_LEASE, Rig, Row, aggregate_of, measured, sized};
+
+on_every_database!(
+    the_relay_keeps_up_under_an_old_snapshot,
+    clean_up_outruns_writers_and_spares_unfinished_rows,
+    memory_stays_bounded_with_large_rows_and_endless_replies,
+    a_long_line_behind_a_failing_message_is_not_reread,
+    many_failing_aggregates_are_not_reread,
+    reads_follow_the_batch_size_despite_statistics_of_an_empty_table,
+);
+
+async fn the_relay_keeps_up_under_an_old_snapshot(backend: Backend) {
+    let rig = Rig::new(
+        backend,
+        &format!("{LONG_LEASE}\nretention.completed = '1s'"),
+    )
+    .await;
+    let relay = rig.relay().await;
+    let mut snapshot = rig.db.connect().await;
+    let begin = match backend {
+        Backend::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ",
+        Backend::Sqlite => "BEGIN",
+        _ => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN",
+    };
+    snapshot.execute(begin).await;
+    assert_eq!(snapshot.count("SELECT COUNT(*) FROM outbox").await, 0);
+
+    let (started, messages) = (Instant::now(), sized(2000, 500_000));
+    // Each thousand is written while the one before is delivered.
+    for written in (0..messages).step_by(1000) {
+        rig.commit_all((0..1000).map(Row::new)).await;
+        rig.receiver.wait_for_distinct(written).await;
+    }
+    rig.drained().await;
+    let took = started.elapsed();
+
+    let (idle_from, used) = (Instant::now(), relay.processor_time());
+    tokio::time::sleep(Duration::from_secs(sized(0, 10))).await;
+    rig.deliver("last").await;
+    let share = (relay.processor_time() - used).div_duration_f64(idle_from.elapsed());
+    measured(format!(
+        "{messages} messages in {took:.1?}; afterwards the relay used {:.0} % of a core",
+        100.0 * share
+    ));
+    assert_eq!(snapshot.count("SELECT COUNT(*) FROM outbox").await, 0);
+    rig.judge_exactly_once().await;
+}
+
+async fn clean_up_outruns_writers_and_spares_unfinished_rows(backend: Backend) {
+    let toml = format!("{LONG_LEASE}\nretention.completed = '1s'\nretry.initial_backoff = '1h'");
+    let rig = Rig::replying(backend, &toml, refuse_the_failing).await;
+    let (expired, long_ago) = (sized(10_000, 1_000_000), rig.time(-30 * 24 * 3600));
+    let old = ("created_at", long_ago.as_str());
+    let rows: Vec<_> = (0..expired).map(|_| Row::new("expired")).collect();
+    let completed = [old, ("status", "'COMPLETED'"), ("processed_at", &long_ago)];
+    rig.plant(&rows, &completed).await;
+    // As old, but one is scheduled, one waits for its retry, and one waits behind that.
+    let scheduled = [old, ("scheduled_at", &rig.time(24 * 3600))];
+    rig.plant(&[Row::new("scheduled")], &scheduled).await;
+    let failing = [Row::new("failing"), Row::new("failing")];
+    rig.plant(&failing, &[old]).await;
+
+    let (started, mut relays) = (Instant::now(), Vec::new());
+    let workload = Workload::new(40, 20, 4).holding(Duration::from_millis(50));
+    let workload = match backend {
+        // A writer that holds SQLite's one lock keeps out everyone.
+        Backend::Sqlite => Workload::new(10, 20, 1).holding(Duration::from_millis(1)),
+        _ => workload,
+    };
+    let work = async {
+        relays = rig.relays(6).await;
+        rig.until_none("aggregate_id = 'expired'").await;
+    };
+    let written = rig.writing_during(workload, work).await;
+    let took = started.elapsed();
+    measured(format!(
+        "{expired} rows went in {took:.1?}, while {written} came"
+    ));
+
+    assert!(written < expired, "{written} came while {expired} went");
+
+    let unfinished = "aggregate_id IN ('scheduled', 'failing')";
+    rig.until_none(&format!("NOT {unfinished}")).await;
+    assert_eq!(rig.count(unfinished).await, 3);
+    let report = rig.checker.report();
+    assert!(report.is_clean() && report.duplicated == 0, "{report}");
+}
+
+async fn memory_stays_bounded_with_large_rows_and_endless_replies(backend: Backend) {
+    const MOST_GROWTH: usize = 120;
+    let toml = format!("{LONG_LEASE}\ndestinations.hook.timeout = '1h'");
+    let rig = Rig::replying(backend, &toml, |_| Reply::ok().endless_body()).await;
+    let idle = rig.relay().await;
+    rig.deliver("first").await;
+    let usual = idle.peak_megabytes();
+    idle.stop().await;
+
+    // Small rows come first, so that a relay which sizes its reads by them is caught out.
+    let text = |bytes| format!("\"{}\"", "x".repeat(bytes));
+    let (small, large, megabytes) = (text(10_000), text(5_000_000), sized(160, 2080));
+    for _ in 0..megabytes / 160 {
+        rig.commit_all((0..500).map(|n| Row::with_payload(n, &small)))
+            .await;
+        for n in 0..31 {
+            rig.commit_all([Row::with_payload(n, &large)]).await;
+        }
+    }
+    let started = Instant::now();
+    let relay = rig.relay().await;
+    rig.drained().await;
+    let (peak, took) = (relay.peak_megabytes(), started.elapsed());
+    measured(format!(
+        "{megabytes} MB in {took:.1?}, with at most {peak} MB resident ({usual} MB when idle)"
+    ));
+    assert!(peak < usual + MOST_GROWTH, "from {usual} MB to {peak} MB");
+    rig.judge_exactly_once().await;
+}
+
+async fn a_long_line_behind_a_failing_message_is_not_reread(backend: Backend) {
+    let rows = (0..sized(3000, 500_000)).map(|_| Row::new("failing"));
+    a_backlog_costs_nothing(backend, rows.collect()).await;
+}
+
+async fn many_failing_aggregates_are_not_reread(backend: Backend) {
+    let rows = (0..sized(1000, 50_000)).map(|n| Row::new(format!("failing-{n}")));
+    a_backlog_costs_nothing(backend, rows.collect()).await;
+}
+
+async fn a_backlog_costs_nothing(backend: Backend, backlog: Vec<Row>) {
+    let (_server, db) = counting_reads(backend).await;
+    let toml = format!(
+        "{LONG_LEASE}\nlog.level = 'info,sendoff::relay=error'\nretry.initial_backoff = '1h'"
+    );
+    let mut rig = Rig::on(db, &toml, refuse_the_failing).await;
+    rig.plant(&backlog, &[]).await;
+    let started = Instant::now();
+    let relay = rig.relay().await;
+    rig.until_none("status = 'PENDING'").await;
+    let caught_up = started.elapsed();
+    let started = Instant::now();
+    rig.deliver("healthy").await;
+    measured(format!(
+        "caught up with {} in {caught_up:.1?}; a healthy message then took {:.1?}",
+        backlog.len(),
+        started.elapsed()
+    ));
+    relay.stop().await;
+
+    if backend != Backend::Sqlite {
+        let (proxy, before) = (rig.proxy().await, rig.rows_read().await);
+        let relay = rig.relay().await;
+        proxy.wait_for_requests(200).await;
+        relay.stop().await;
+        let per_request = (rig.rows_read().await - before) / proxy.requests();
+        measured(format!("{per_request} rows read per idle statement"));
+        // Reading it at every poll would be about half the backlog for each statement.
+        assert!(per_request < 100, "{per_request} rows per statement");
+    }
+    assert_eq!(rig.count("status = 'PROCESSING'").await, backlog.len());
+    let report = rig.checker.report();
+    assert!(report.is_clean() && report.duplicated == 0, "{report}");
+}
+
+async fn reads_follow_the_batch_size_despite_statistics_of_an_empty_table(backend: Backend) {
+    const BATCH: usize = 25;
+    let (_server, db) = counting_reads(backend).await;
+    let toml = format!("{LONG_LEASE}\nrelay.batch_size = {BATCH}");
+    let mut rig = Rig::on(db, &toml, |_| Reply::ok()).await;
+    rig.pin_statistics().await;
+    let messages = sized(2000, 100_000);
+    rig.commit_all((0..messages).map(Row::new)).await;
+
+    let counters = match backend {
+        Backend::Sqlite => None,
+        _ => Some((rig.proxy().await, rig.rows_read().await)),
+    };
+    let started = Instant::now();
+    let relay = rig.relay().await;
+    // Not by asking the database, which would count the test's own reads.
+    rig.receiver.wait_for_distinct(messages).await;
+    measured(format!("{messages} messages in {:.1?}", started.elapsed()));
+    relay.stop().await;
+    if let Some((proxy, before)) = counters {
+        let read = rig.rows_read().await - before;
+        let per_request = read / proxy.requests();
+        measured(format!("{read} rows read, {per_request} per statement"));
+        assert!(read >= messages, "the server does not count: {read}");
+        assert!(per_request < 3 * BATCH, "{per_request} rows per statement");
+    }
+    rig.judge_exactly_once().await;
+}
+
+fn refuse_the_failing(request: &Request) -> Reply {
+    let fails = aggregate_of(request).starts_with("failing");
+    Reply::status(if fails { 400 } else { 200 })
+}
+
+/// MariaDB counts a table's reads only with a global setting, so it gets a server of its own.
+async fn counting_reads(backend: Backend) -> (Option<PrivateServer>, TestDatabase) {
+    if backend != Backend::MariaDb {
+        return (None, TestDatabase::create(backend).await);
+    }
+    let server = PrivateServer::start(backend).await;
+    let db = TestDatabase::create_on(&server).await;
+    db.execute("SET GLOBAL userstat = ON").await;
+    (Some(server), db)
+}

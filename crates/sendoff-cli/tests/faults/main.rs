@@ -1,0 +1,19 @@
+//! Breaks things around real relays on real databases, and has the checker judge each run.
+//!
+//! Large runs are small here. `scripts/faults` runs them at full size, and shows what they measure.
+
+#[path = "../cli/support/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the rest is for the other tests")]
+mod support;
+
+mod cancellation;
+mod clocks;
+mod connections;
+mod crashes;
+mod growth;
+mod leases;
+mod locks;
+mod loss;
+mod migrations;
+mod queues;
+mod rig;

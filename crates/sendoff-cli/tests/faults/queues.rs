@@ -1,0 +1,97 @@
+//! SQS answers that look like success, and are not for every message.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use sendoff_testkit::{
+    Backend, Checker, EntryReply, FakeSqs, Moto, TestDatabase, on_every_database,
+};
+
+use crate::rig::{LONG_LEASE, Row};
+use crate::support::Project;
+
+on_every_database!(
+    only_the_failed_and_omitted_entries_of_a_batch_are_resent,
+    equal_payloads_of_one_aggregate_both_reach_a_fifo_queue,
+);
+
+async fn only_the_failed_and_omitted_entries_of_a_batch_are_resent(backend: Backend) {
+    let (sqs, checker) = (FakeSqs::start().await, Checker::new());
+    let offers = Arc::new(Mutex::new(HashMap::new()));
+    let counts = offers.clone();
+    sqs.on_entry(move |message| {
+        let mut counts = counts.lock().unwrap();
+        let count = counts.entry(message.body.clone()).or_insert(0);
+        *count += 1;
+        match (message.body.as_str(), *count) {
+            ("2" | "5", 1) => EntryReply::Fail {
+                code: "InternalError",
+                sender_fault: false,
+            },
+            ("7", 1) => EntryReply::Omit,
+            _ => EntryReply::Accept,
+        }
+    });
+    let (project, db) = sending_to(backend, &sqs.queue_url("orders"), &sqs.url()).await;
+    // Each aggregate has a second message, which must stay behind a resent first.
+    let rows = (0..20).map(|n| Row::with_payload(n % 10, &n.to_string()));
+    relay_all(&project, &db, &checker, rows).await;
+
+    sqs.tell(&checker);
+    assert_exactly_once(&checker);
+    assert_eq!(sqs.batch_sizes()[0], 10);
+    for (body, count) in offers.lock().unwrap().iter() {
+        let is_resent = ["2", "5", "7"].contains(&body.as_str());
+        assert_eq!(*count, 1 + usize::from(is_resent), "the offers of {body}");
+    }
+}
+
+async fn equal_payloads_of_one_aggregate_both_reach_a_fifo_queue(backend: Backend) {
+    let (sqs, checker) = (FakeSqs::start().await, Checker::new());
+    let (project, db) = sending_to(backend, &sqs.queue_url("orders.fifo"), &sqs.url()).await;
+    relay_all(&project, &db, &checker, [Row::new(1), Row::new(1)]).await;
+    sqs.tell(&checker);
+    assert_exactly_once(&checker);
+}
+
+#[tokio::test]
+#[ignore = "needs moto; run scripts/test"]
+async fn equal_payloads_both_reach_a_queue_that_deduplicates_by_content() {
+    let (moto, checker) = (Moto::from_env(), Checker::new());
+    let queue = moto.create_queue("orders.fifo").await;
+    let by_content = "ContentBasedDeduplication";
+    moto.set_attribute(&queue, by_content, "true").await;
+    let (project, db) = sending_to(Backend::Sqlite, &queue, moto.url()).await;
+    relay_all(&project, &db, &checker, [Row::new(1), Row::new(1)]).await;
+    for message in moto.receive_all(&queue).await {
+        checker.accepted(message.message_id(), message.body);
+    }
+    assert_exactly_once(&checker);
+}
+
+async fn sending_to(backend: Backend, queue: &str, endpoint: &str) -> (Project, TestDatabase) {
+    let toml = format!(
+        "{LONG_LEASE}\nretry.initial_backoff = '10ms'\n[destinations.queue]\ntype = 'sqs'\n\
+         region = '{}'\nqueue_url = '{queue}'\nendpoint = '{endpoint}'",
+        Moto::REGION
+    );
+    Project::migrated(backend, &toml).await
+}
+
+async fn relay_all(
+    project: &Project,
+    db: &TestDatabase,
+    checker: &Checker,
+    rows: impl IntoIterator<Item = Row>,
+) {
+    for row in rows {
+        db.execute(row.insert()).await;
+        row.committed(checker);
+    }
+    project.run("run --until-empty").await.succeeds();
+}
+
+fn assert_exactly_once(checker: &Checker) {
+    let report = checker.report();
+    assert!(report.is_clean() && report.duplicated == 0, "{report}");
+}

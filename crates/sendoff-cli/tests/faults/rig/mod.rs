@@ -1,0 +1,229 @@
+//! A migrated database, a receiver, and the checker that watches both.
+
+mod gate;
+mod messages;
+mod relay;
+mod server;
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::time::Duration;
+
+use sendoff_testkit::{
+    Backend, Checker, FaultProxy, Receiver, Reply, Report, Request, TestDatabase, Workload,
+    eventually,
+};
+
+pub use self::gate::Gate;
+pub use self::messages::Row;
+pub use self::relay::Relay;
+use crate::support::{Project, column};
+
+/// No relay loses this lease on a busy machine, so nothing excuses a duplicate.
+pub const LONG_LEASE: &str = "relay.lease = '1h'";
+
+pub struct Rig {
+    pub project: Project,
+    pub receiver: Receiver,
+    pub checker: Checker,
+    pub db: TestDatabase,
+    /// How relays reach the database without a proxy: as a user with only the printed grants.
+    pub relay_url: String,
+}
+
+impl Rig {
+    /// With a receiver that accepts everything.
+    pub async fn new(backend: Backend, toml: &str) -> Self {
+        Self::replying(backend, toml, |_| Reply::ok()).await
+    }
+
+    pub async fn replying(
+        backend: Backend,
+        toml: &str,
+        reply: impl FnMut(&Request) -> Reply + Send + 'static,
+    ) -> Self {
+        Self::on(TestDatabase::create(backend).await, toml, reply).await
+    }
+
+    /// The receiver is the destination `hook`.
+    pub async fn on(
+        db: TestDatabase,
+        toml: &str,
+        reply: impl FnMut(&Request) -> Reply + Send + 'static,
+    ) -> Self {
+        let checker = Checker::new();
+        let receiver = Receiver::judged(&checker, reply).await;
+        let mut project = Project::with_config(toml);
+        project.set("SENDOFF_DESTINATIONS__HOOK__TYPE", "webhook");
+        project.set("SENDOFF_DESTINATIONS__HOOK__URL", receiver.url());
+        project.set("SENDOFF_DATABASE", db.url());
+        project.run("migrate").await.succeeds();
+        let relay_url = admit_relays(&project, &db).await;
+        project.set("SENDOFF_DATABASE", &relay_url);
+        Self {
+            project,
+            receiver,
+            checker,
+            db,
+            relay_url,
+        }
+    }
+
+    /// Puts a proxy before the relays that start from now on.
+    pub async fn proxy(&mut self) -> FaultProxy {
+        let proxy = FaultProxy::to(&self.relay_url).await;
+        self.project.set("SENDOFF_DATABASE", proxy.url());
+        proxy
+    }
+
+    /// Starts a relay, and waits until it has joined.
+    pub async fn relay(&self) -> Relay {
+        Relay::start(self.project.command("run")).await
+    }
+
+    pub async fn relays(&self, count: usize) -> Vec<Relay> {
+        let mut relays = Vec::new();
+        for _ in 0..count {
+            relays.push(self.relay().await);
+        }
+        relays
+    }
+
+    /// Commits this many messages over 20 aggregates, and rolls some more back.
+    pub async fn write(&self, messages: usize) {
+        let workload = Workload::new(messages, 20, 2);
+        workload.run(&self.db, &self.checker).await;
+    }
+
+    /// Repeats a workload for as long as `work` takes. Gives how many messages it committed.
+    pub async fn writing_during(
+        &self,
+        workload: Workload,
+        work: impl Future<Output = ()>,
+    ) -> usize {
+        let is_done = Cell::new(false);
+        let writing = async {
+            let mut committed = 0;
+            for seed in (0..).take_while(|_| !is_done.get()) {
+                let workload = workload.clone().seed(seed);
+                committed += workload.run(&self.db, &self.checker).await.committed;
+            }
+            committed
+        };
+        let work = async {
+            work.await;
+            is_done.set(true);
+        };
+        tokio::join!(writing, work).0
+    }
+
+    /// How many rows of the outbox meet a condition.
+    pub async fn count(&self, condition: &str) -> usize {
+        let sql = format!("SELECT COUNT(*) FROM outbox WHERE {condition}");
+        self.db.count(sql).await.try_into().unwrap()
+    }
+
+    /// Waits until no row meets a condition. The deadline starts again whenever fewer do.
+    pub async fn until_none(&self, condition: &str) {
+        let mut left = self.count(condition).await;
+        while left > 0 {
+            // Counting a large table often would take the cores from the relay.
+            tokio::time::sleep(Duration::from_micros(10 * left as u64)).await;
+            let before = left;
+            let what = format!("fewer than {before} rows where {condition}");
+            eventually(&what, async || {
+                left = self.count(condition).await;
+                left < before
+            })
+            .await;
+        }
+    }
+
+    pub async fn drained(&self) {
+        self.until_none("status IN ('PENDING', 'PROCESSING')").await;
+    }
+
+    /// Waits for the outbox to drain, and demands a clean run. Duplicates are allowed.
+    pub async fn judge(&self) -> Report {
+        self.drained().await;
+        let failed = "SELECT message_id FROM outbox WHERE status = 'FAILED'";
+        for id in column(&self.db, failed).await {
+            self.checker.failed(id.parse().unwrap());
+        }
+        let report = self.checker.report();
+        assert!(report.is_clean() && report.committed > 0, "{report}");
+        report
+    }
+
+    /// Like [`judge`](Self::judge), where no message may have failed or been charged a retry.
+    pub async fn judge_uncharged(&self) -> Report {
+        let report = self.judge().await;
+        let charged = self.count("retry_count > 0 OR status = 'FAILED'").await;
+        assert_eq!(charged, 0, "{report}");
+        report
+    }
+
+    /// Like [`judge_uncharged`](Self::judge_uncharged), where nothing may have come twice.
+    pub async fn judge_exactly_once(&self) {
+        let report = self.judge_uncharged().await;
+        assert_eq!(report.duplicated, 0, "{report}");
+    }
+}
+
+/// Creates the relays' user, and gives its URL.
+pub async fn admit_relays(project: &Project, db: &TestDatabase) -> String {
+    if db.backend() == Backend::Sqlite {
+        return db.url().to_owned();
+    }
+    let url = db.create_user().await;
+    let print = format!("migrate --print-grants {}", db.user());
+    db.execute(&project.run(&print).await.succeeds().stdout)
+        .await;
+    url
+}
+
+pub fn aggregate_of(request: &Request) -> &str {
+    request.header("sendoff-aggregate-id").unwrap()
+}
+
+/// Chooses by `SENDOFF_FAULTS_SIZE`.
+pub fn sized<T>(small: T, full: T) -> T {
+    match std::env::var("SENDOFF_FAULTS_SIZE").as_deref() {
+        Err(_) | Ok("small") => small,
+        Ok("full") => full,
+        Ok(other) => panic!("SENDOFF_FAULTS_SIZE is {other:?}; use small or full"),
+    }
+}
+
+/// Prints a figure for `scripts/faults`.
+pub fn measured(figure: impl Display) {
+    println!("\n    measured: {figure}");
+}
+
+/// Evaluates an expression with a pool of the database's own type, and of at most `$size`.
+macro_rules! with_pool {
+    ($backend:expr, $url:expr, $size:expr, |$pool:ident| $body:expr) => {{
+        use sendoff_testkit::Backend;
+        match $backend {
+            Backend::MySql | Backend::MariaDb => {
+                let $pool = $crate::rig::pool::<sqlx::MySql>($url, $size).await;
+                $body
+            }
+            Backend::Postgres => {
+                let $pool = $crate::rig::pool::<sqlx::Postgres>($url, $size).await;
+                $body
+            }
+            Backend::Sqlite => {
+                let $pool = $crate::rig::pool::<sqlx::Sqlite>($url, $size).await;
+                $body
+            }
+        }
+    }};
+}
+
+pub(crate) use with_pool;
+
+pub async fn pool<DB: sqlx::Database>(url: &str, size: u32) -> sqlx::Pool<DB> {
+    let options = sqlx::pool::PoolOptions::new().max_connections(size);
+    options.connect(url).await.unwrap()
+}
