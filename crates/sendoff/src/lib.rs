@@ -86,3 +86,9 @@ pub use settings::{
 pub use status::Status;
 pub use store::sql::{Database, Dialect};
 pub use table::Table;
+
+/// Runs the manual's Rust examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/rust.md")]
+mod manual {}

@@ -149,7 +149,12 @@ impl<DB: Database> Outbox<DB> {
     }
 
     fn producer<'a>(&'a self, tx: &'a mut Transaction<'_, DB>) -> Producer<'a> {
-        Producer::new(DB::driver(tx), DB::DIALECT, &self.table, self.clock.now())
+        Producer::new(
+            DB::driver(tx),
+            self.connector(),
+            &self.table,
+            self.clock.now(),
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! `database`, `database_password` and `table`. No error here quotes the URL.
 
+use sqlx::postgres::PgConnectOptions;
 use std::str::FromStr;
 
 use sendoff::Table;
@@ -46,7 +47,9 @@ fn database(url: &str) -> Result<Database, String> {
     match url.split_once(':').map(|(scheme, _)| scheme) {
         Some("mysql") => server(url).map(Database::MySql),
         Some("mariadb") => server(url).map(Database::MariaDb),
-        Some("postgres" | "postgresql") => server(url).map(Database::Postgres),
+        // PgBouncer refuses this start-up parameter of sqlx's.
+        Some("postgres" | "postgresql") => server(url)
+            .map(|options: PgConnectOptions| Database::Postgres(options.extra_float_digits(None))),
         Some("sqlite") => sqlite(url).map(Database::Sqlite),
         _ => Err("must start with mysql://, mariadb://, postgres:// or sqlite://".to_owned()),
     }

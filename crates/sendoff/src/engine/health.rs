@@ -132,9 +132,16 @@ impl Health {
         }
     }
 
-    pub fn succeeded(&mut self, started: Micros) {
+    /// The destination has shown that it is there. If it has asked for a long silence, though, it
+    /// counts as out until that is over.
+    fn recover(&mut self, now: Now) {
+        self.down
+            .take_if(|_| self.silent_until - now.mono <= SECOND);
+    }
+
+    pub fn succeeded(&mut self, started: Micros, now: Now) {
         self.last_success = self.last_success.max(started);
-        self.down = None;
+        self.recover(now);
         self.forget_charges();
     }
 
@@ -160,7 +167,7 @@ impl Health {
                 }
                 // Blame lasts only while no second aggregate is refused in the same way.
                 if self.refusals.len() < 2 {
-                    self.down = None;
+                    self.recover(now);
                     return Verdict::ChargeForNow { blamed: true };
                 }
                 depth = Depth::Confirmed;
@@ -178,7 +185,7 @@ impl Health {
             }
             // An answer of this kind shows that the destination is there.
             _ => {
-                self.down = None;
+                self.recover(now);
                 return Verdict::Charge;
             }
         }

@@ -66,7 +66,7 @@ impl Intake {
         let batch_is_ready = self
             .pending
             .get(self.batch - 1)
-            .is_some_and(|&(_, at)| at <= now.wall);
+            .is_some_and(|&(_, at)| at <= now.age);
         (!batch_is_ready && self.pending.len() < MOST_WAITING).then_some(self.next_scan)
     }
 
@@ -77,12 +77,7 @@ impl Intake {
 
     pub fn scanned(&mut self, rows: &[RowId], took: Micros, now: Now) {
         let before = self.pending.len();
-        // Without a minimum age a row is ready at once, even if the clock steps back.
-        let ready_at = if self.min_age == 0 {
-            Micros::MIN
-        } else {
-            now.wall + self.min_age
-        };
+        let ready_at = now.age + self.min_age;
         let new = rows.iter().filter(|&&row| self.known.insert(row));
         self.pending.extend(new.map(|&row| (row, ready_at)));
 
@@ -121,7 +116,7 @@ impl Intake {
         let pending = self
             .pending
             .iter()
-            .take_while(move |&&(_, at)| at <= now.wall);
+            .take_while(move |&&(_, at)| at <= now.age);
         postponed
             .chain(pending.map(|&(row, _)| Candidate::Pending(row)))
             .take(self.batch)

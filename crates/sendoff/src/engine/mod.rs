@@ -36,13 +36,16 @@ use crate::RelaySettings;
 use crate::model::{Claims, DestinationId, RelayId};
 use crate::time::{self, Micros};
 
-/// The present, on the two clocks that the engine uses.
+/// The present, on the clocks that the engine uses.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
     /// This process's monotonic clock: for the lease, polling, probes and rates.
     pub mono: Micros,
     /// The database's clock, or the injected one: for every time that is stored.
     pub wall: Micros,
+    /// For the minimum age: the injected clock, or else `mono`. The estimate of the database's
+    /// clock will not do, because it jumps ahead when a slow reading is corrected.
+    pub age: Micros,
 }
 
 /// Something worth a line in the log. Destinations are given by the index of their [`Plan`].
@@ -77,6 +80,8 @@ pub(crate) struct Engine {
 
     /// No send starts from this time on, because others may then take over.
     lease_end: Micros,
+    /// Since when every round has failed.
+    failing_since: Option<Micros>,
     /// `None` until the relay has joined.
     roster_version: Option<i64>,
     published: Claims,
@@ -108,6 +113,7 @@ impl Engine {
             notices: Vec::new(),
             cancel_at: None,
             lease_end: 0,
+            failing_since: None,
             roster_version: None,
             published: Claims::default(),
             accused: Vec::new(),
@@ -135,6 +141,19 @@ impl Engine {
 
     pub fn is_router(&self) -> bool {
         self.is_router
+    }
+
+    pub fn end_round(&mut self, has_failed: bool, now: Now) {
+        self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now.mono));
+    }
+
+    /// A relay that can renew and do nothing else must let another take over.
+    pub fn should_renew(&self, now: Now) -> bool {
+        let lease = time::span(self.settings.lease);
+        self.has_joined()
+            && self
+                .failing_since
+                .is_none_or(|since| now.mono - since < lease)
     }
 
     /// Notes a renewal that was asked for at this time. A tenth is kept back for clock drift.

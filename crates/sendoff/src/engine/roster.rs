@@ -18,10 +18,12 @@ pub(crate) struct Evicted;
 /// Registers destinations for relays that have not started yet.
 pub(crate) fn register(roster: &mut Roster, dead: &[RelayRow], offers: &[Offer]) {
     for destination in &mut roster.destinations {
-        let holders = dead
+        let shards: Vec<_> = dead
             .iter()
-            .filter(|relay| relay.claims.shards.contains_key(&destination.name));
-        destination.deaths += u32::from(holders.count() > 0);
+            .filter_map(|relay| relay.claims.shards.get(&destination.name))
+            .flatten()
+            .collect();
+        set_deaths(destination, shards, |deaths| deaths.saturating_add(1));
     }
     let running = roster.relays.iter().flat_map(|relay| &relay.offers);
     let mut names: Vec<_> = running
@@ -72,8 +74,23 @@ pub(crate) fn register(roster: &mut Roster, dead: &[RelayRow], offers: &[Offer])
                 id,
                 name,
                 rules,
-                deaths: 0,
+                deaths: Vec::new(),
             }),
+        }
+    }
+    for destination in &mut roster.destinations {
+        destination.deaths.resize(destination.rules.shards, 0);
+    }
+}
+
+fn set_deaths<'a>(
+    row: &mut DestinationRow,
+    shards: impl IntoIterator<Item = &'a usize>,
+    count: impl Fn(u32) -> u32,
+) {
+    for &shard in shards {
+        if let Some(deaths) = row.deaths.get_mut(shard) {
+            *deaths = count(*deaths);
         }
     }
 }
@@ -102,6 +119,22 @@ fn due_shards(roster: &Roster, destination: &DestinationRow, id: RelayId) -> Vec
         .iter()
         .filter(|relay| relay.offer(name).is_some())
         .collect();
+    // In a rolling deploy an older relay may lack the handler for a new event type.
+    let events = || {
+        destination
+            .rules
+            .filters
+            .iter()
+            .flat_map(|filter| &filter.events)
+    };
+    let takes_all = |relay: &&RelayRow| {
+        relay
+            .offer(name)
+            .is_some_and(|offer| events().all(|event| offer.filter.events.contains(event)))
+    };
+    if relays.iter().any(takes_all) {
+        relays.retain(takes_all);
+    }
     relays.sort_by_key(|relay| (!relay.claims.router, relay.started_at, relay.id));
     (0..shards)
         .filter(|shard| relays[shard % relays.len()].id == id)
@@ -206,11 +239,13 @@ impl Engine {
             .iter()
             .filter(|d| d.caution.is_clear() && self.accused.contains(&d.id))
         {
-            roster
+            if let Some(row) = roster
                 .destinations
                 .iter_mut()
-                .filter(|row| row.id == dispatcher.id)
-                .for_each(|row| row.deaths = 0);
+                .find(|row| row.id == dispatcher.id)
+            {
+                set_deaths(row, &dispatcher.held.numbers, |_| 0);
+            }
         }
         register(roster, dead, &[]);
 
@@ -284,13 +319,19 @@ impl Engine {
         let stage = self.caution_stage();
         let dispatcher = &mut self.dispatchers[index];
         dispatcher.id = row.id;
+        let deaths = held
+            .iter()
+            .filter_map(|&shard| row.deaths.get(shard))
+            .max()
+            .copied()
+            .unwrap_or(0);
         if held
             .iter()
             .any(|shard| !dispatcher.held.numbers.contains(shard))
         {
-            dispatcher.caution = Caution::on_takeover(row.deaths, stage, now.mono);
+            dispatcher.caution = Caution::on_takeover(deaths, stage, now.mono);
         }
-        if row.deaths > 0 && !held.is_empty() {
+        if deaths > 0 {
             self.accused.push(row.id);
         }
         let shrinks = dispatcher

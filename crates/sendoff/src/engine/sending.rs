@@ -160,7 +160,7 @@ impl Engine {
             .zip(results)
             .filter(|(_, result)| result.is_ok())
         {
-            self.accepted(batch, hash);
+            self.accepted(batch, hash, now);
         }
 
         match outage(self) {
@@ -184,9 +184,9 @@ impl Engine {
         }
     }
 
-    fn accepted(&mut self, batch: &Batch, hash: i64) {
+    fn accepted(&mut self, batch: &Batch, hash: i64, now: Now) {
         let dispatcher = &mut self.dispatchers[batch.destination];
-        dispatcher.health.succeeded(batch.stamp);
+        dispatcher.health.succeeded(batch.stamp, now);
         let line = dispatcher.key(hash);
         match dispatcher.lines.pop(hash) {
             Some((item, true)) => self.journal.push(Change::Attempt {

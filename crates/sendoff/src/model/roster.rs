@@ -61,8 +61,8 @@ pub(crate) struct DestinationRow {
     pub id: DestinationId,
     pub name: String,
     pub rules: Rules,
-    /// How many relays in a row have died soon after taking it over.
-    pub deaths: u32,
+    /// For each shard, how many relays in a row have died soon after taking it over.
+    pub deaths: Vec<u32>,
 }
 
 /// How a destination is routed to, merged from the offers of the running relays.

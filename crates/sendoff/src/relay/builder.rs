@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 
-use sendoff_core::{Destination, Event, Failure};
+use sendoff_core::{Destination, Event, Failure, MessageId};
 use serde::de::DeserializeOwned;
 
 use super::handlers::{Context, Handlers};
@@ -152,8 +153,14 @@ impl Parts {
             self.table.clone(),
             self.settings.lease,
         );
+        let (setup, mut shutdown) = (self.finish()?, pin!(shutdown));
+        tokio::select! {
+            biased;
+            () = &mut shutdown => return Ok(()),
+            checked = SqlStore::for_commands(connector.clone(), table.clone()).check() => checked?,
+        }
         let open = move || SqlStore::for_relay(connector.clone(), table.clone(), lease);
-        super::run(open, self.finish()?, until, shutdown).await
+        super::run(open, setup, until, shutdown).await
     }
 
     fn finish(mut self) -> Result<Setup> {
@@ -210,7 +217,8 @@ impl Parts {
             targets,
             clock: self.clock,
             monitor: self.monitor,
-            seed: fastrand::u64(..) ^ sendoff_core::MessageId::generate().as_u128() as u64,
+            // From the system's randomness, since replicas of one image must not share an id.
+            seed: MessageId::generate().as_u128() as u64,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The loop that applies retention. Only the router's relay does.
+//! Applies retention. The loop runs only on the router's relay.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -19,11 +19,7 @@ const REST_PER_KEPT: Duration = Duration::from_millis(2);
 
 pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallible {
     let interval = (shared.setup.settings.lease / 4).min(Duration::from_secs(1));
-    let mut cleaner = Cleaner {
-        shared,
-        next_pass: [0; 2],
-        lines_cursor: None,
-    };
+    let mut cleaner = Cleaner::new(shared);
     let mut trouble = Trouble::new("the clean-up");
     loop {
         sleep(interval).await;
@@ -36,13 +32,31 @@ pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallibl
     }
 }
 
-struct Cleaner<'a> {
+pub(super) struct Cleaner<'a> {
     shared: &'a Shared<'a>,
     next_pass: [time::Micros; 2],
     lines_cursor: Option<LineKey>,
 }
 
-impl Cleaner<'_> {
+impl<'a> Cleaner<'a> {
+    pub fn new(shared: &'a Shared<'a>) -> Self {
+        Self {
+            shared,
+            next_pass: [0; 2],
+            lines_cursor: None,
+        }
+    }
+
+    pub async fn clean_all(mut self, store: &mut impl Store) -> Result<()> {
+        loop {
+            self.clean(store).await?;
+            if self.lines_cursor.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Applies retention, and looks at one page of the lines.
     async fn clean(&mut self, store: &mut impl Store) -> Result<()> {
         let retention = &self.shared.setup.settings.retention;
         let archives = retention.failed_action == FailedAction::Archive;

@@ -151,14 +151,14 @@ async fn renew(mut store: impl Store, shared: &Shared<'_>) {
     let mut wait = lease / 5;
     loop {
         sleep(wait).await;
-        if !shared.engine().has_joined() {
+        let asked_at = shared.now();
+        if !shared.engine().should_renew(asked_at) {
             continue;
         }
-        let asked_at = shared.now().mono;
         // Sooner than other calls, to leave time for another try within the lease.
         match timeout(lease * 3 / 10, store.renew(shared.id, time::span(lease))).await {
             Ok(Ok(true)) => {
-                shared.engine().renewed(asked_at);
+                shared.engine().renewed(asked_at.mono);
                 shared.wake_sends.notify_one();
                 wait = lease / 5;
             }

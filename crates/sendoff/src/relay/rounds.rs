@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::cleaning::Cleaner;
 use super::log::Trouble;
 use super::{End, Shared, Until};
 use crate::engine::Arrivals;
@@ -32,7 +33,8 @@ pub(super) async fn run(
     loop {
         // Longer than a call can take before it times out.
         monitor.set_alive(5 * lease + Duration::from_secs(60));
-        let outcome = rounds.round().await;
+        let (outcome, now) = (rounds.round().await, shared.now());
+        shared.engine().end_round(outcome.is_err(), now);
         shared.log_notices();
         match outcome {
             Ok(Some(end)) => return Ok(end),
@@ -42,10 +44,11 @@ pub(super) async fn run(
                 rounds.wait().await;
             }
             Err(error) if error.kind() == ErrorKind::SchemaTooNew => return Err(error),
+            // At the start it is a mistake in the set-up. Later someone may be about to mend it.
             Err(error)
-                if is_first
-                    && !shared.engine().has_joined()
-                    && error.kind() != ErrorKind::Conflict =>
+                if error.kind() == ErrorKind::AccessDenied
+                    && is_first
+                    && !shared.engine().has_joined() =>
             {
                 return Err(error);
             }
@@ -84,7 +87,6 @@ impl<S: Store> Rounds<'_, S> {
     async fn round(&mut self) -> Result<Option<End>> {
         let shared = self.shared;
         if !shared.engine().has_joined() {
-            self.store.check_schema().await?;
             self.coordinate().await?;
         }
         let now = shared.now();
@@ -123,7 +125,11 @@ impl<S: Store> Rounds<'_, S> {
 
         let is_idle = self.until == Until::Empty && shared.engine().is_idle();
         if is_idle && !self.store.has_work(shared.now().wall).await? {
-            shared.stop();
+            // A short run would otherwise never clean up, nor notice a line that was freed.
+            Cleaner::new(shared).clean_all(&mut self.store).await?;
+            if !self.store.has_work(shared.now().wall).await? {
+                shared.stop();
+            }
         }
         Ok(None)
     }
@@ -139,6 +145,7 @@ impl<S: Store> Rounds<'_, S> {
                 let changes = shared.engine().take_changes();
                 self.unconfirmed = changes.map(|(number, changes)| Write {
                     relay: shared.id,
+                    lease: shared.setup.settings.lease,
                     number,
                     changes,
                     remove_completed,

@@ -49,12 +49,13 @@ impl<'a> Shared<'a> {
 
     pub fn now(&self) -> Now {
         let mono = time::span(self.origin.elapsed());
-        let wall = self
-            .setup
-            .clock
-            .now()
-            .unwrap_or_else(|| mono + self.offset().unwrap_or(0));
-        Now { mono, wall }
+        let injected = self.setup.clock.now();
+        let wall = injected.unwrap_or_else(|| mono + self.offset().unwrap_or(0));
+        Now {
+            mono,
+            wall,
+            age: injected.unwrap_or(mono),
+        }
     }
 
     /// Takes a reading of the database's clock from a call that began at `asked_at`. The estimate

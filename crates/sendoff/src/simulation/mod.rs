@@ -31,7 +31,7 @@ fn number(variable: &str) -> Option<u64> {
 /// `SENDOFF_SEEDS` says how many seeds to run, and `SENDOFF_SEED` replays one.
 #[test]
 fn the_promises_hold_for_every_seed() {
-    let seeds = number("SENDOFF_SEED").map_or(0..number("SENDOFF_SEEDS").unwrap_or(300), |seed| {
+    let seeds = number("SENDOFF_SEED").map_or(0..number("SENDOFF_SEEDS").unwrap_or(600), |seed| {
         seed..seed + 1
     });
     let next = AtomicU64::new(seeds.start);

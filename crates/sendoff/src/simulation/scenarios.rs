@@ -289,29 +289,83 @@ fn a_slow_send_is_never_taken_over() {
 #[test]
 fn only_the_message_that_kills_relays_is_charged() {
     simulate(async {
-        let mut scene = Scene::new(all_but("70", Fate::Kill));
-        scene.save(0..200);
-        let mut relay = scene.relay().await;
-        for _ in 0..200 {
-            wait(SECOND).await;
-            if relay.has_ended() {
-                relay = scene.relay().await;
+        for count in [1, 2, 3] {
+            let mut scene = Scene::new(all_but("70", Fate::Kill));
+            scene.destination = scene.destination.shards(count);
+            let mut relays = Vec::new();
+            for _ in 0..count {
+                relays.push(scene.relay().await);
             }
+            wait(SECOND).await;
+            scene.save(0..200);
+            for _ in 0..200 {
+                wait(SECOND).await;
+                for relay in relays.iter_mut().filter(|relay| relay.has_ended()) {
+                    *relay = scene.relay().await;
+                }
+            }
+            assert_eq!(
+                (
+                    scene.rows(Status::Failed, 3),
+                    scene.rows(Status::Completed, 0)
+                ),
+                (1, 199),
+                "with {count} shards"
+            );
+            assert!(
+                scene
+                    .server
+                    .state()
+                    .destinations
+                    .rows(OUTSIDE)
+                    .all(|row| row.deaths == vec![0; count])
+            );
         }
-        assert_eq!(
-            (
-                scene.rows(Status::Failed, 3),
-                scene.rows(Status::Completed, 0)
+    });
+}
+
+#[test]
+fn a_late_success_does_not_hide_a_long_retry_after() {
+    simulate(async {
+        let mut scene = Scene::new(|delivery| match delivery.message().aggregate_id() {
+            "a" => (
+                Duration::ZERO,
+                Fate::Fail(Failure::unavailable("503").with_delay(Duration::from_secs(60))),
             ),
-            (1, 199)
-        );
+            _ => (Duration::from_secs(1), Fate::Accept),
+        });
+        let _relay = scene.relay().await;
+        scene.save(["a", "b"]);
+        wait(5 * SECOND).await;
+        assert_eq!(scene.rows(Status::Completed, 0), 1);
         assert!(
             scene
                 .server
                 .state()
-                .destinations
+                .relays
                 .rows(OUTSIDE)
-                .all(|row| row.deaths == 0)
+                .all(|(relay, _)| !relay.claims.outages.is_empty())
+        );
+    });
+}
+
+#[test]
+fn a_relay_that_can_only_renew_gives_its_lease_up() {
+    simulate(async {
+        let mut scene = Scene::new(accept_after(1));
+        let _relay = scene.relay().await;
+        // Every write to the backlog now times out, and no renewal does.
+        let blocker = scene.server.state().begin();
+        scene.server.state().version.edit(blocker, ()).unwrap();
+        scene.rescript(fail(Failure::permanent("no")));
+        scene.save(["a"]);
+        wait(60 * SECOND).await;
+        let state = scene.server.state();
+        assert!(
+            state
+                .relays
+                .rows(OUTSIDE)
+                .all(|(relay, _)| relay.expires_at < state.now())
         );
     });
 }

@@ -2,6 +2,7 @@
 //! the difference. The caller holds the lock, so no wake-up can be lost between two relays.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use sendoff_core::MessageId;
 
@@ -136,6 +137,15 @@ impl Backlog {
         self.rows.deliveries.extend(slot.zip(kept));
     }
 
+    /// Forgets how an earlier routing ended, for a message that someone has reset to `PENDING`.
+    pub fn forget_finished(&mut self, message: MessageId) {
+        let finished = self
+            .rows
+            .deliveries
+            .extract_if(of(message), |_, row| row.position.is_none());
+        finished.for_each(drop);
+    }
+
     pub fn summary(&self, message: MessageId) -> Summary {
         self.rows.summary(message)
     }
@@ -171,8 +181,7 @@ impl Backlog {
 impl Rows {
     /// A message's outcome over its deliveries. One that is not there has been accepted.
     fn summary(&self, message: MessageId) -> Summary {
-        let range = (message, DestinationId::MIN)..=(message, DestinationId::MAX);
-        let rows = || self.deliveries.range(range.clone()).map(|(_, row)| row);
+        let rows = || self.deliveries.range(of(message)).map(|(_, row)| row);
         let first_in = |state| rows().find(move |row| row.state == state);
         let (waiting, failed) = (
             first_in(DeliveryState::Waiting),
@@ -196,6 +205,11 @@ impl Rows {
             routed_to: None,
         }
     }
+}
+
+/// The keys of one message's deliveries.
+fn of(message: MessageId) -> RangeInclusive<(MessageId, DestinationId)> {
+    (message, DestinationId::MIN)..=(message, DestinationId::MAX)
 }
 
 /// The line and the message that a change to the backlog is about.

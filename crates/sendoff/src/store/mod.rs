@@ -50,7 +50,7 @@ pub(crate) enum Fence {
 }
 
 /// The relay's columns of an outbox row.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Summary {
     pub status: Status,
     pub retry_count: u32,
@@ -120,12 +120,7 @@ pub(crate) trait MessageRows {
     /// Those of the rows that exist, in any order.
     fn message_keys(&mut self, rows: &[RowId]) -> impl Call<Vec<MessageKey>>;
     /// Leaves alone each message for which the change of status is illegal.
-    fn summarize(
-        &mut self,
-        messages: &[MessageKey],
-        summary: &Summary,
-        now: Micros,
-    ) -> impl Call<()>;
+    fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> impl Call<()>;
     /// Messages that were finished by a time, in order, from after the cursor.
     fn finished(
         &mut self,

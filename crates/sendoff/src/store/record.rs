@@ -1,17 +1,21 @@
 //! Records a relay's changes, in one fenced transaction.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::backlog::Backlog;
 use super::{Fence, PostponedRow, Store, Summary, cleanup};
 use crate::Status;
 use crate::error::Result;
 use crate::model::{Change, MessageKey, RelayId};
-use crate::time::Micros;
+use crate::time::{self, Micros};
 
 /// One write of one relay. It can be repeated after any error.
 pub(crate) struct Write {
     pub relay: RelayId,
+    pub lease: Duration,
     pub number: u64,
     pub changes: Vec<Change>,
     /// Retention is zero.
@@ -30,7 +34,12 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
     }
     let fence = store.fence(write.relay, write.number).await?;
     if fence == Fence::Open {
+        let started = Instant::now();
         apply(store, write, now).await?;
+        // The usual renewals have been waiting for the row that the fence locked.
+        if started.elapsed() > write.lease / 5 {
+            store.renew(write.relay, time::span(write.lease)).await?;
+        }
     }
     store.commit().await?;
     Ok(fence)
@@ -54,6 +63,7 @@ async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()>
         };
         match change {
             Change::Routed { message, to } => {
+                backlog.forget_finished(message.id);
                 let summary = Summary {
                     routed_to: Some(to.clone()),
                     ..backlog.summary(message.id)
@@ -112,15 +122,14 @@ async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()>
         .put_postponed(&postponed.into_values().flatten().collect::<Vec<_>>())
         .await?;
 
-    let mut groups: BTreeMap<Summary, Vec<MessageKey>> = BTreeMap::new();
-    for (message, summary) in summaries {
-        groups.entry(summary).or_default().push(message);
-    }
-    for (summary, messages) in &groups {
-        store.summarize(messages, summary, now).await?;
-        if write.remove_completed && summary.status == Status::Completed {
-            cleanup::remove(store, messages, Status::Completed, None).await?;
-        }
+    let summaries: Vec<_> = summaries.into_iter().collect();
+    store.summarize(&summaries, now).await?;
+    if write.remove_completed {
+        let completed = summaries
+            .iter()
+            .filter(|(_, summary)| summary.status == Status::Completed);
+        let completed: Vec<_> = completed.map(|&(message, _)| message).collect();
+        cleanup::remove(store, &completed, Status::Completed, None).await?;
     }
     Ok(())
 }

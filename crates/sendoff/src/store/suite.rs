@@ -173,6 +173,13 @@ fn summary(status: Status) -> Summary {
     }
 }
 
+fn all(messages: &[MessageKey], summary: &Summary) -> Vec<(MessageKey, Summary)> {
+    messages
+        .iter()
+        .map(|&message| (message, summary.clone()))
+        .collect()
+}
+
 fn relay(id: RelayId, expires_at: Micros) -> RelayRow {
     let filter = Filter {
         events: vec!["주문 '*' \\".into()],
@@ -211,6 +218,7 @@ async fn write(store: &mut impl Store, number: u64, changes: Vec<Change>) -> Fen
         store,
         &Write {
             relay: 7,
+            lease: LEASE,
             number,
             changes,
             remove_completed: false,
@@ -241,7 +249,7 @@ async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
         assert_eq!(store.pending(10).await.unwrap(), [2, 3]);
         store.begin().await.unwrap();
         store
-            .summarize(&later[..1], &summary(Status::Completed), NOW)
+            .summarize(&all(&later[..1], &summary(Status::Completed)), NOW)
             .await
             .unwrap();
         assert_eq!(
@@ -287,7 +295,7 @@ async fn illegal_changes_of_status_are_refused(mut fixture: impl Fixture) {
         ..keys[0]
     };
     store
-        .summarize(&[impostor], &summary(Completed), NOW)
+        .summarize(&all(&[impostor], &summary(Completed)), NOW)
         .await
         .unwrap();
     assert_eq!(states(&mut store, &keys).await, [(Pending, 0)]);
@@ -303,7 +311,10 @@ async fn illegal_changes_of_status_are_refused(mut fixture: impl Fixture) {
         (Processing, Completed),
         (Pending, Completed),
     ] {
-        store.summarize(&keys, &summary(next), NOW).await.unwrap();
+        store
+            .summarize(&all(&keys, &summary(next)), NOW)
+            .await
+            .unwrap();
         assert_eq!(
             states(&mut store, &keys).await,
             [(result, 0)],
@@ -321,8 +332,14 @@ async fn finished_messages_page_and_are_removed(mut fixture: impl Fixture) {
         error: Some("it's ? 😀".into()),
         ..summary(Status::Failed)
     };
-    store.summarize(&keys[1..3], &failed, early).await.unwrap();
-    store.summarize(&keys[..1], &failed, late).await.unwrap();
+    store
+        .summarize(&all(&keys[1..3], &failed), early)
+        .await
+        .unwrap();
+    store
+        .summarize(&all(&keys[..1], &failed), late)
+        .await
+        .unwrap();
     let record = store.messages(&[1], 100).await.unwrap().remove(0).record;
     assert_eq!(
         (record.error_message, record.processed_at),
@@ -367,7 +384,7 @@ async fn the_roster_keeps_what_is_put_and_evicts_the_expired(fixture: impl Fixtu
             id,
             name: name.into(),
             rules: rules.clone(),
-            deaths: 2,
+            deaths: vec![0, 2],
         };
         roster
             .destinations
@@ -432,7 +449,7 @@ async fn an_unfinished_transaction_leaves_nothing(mut fixture: impl Fixture) {
     let (mut store, mut other) = (fixture.store(LEASE), fixture.store(LEASE));
     store.begin().await.unwrap();
     store
-        .summarize(&keys, &summary(Status::Completed), NOW)
+        .summarize(&all(&keys, &summary(Status::Completed)), NOW)
         .await
         .unwrap();
     assert_eq!(other.pending(10).await.unwrap(), [1]);

@@ -168,6 +168,8 @@ async fn a_key_committed_after_the_snapshot_is_found(backend: Backend) {
         .enqueue_all([message("a2"), keyed("a3", "k"), message("a4")])
         .await
         .unwrap();
+    // The open transaction has no lock that the relay needs.
+    drain(rig.relay().destination("sink", Sink::accepting())).await;
     tx.commit().await;
     assert_eq!((results[1].id(), results[1].is_duplicate()), (first, true));
     let records = rig.records("a").await;

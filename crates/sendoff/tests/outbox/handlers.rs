@@ -14,7 +14,9 @@ on_every_database!(
     one_name_is_one_order_and_each_name_retries_alone,
     errors_panics_and_misfits,
     a_type_without_a_handler_fails_by_name_and_holds_nothing,
+    in_a_rolling_deploy_the_relay_with_the_new_handler_sends,
     messages_go_oldest_first,
+    each_message_keeps_its_own_error,
     a_stopping_relay_finishes_and_records_its_sends,
     a_send_that_outlasts_the_shutdown_is_not_charged,
 );
@@ -171,6 +173,39 @@ async fn a_type_without_a_handler_fails_by_name_and_holds_nothing(backend: Backe
         )
     );
     assert_eq!(rig.count("outbox_scheduled").await, 0);
+}
+
+async fn in_a_rolling_deploy_the_relay_with_the_new_handler_sends(backend: Backend) {
+    let (rig, log) = (Rig::new(backend).await, Log::default());
+    let version_1 = || {
+        rig.relay()
+            .with_settings(hasty())
+            .with_state(log.clone())
+            .handle("stock", mail)
+    };
+    let old = Running::start(version_1()).await;
+    let new = Running::start(version_1().handle("stock", release)).await;
+    rig.save([&Cancelled { order: 1 }]).await;
+    rig.wait_for("1", &[(Status::Completed, 0)]).await;
+    old.stop().await;
+    new.stop().await;
+}
+
+async fn each_message_keeps_its_own_error(backend: Backend) {
+    let (rig, sink) = (
+        Rig::new(backend).await,
+        Sink::new(|label, _| Act::Fail(Failure::permanent(label))),
+    );
+    rig.save(crate::rig::one_each(300)).await;
+    drain(rig.relay().destination("sink", sink.with_batches(100))).await;
+    let rows = rig
+        .database
+        .rows("SELECT aggregate_id, error_message FROM outbox WHERE status = 'FAILED'")
+        .await;
+    let is_its_own = |row: &&Vec<Option<String>>| {
+        row[1] == row[0].as_ref().map(|aggregate| format!("{aggregate}1"))
+    };
+    assert_eq!(rows.iter().filter(is_its_own).count(), 300);
 }
 
 async fn messages_go_oldest_first(backend: Backend) {

@@ -139,3 +139,21 @@ async fn several_outboxes_share_a_database(backend: Backend) {
     assert_delivers(&outboxes[0]).await;
     assert_eq!(outboxes[1].overview().await.pending, 1);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run scripts/test"]
+async fn a_database_that_is_not_utf8_is_refused() {
+    let database = TestDatabase::create(Backend::Postgres).await;
+    let latin = "UPDATE pg_database SET encoding = pg_char_to_encoding('LATIN1') WHERE datname = current_database()";
+    database.execute(latin).await;
+    let error = AnyOutbox::open(&database, "outbox", None)
+        .migrate()
+        .await
+        .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .ends_with("has the encoding LATIN1; use one that was created with UTF8"),
+        "{error}"
+    );
+}

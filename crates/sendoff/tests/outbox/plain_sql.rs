@@ -16,6 +16,8 @@ on_every_database!(
     a_row_beyond_the_limits_fails_alone,
     a_payload_field_can_be_indexed,
     a_failed_row_can_be_reset_or_deleted_by_hand,
+    a_short_run_notices_a_deleted_row,
+    a_reset_row_leaves_its_old_failure_behind,
 );
 on_every_server!(the_connections_time_zone_changes_nothing);
 
@@ -92,7 +94,16 @@ async fn the_database_refuses_bad_rows(backend: Backend) {
             "{values}"
         );
     }
-    let id = "0198C5F2-7C3E-7D41-9A5B-3F6E2D1C0B4A";
+    let mut id = "0198C5F2-7C3E-7D41-9A5B-3F6E2D1C0B4A".to_owned();
+    if backend == Backend::Postgres {
+        assert!(
+            rig.database
+                .try_execute(insert(", message_id", &format!("{good}, '{id}'")))
+                .await
+                .is_err()
+        );
+        id.make_ascii_lowercase();
+    }
     let full = format!("{good}, '{id}', 'key', '{{\"a\": \"b\"}}', '2001-02-03 04:05:06', 5");
     rig.database
         .execute(insert(
@@ -289,6 +300,63 @@ async fn a_failed_row_can_be_reset_or_deleted_by_hand(backend: Backend) {
         ("a1 a2 a3".into(), "b2".into())
     );
     assert_eq!(rig.count("outbox_lines").await, 0);
+}
+
+async fn a_short_run_notices_a_deleted_row(backend: Backend) {
+    let (rig, sink) = (
+        Rig::new(backend).await,
+        Sink::failing("a1", sendoff::FailureKind::Permanent),
+    );
+    rig.save(messages("a1 a2")).await;
+    drain(rig.relay().destination("sink", sink.clone())).await;
+    rig.database
+        .execute("DELETE FROM outbox WHERE status = 'FAILED'")
+        .await;
+    drain(rig.relay().destination("sink", sink.clone())).await;
+    assert_eq!(sink.accepted(""), "a2");
+}
+
+async fn a_reset_row_leaves_its_old_failure_behind(backend: Backend) {
+    use crate::sink::{Act, fail};
+    use sendoff::FailureKind::{Permanent, Rejected};
+
+    let (rig, first, second) = (
+        Rig::new(backend).await,
+        Sink::failing("a1 b1", Permanent),
+        Sink::accepting(),
+    );
+    let relay = || {
+        let relay = rig
+            .relay()
+            .with_settings(crate::rig::hasty())
+            .destination("first", first.clone());
+        let go_on =
+            sendoff::DestinationSettings::default().on_failure(sendoff::OnFailure::Continue);
+        relay
+            .configure("first", go_on)
+            .destination("second", second.clone())
+    };
+    rig.save(messages("a1 b1")).await;
+    drain(relay()).await;
+    assert_eq!(rig.overview().await.destinations[0].failed, 2);
+
+    first.rescript(|_, _| Act::Accept);
+    second.rescript(|label, attempt| {
+        if (label, attempt) == ("a1", 1) {
+            fail(Rejected)
+        } else {
+            Act::Accept
+        }
+    });
+    rig.database
+        .execute("UPDATE outbox SET status = 'PENDING', processed_at = NULL")
+        .await;
+    drain(relay()).await;
+    let overview = rig.overview().await;
+    assert_eq!(
+        (overview.completed, overview.destinations[0].failed),
+        (2, 0)
+    );
 }
 
 async fn the_connections_time_zone_changes_nothing(backend: Backend) {

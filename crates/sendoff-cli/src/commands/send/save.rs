@@ -24,9 +24,10 @@ pub async fn one<DB: Database>(
     message: Message,
 ) -> Result<Enqueued> {
     let (outbox, mut tx) = begin(pool, table).await?;
-    let enqueued = outbox.enqueue(&mut tx, message).await?;
+    // Unlike `enqueue` this leaves no prepared statement behind, which PgBouncer would hand on.
+    let enqueued = outbox.enqueue_all(&mut tx, [message]).await?;
     commit(tx).await?;
-    Ok(enqueued)
+    Ok(enqueued[0])
 }
 
 pub async fn all<DB: Database>(pool: Pool<DB>, table: &Table, mut lines: Lines) -> Result<Totals> {
@@ -78,7 +79,7 @@ async fn save_batch<DB: Database>(
     // The database does not say whose id was taken, so go back and save them one by one.
     if error.kind() == ErrorKind::DuplicateId && savepoint.rollback().await.is_ok() {
         for (number, message) in batch {
-            let saved = outbox.enqueue(tx, message).await;
+            let saved = outbox.enqueue_all(tx, [message]).await;
             saved.map_err(|error| (number..=number, error.to_string()))?;
         }
     }

@@ -252,14 +252,9 @@ impl MessageRows for MemoryStore {
         )
     }
 
-    async fn summarize(
-        &mut self,
-        messages: &[MessageKey],
-        summary: &Summary,
-        now: Micros,
-    ) -> Result<()> {
+    async fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> Result<()> {
         self.call(|state, tx| {
-            for message in messages {
+            for (message, summary) in summaries {
                 let record = state.outbox.edit(tx, message.row)?.as_mut();
                 if let Some(record) = record.filter(|record| {
                     key(record) == *message && record.status.can_become(summary.status)

@@ -20,7 +20,7 @@ CREATE TABLE IF NOT EXISTS `{table}_destinations` (
   id INTEGER PRIMARY KEY,
   name VARCHAR(64) NOT NULL UNIQUE,
   rules MEDIUMTEXT NOT NULL,
-  deaths BIGINT NOT NULL
+  deaths TEXT NOT NULL
 ) ENGINE = InnoDB CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
 CREATE TABLE IF NOT EXISTS `{table}_scheduled` (

@@ -5,7 +5,14 @@ use sqlx::mysql::{MySql, MySqlConnectOptions, MySqlConnection, MySqlDatabaseErro
 use super::sql::driver::{Meaning, database};
 use super::sql::errors;
 
-database!(MySql, MySqlConnection, MySqlRow, Dialect::MySql, address);
+database!(
+    MySql,
+    MySqlConnection,
+    MySqlRow,
+    Dialect::MySql,
+    address,
+    std::convert::identity
+);
 
 fn address(options: &MySqlConnectOptions) -> String {
     let name = options.get_database().unwrap_or_default();

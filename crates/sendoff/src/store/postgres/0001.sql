@@ -30,8 +30,9 @@ CREATE TABLE IF NOT EXISTS "{table}" (
     greatest(length(aggregate_type), length(aggregate_id), length(event_type), length(idempotency_key)) <= 255),
   CONSTRAINT {table}_headers_object CHECK (status <> 'PENDING' OR headers IS NULL OR (
     json_typeof(headers) = 'object' AND NOT jsonb_path_exists(headers::jsonb, 'strict $.* ? (@.type() != "string")', '{}', true))),
-  CONSTRAINT {table}_message_id_uuid CHECK (status <> 'PENDING' OR
-    translate(message_id, '123456789abcdefABCDEF', '000000000000000000000') = '00000000-0000-0000-0000-000000000000'),
+  -- Lower case only, or the unique index would let one UUID in twice.
+  CONSTRAINT {table}_id_lower_case_uuid CHECK (status <> 'PENDING' OR
+    translate(message_id, '123456789abcdef', '000000000000000') = '00000000-0000-0000-0000-000000000000'),
   CONSTRAINT {table}_times CHECK (
     scheduled_at BETWEEN '0001-01-01Z' AND '10000-01-01Z' AND created_at BETWEEN '0001-01-01Z' AND '10000-01-01Z'),
   CONSTRAINT {table}_max_retries CHECK (max_retries >= 0),
@@ -85,7 +86,7 @@ CREATE TABLE IF NOT EXISTS "{table}_destinations" (
   id INTEGER PRIMARY KEY,
   name VARCHAR(64) NOT NULL UNIQUE,
   rules TEXT NOT NULL,
-  deaths BIGINT NOT NULL
+  deaths TEXT NOT NULL
 );
 
 CREATE TABLE IF NOT EXISTS "{table}_scheduled" (
@@ -107,7 +108,7 @@ CREATE TABLE IF NOT EXISTS "{table}_lines" (
   PRIMARY KEY (destination, line)
 );
 
-CREATE INDEX IF NOT EXISTS {table}_lines_by_due ON "{table}_lines" (destination, due_at);
+CREATE INDEX IF NOT EXISTS {table}_lines_by_due ON "{table}_lines" (destination, due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE IF NOT EXISTS "{table}_deliveries" (
   message_id TEXT COLLATE "C" NOT NULL,

@@ -224,7 +224,11 @@ impl BacklogRows for SqlStore {
     ) -> Result<Vec<DeliveryRow>> {
         let mut found = Vec::new();
         for chunk in positions.chunks(CHUNK) {
-            let condition = format!("place IN ({}) AND destination = {destination}", list(chunk));
+            // The sum keeps PostgreSQL from going through the primary key.
+            let condition = format!(
+                "place IN ({}) AND destination + 0 = {destination}",
+                list(chunk)
+            );
             found.extend(
                 self.select_deliveries(Access::Index("by_place"), &condition)
                     .await?,

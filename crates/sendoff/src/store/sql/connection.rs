@@ -12,7 +12,9 @@ use super::driver::{Connector, Driver, Reply, Row, Sql};
 use super::{Dialect, errors};
 use crate::error::{Error, ErrorKind, Result};
 
-/// Connecting to a host that does not answer should not take a command's whole deadline.
+/// A login takes longer than a call, and a host that does not answer should not take a command's
+/// whole deadline.
+const SHORTEST_CONNECT: Duration = Duration::from_secs(2);
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 /// How many times the deadline doubles for a database that is slow rather than gone.
 const MOST_DOUBLINGS: u32 = 3;
@@ -66,7 +68,7 @@ impl Connection {
         }
         if self.open.is_none() || is_stale {
             self.open = None;
-            let limit = self.patience().min(LONGEST_CONNECT);
+            let limit = self.patience().clamp(SHORTEST_CONNECT, LONGEST_CONNECT);
             let opening = timeout(limit, open(&*self.connector, self.idle, self.deadline)).await;
             let (driver, dialect) = self.checked("cannot connect to", limit, opening)?;
             (self.open, self.dialect) = (Some((driver, Instant::now())), dialect);
@@ -177,9 +179,6 @@ async fn open(
     wait: Duration,
 ) -> sqlx::Result<(Box<dyn Driver>, Dialect)> {
     let (mut driver, mut dialect) = (connector.connect().await?, connector.dialect());
-    if let Some(sql) = dialect.set_up(idle, wait) {
-        driver.run(sql.into()).await?;
-    }
     if dialect.is_mysql() {
         let reply = driver.run("SELECT VERSION()".to_owned().into()).await?;
         if reply
@@ -189,6 +188,9 @@ async fn open(
         {
             dialect = Dialect::MariaDb;
         }
+    }
+    if let Some(sql) = dialect.set_up(idle, wait) {
+        driver.run(sql.into()).await?;
     }
     Ok((driver, dialect))
 }

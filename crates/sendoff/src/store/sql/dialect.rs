@@ -72,13 +72,16 @@ impl Dialect {
     pub(super) fn set_up(self, idle: Duration, wait: Duration) -> Option<String> {
         let seconds = |time: Duration| time.as_millis().div_ceil(1000);
         let (idle_seconds, wait_seconds) = (seconds(idle), seconds(wait));
+        let session = format!(
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+             SET SESSION autocommit = 1, wait_timeout = {idle_seconds}, net_read_timeout = {idle_seconds}, \
+             net_write_timeout = {idle_seconds}, innodb_lock_wait_timeout = {wait_seconds}, \
+             lock_wait_timeout = {wait_seconds}"
+        );
         match self {
-            Self::MySql | Self::MariaDb => Some(format!(
-                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; \
-                 SET SESSION autocommit = 1, wait_timeout = {idle_seconds}, net_read_timeout = {idle_seconds}, \
-                 net_write_timeout = {idle_seconds}, innodb_lock_wait_timeout = {wait_seconds}, \
-                 lock_wait_timeout = {wait_seconds}"
-            )),
+            Self::MySql => Some(session),
+            // Or it turns a list of 1,000 ids into a join, and scans whatever the hint says.
+            Self::MariaDb => Some(session + ", in_predicate_conversion_threshold = 0"),
             Self::Postgres => None,
             Self::Sqlite => Some(format!("PRAGMA busy_timeout = {}", wait.as_millis())),
         }
@@ -129,6 +132,16 @@ impl Dialect {
         }
     }
 
+    /// The status, in a form that no index serves. PostgreSQL has no hints, and when its
+    /// statistics have only finished rows it would go through all the unfinished ones.
+    pub(super) fn unindexed_status(self) -> &'static str {
+        if self == Self::Postgres {
+            "status || ''"
+        } else {
+            "status"
+        }
+    }
+
     /// The start of a `DELETE` by primary key.
     pub(super) fn delete_from(self, table: &str) -> String {
         let quoted = self.quote(table);
@@ -136,6 +149,19 @@ impl Dialect {
             Self::MySql => format!("DELETE /*+ INDEX({quoted} PRIMARY) */ FROM {quoted}"),
             Self::MariaDb => format!("DELETE {quoted} FROM {quoted} FORCE INDEX (PRIMARY)"),
             Self::Postgres | Self::Sqlite => format!("DELETE FROM {quoted}"),
+        }
+    }
+
+    /// Deletes outbox rows by a list of numbers. MariaDB scans a small table for a plain list,
+    /// whatever the hint says.
+    pub(super) fn delete_rows(self, table: &str, rows: &str) -> String {
+        match self {
+            Self::MariaDb => format!(
+                "DELETE o FROM JSON_TABLE('[{rows}]', '$[*]' COLUMNS (id BIGINT PATH '$')) j \
+                 STRAIGHT_JOIN {} o FORCE INDEX (PRIMARY) ON o.id = j.id",
+                self.quote(table)
+            ),
+            _ => format!("{} WHERE id IN ({rows})", self.delete_from(table)),
         }
     }
 

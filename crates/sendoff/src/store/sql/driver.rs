@@ -16,8 +16,6 @@ pub trait Database: sqlx::Database + Sealed {}
 
 /// Public only because [`Database`] names it. No other crate can reach it.
 pub trait Sealed: sqlx::Database {
-    const DIALECT: Dialect;
-
     fn driver(connection: &mut Self::Connection) -> &mut dyn Driver;
     fn connector(pool: Pool<Self>) -> Arc<dyn Connector>;
 }
@@ -100,7 +98,7 @@ pub(crate) type Meaning = (ErrorKind, &'static str);
 /// of bounds to be used generically.
 #[allow(unused_macros, reason = "no database feature may be on")]
 macro_rules! database {
-    ($database:ty, $connection:ty, $row:ty, $dialect:expr, $address:expr) => {
+    ($database:ty, $connection:ty, $row:ty, $dialect:expr, $address:expr, $adjust:expr) => {
         const _: () = {
             use std::sync::Arc;
 
@@ -115,8 +113,6 @@ macro_rules! database {
             impl Database for $database {}
 
             impl Sealed for $database {
-                const DIALECT: Dialect = $dialect;
-
                 fn driver(connection: &mut $connection) -> &mut dyn Driver {
                     connection
                 }
@@ -136,9 +132,8 @@ macro_rules! database {
                 }
 
                 fn connect(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Driver>>> {
-                    let options = (*self.connect_options())
-                        .clone()
-                        .disable_statement_logging();
+                    let options =
+                        $adjust((*self.connect_options()).clone()).disable_statement_logging();
                     async move { Ok(Box::new(options.connect().await?) as Box<dyn Driver>) }.boxed()
                 }
             }

@@ -22,7 +22,7 @@ pub(crate) const NO_DATABASE: Meaning = (
 );
 pub(crate) const NO_FILE: Meaning = (
     ErrorKind::Unreachable,
-    "check the path, or run `sendoff migrate` to create the file",
+    "check that its folder exists; `sendoff migrate` creates the file",
 );
 pub(crate) const NO_TABLE: Meaning = (
     ErrorKind::NotMigrated,
@@ -35,6 +35,10 @@ pub(crate) const READ_ONLY: Meaning = (
 );
 pub(crate) const PACKET_TOO_LARGE: Meaning =
     (ErrorKind::Database, "raise the server's max_allowed_packet");
+pub(crate) const POOLER: Meaning = (
+    ErrorKind::Database,
+    "behind PgBouncer, set its max_prepared_statements or use session pooling",
+);
 pub(crate) const UNREACHABLE: Meaning = (
     ErrorKind::Unreachable,
     "check that it is running, and its address",

@@ -39,6 +39,55 @@ impl SqlStore {
         )
     }
 
+    /// Writes summaries that differ in nothing but their errors.
+    async fn update_alike(&mut self, rows: &[&(MessageKey, Summary)], now: Micros) -> Result<()> {
+        let Summary {
+            status,
+            retry_count,
+            routed_to,
+            ..
+        } = &rows[0].1;
+        let from = quoted_list(
+            Status::ALL
+                .into_iter()
+                .filter(|from| from.can_become(*status)),
+        );
+        if from.is_empty() {
+            return Ok(());
+        }
+        let errors = rows
+            .iter()
+            .filter_map(|(message, summary)| Some((message.row, summary.error.as_deref()?)));
+        let cases: String = errors
+            .clone()
+            .map(|(row, _)| format!("WHEN {row} THEN ? "))
+            .collect();
+        let text = format!(
+            "UPDATE {outbox} SET status = '{status}', retry_count = {retry_count}, processed_at = {time}, \
+             error_message = {error}{routing} WHERE {matching} AND {current} IN ({from})",
+            outbox = self.via("", Access::Row),
+            retry_count = (*retry_count).min(i32::MAX.unsigned_abs()),
+            time = if status.is_finished() {
+                format!("'{}'", self.dialect().time(now))
+            } else {
+                "NULL".into()
+            },
+            error = if cases.is_empty() {
+                "NULL".into()
+            } else {
+                format!("CASE id {cases}END")
+            },
+            routing = routed_to
+                .as_ref()
+                .map(|ids| format!(", routed_to = '{}'", list(ids)))
+                .unwrap_or_default(),
+            matching = matching(rows.iter().map(|(message, _)| message)),
+            current = self.dialect().unindexed_status(),
+        );
+        let sql = Sql::new(text, errors.map(|(_, error)| Some(error)));
+        self.connection.run(sql).await.map(drop)
+    }
+
     /// InnoDB would roll a producer back if it deadlocked with us over a key that it reuses. So
     /// each unique index's entries are locked without waiting, before anything is deleted.
     async fn lock_for_removal(
@@ -46,11 +95,13 @@ impl SqlStore {
         messages: &[MessageKey],
         status: Status,
     ) -> Result<Vec<MessageKey>> {
-        let (dialect, condition) = (
-            self.dialect(),
-            format!("{} AND status = '{status}'", matching(messages)),
-        );
+        let dialect = self.dialect();
         if !dialect.is_mysql() {
+            let condition = format!(
+                "{} AND {} = '{status}'",
+                matching(messages.iter()),
+                dialect.unindexed_status()
+            );
             let skip = if dialect.for_update().is_empty() {
                 ""
             } else {
@@ -123,47 +174,16 @@ impl MessageRows for SqlStore {
         Ok(found)
     }
 
-    async fn summarize(
-        &mut self,
-        messages: &[MessageKey],
-        summary: &Summary,
-        now: Micros,
-    ) -> Result<()> {
-        let Summary {
-            status,
-            retry_count,
-            error,
-            routed_to,
-        } = summary;
-        let from = quoted_list(
-            Status::ALL
-                .into_iter()
-                .filter(|from| from.can_become(*status)),
-        );
-        if from.is_empty() {
-            return Ok(());
+    async fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> Result<()> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for row @ (_, summary) in summaries {
+            groups
+                .entry((summary.status, summary.retry_count, &summary.routed_to))
+                .or_default()
+                .push(row);
         }
-        let time = if status.is_finished() {
-            format!("'{}'", self.dialect().time(now))
-        } else {
-            "NULL".into()
-        };
-        let routing = routed_to
-            .as_ref()
-            .map(|ids| format!(", routed_to = '{}'", list(ids)))
-            .unwrap_or_default();
-        for chunk in messages.chunks(CHUNK) {
-            let text = format!(
-                "UPDATE {outbox} SET status = '{status}', retry_count = {retry_count}, processed_at = {time}, \
-                 error_message = {error}{routing} WHERE {matching} AND status IN ({from})",
-                outbox = self.via("", Access::Row),
-                retry_count = (*retry_count).min(i32::MAX.unsigned_abs()),
-                error = if error.is_some() { "?" } else { "NULL" },
-                matching = matching(chunk),
-            );
-            self.connection
-                .run(Sql::new(text, error.as_deref().map(Some)))
-                .await?;
+        for chunk in groups.values().flat_map(|group| group.chunks(CHUNK)) {
+            self.update_alike(chunk, now).await?;
         }
         Ok(())
     }
@@ -216,7 +236,7 @@ impl MessageRows for SqlStore {
                 self.connection.run(sql).await?;
             }
             self.connection
-                .run(format!("{} WHERE id IN ({rows})", self.delete_from("")))
+                .run(self.dialect().delete_rows(self.table.as_str(), &rows))
                 .await?;
             removed.extend(locked);
         }
@@ -225,11 +245,8 @@ impl MessageRows for SqlStore {
 }
 
 /// Finds rows by number, and makes sure that no other message has since been given one.
-fn matching(messages: &[MessageKey]) -> String {
-    let (rows, ids) = (
-        messages.iter().map(|m| m.row),
-        messages.iter().map(|m| m.id),
-    );
+fn matching<'a>(messages: impl Iterator<Item = &'a MessageKey> + Clone) -> String {
+    let (rows, ids) = (messages.clone().map(|m| m.row), messages.map(|m| m.id));
     format!(
         "id IN ({}) AND LOWER(message_id) IN ({})",
         list(rows),

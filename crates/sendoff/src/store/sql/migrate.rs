@@ -126,9 +126,31 @@ impl Dialect {
 
 impl SqlStore {
     pub async fn check(mut self) -> Result<()> {
+        self.require_utf8().await?;
         let result = self.require_migrated().await;
         self.close().await;
         result
+    }
+
+    /// In another encoding one character, in a payload or in an error, could stop the relay.
+    async fn require_utf8(&mut self) -> Result<()> {
+        if self.dialect() != Dialect::Postgres {
+            return Ok(());
+        }
+        let sql = "SELECT current_setting('server_encoding')".to_owned();
+        let encoding = self
+            .connection
+            .fetch(sql, |row| row.text(0).map(str::to_owned))
+            .await?
+            .concat();
+        if encoding != "UTF8" {
+            let address = self.connection.address();
+            let text = format!(
+                "the database {address} has the encoding {encoding}; use one that was created with UTF8"
+            );
+            return Err(Error::new(ErrorKind::Database, text));
+        }
+        Ok(())
     }
 
     pub(super) async fn require_migrated(&mut self) -> Result<()> {
@@ -138,7 +160,7 @@ impl SqlStore {
         };
         if found < VERSION {
             let text = format!(
-                "the outbox {} in the database {} is at schema version {found}, and this Sendoff needs {VERSION}; \
+                "the table {} in the database {} is at schema version {found}, and this Sendoff needs {VERSION}; \
                  run `sendoff migrate`, or call `Outbox::migrate`",
                 self.table,
                 self.connection.address(),
@@ -160,7 +182,7 @@ impl SqlStore {
         let (version, oldest_reader) = rows.first().copied().unwrap_or_default();
         if oldest_reader > VERSION {
             let text = format!(
-                "the outbox {} is at schema version {version}, which is too new for this Sendoff (version {VERSION}); \
+                "the table {} is at schema version {version}, which is too new for this Sendoff (version {VERSION}); \
                  upgrade Sendoff",
                 self.table,
             );
@@ -176,6 +198,7 @@ impl SqlStore {
     }
 
     async fn apply_migrations(&mut self) -> Result<usize> {
+        self.require_utf8().await?;
         // A database that is up to date needs neither a lock nor the right to run DDL.
         match self.require_migrated().await {
             Err(error) if error.kind() == ErrorKind::NotMigrated => {

@@ -48,9 +48,12 @@ impl SqlStore {
         roster.relays.sort_by_key(|relay| relay.started_at);
         let mut overview = self.counts(clock.unwrap_or(roster.now)).await?;
 
+        // A failure no longer counts once someone has deleted its message, or reset it and it went.
         let sql = format!(
-            "SELECT destination, state, COUNT(*) FROM {} GROUP BY destination, state",
-            self.name("_deliveries")
+            "SELECT destination, state, COUNT(*) FROM {} d WHERE state = 'WAITING' OR (state = 'FAILED' AND EXISTS \
+             (SELECT 1 FROM {} o WHERE o.id = d.row_id AND o.status <> 'COMPLETED')) GROUP BY destination, state",
+            self.name("_deliveries"),
+            self.name(""),
         );
         let counts = self
             .connection

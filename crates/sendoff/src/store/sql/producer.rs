@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use sendoff_core::{Message, MessageId};
 
 use super::dialect::list;
 use super::driver::{Driver, Row, Sql};
-use super::{Dialect, errors, parsed};
+use super::{Connector, Dialect, SqlStore, errors, parsed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::{self, Micros};
 use crate::{Enqueued, Table};
@@ -22,28 +23,38 @@ type Ids = HashMap<String, MessageId>;
 
 pub(crate) struct Producer<'a> {
     driver: &'a mut dyn Driver,
+    connector: Arc<dyn Connector>,
     dialect: Dialect,
     table: &'a Table,
     /// From the injected clock. Otherwise the database fills the column.
     created_at: Option<Micros>,
+    /// Only a single message's statements are worth keeping prepared.
+    recurs: bool,
 }
 
 impl<'a> Producer<'a> {
     pub fn new(
         driver: &'a mut dyn Driver,
-        dialect: Dialect,
+        connector: Arc<dyn Connector>,
         table: &'a Table,
         created_at: Option<Micros>,
     ) -> Self {
         Self {
             driver,
-            dialect,
+            dialect: connector.dialect(),
+            connector,
             table,
             created_at,
+            recurs: false,
         }
     }
 
-    pub async fn enqueue(&mut self, message: &Message) -> Result<Enqueued> {
+    pub async fn enqueue(mut self, message: &Message) -> Result<Enqueued> {
+        self.recurs = true;
+        self.enqueue_one(message).await
+    }
+
+    async fn enqueue_one(&mut self, message: &Message) -> Result<Enqueued> {
         let id = message.chosen_id().unwrap_or_else(MessageId::generate);
         let Some(key) = message.idempotency_key() else {
             self.insert(&[(id, message)])
@@ -56,7 +67,7 @@ impl<'a> Producer<'a> {
         };
         // On MySQL an INSERT that meets a duplicate stalls other producers until it commits.
         let mut taken = if self.dialect.is_mysql() {
-            self.find(&[key], "").await?
+            self.find(&[key]).await?
         } else {
             Ids::new()
         };
@@ -68,7 +79,7 @@ impl<'a> Producer<'a> {
                 });
             }
             match self.insert(&[(id, message)]).await {
-                Ok(skipped) if !skipped.is_empty() => taken = self.find(&[key], "").await?,
+                Ok(skipped) if !skipped.is_empty() => taken = self.find(&[key]).await?,
                 Ok(_) => {
                     return Ok(Enqueued {
                         id,
@@ -76,8 +87,7 @@ impl<'a> Producer<'a> {
                     });
                 }
                 Err(error) if self.dialect.is_mysql() && is_duplicate(&error) => {
-                    // Only a locking read sees past the transaction's snapshot.
-                    taken = self.find(&[key], "LOCK IN SHARE MODE").await?;
+                    taken = self.find_committed(key).await?;
                     if taken.is_empty() {
                         return Err(self.explain(error));
                     }
@@ -130,7 +140,7 @@ impl<'a> Producer<'a> {
         let mut taken = if self.dialect == Dialect::Sqlite {
             Ids::new()
         } else {
-            self.find(&keys, "").await?
+            self.find(&keys).await?
         };
         let (mut rows, mut outcomes) = (Vec::new(), Vec::new());
         for message in messages {
@@ -149,7 +159,7 @@ impl<'a> Producer<'a> {
 
         match self.insert(&rows).await {
             Ok(skipped) => {
-                let taken = self.find(&skipped, "").await?;
+                let taken = self.find(&skipped).await?;
                 let skipped: HashSet<_> = skipped.into_iter().collect();
                 for (message, outcome) in messages.iter().zip(&mut outcomes) {
                     if let Some(key) = message
@@ -161,7 +171,7 @@ impl<'a> Producer<'a> {
                                 id,
                                 duplicate: true,
                             },
-                            None => self.enqueue(message).await?,
+                            None => self.enqueue_one(message).await?,
                         };
                     }
                 }
@@ -169,7 +179,7 @@ impl<'a> Producer<'a> {
             // MySQL has undone the whole statement.
             Err(error) if self.dialect.is_mysql() && is_duplicate(&error) && !keys.is_empty() => {
                 for (message, outcome) in messages.iter().zip(&mut outcomes) {
-                    *outcome = self.enqueue(message).await?;
+                    *outcome = self.enqueue_one(message).await?;
                 }
             }
             Err(error) => return Err(self.explain(error)),
@@ -244,7 +254,7 @@ impl<'a> Producer<'a> {
             .run(Sql {
                 text,
                 values,
-                recurs: rows.len() == 1,
+                recurs: self.recurs,
             })
             .await?;
         let saved = reply
@@ -257,27 +267,34 @@ impl<'a> Producer<'a> {
     }
 
     /// The ids of the messages that have these keys.
-    async fn find(&mut self, keys: &[&str], lock: &str) -> Result<Ids> {
+    async fn find(&mut self, keys: &[&str]) -> Result<Ids> {
         if keys.is_empty() {
             return Ok(Ids::new());
         }
+        let reply = self.driver.run(self.select(keys)).await;
+        let found = reply.and_then(|reply| reply.rows.iter().map(|row| entry(&**row)).collect());
+        found.map_err(|error| self.explain(error))
+    }
+
+    /// Looks past the transaction's snapshot, on another connection. A locking read would too,
+    /// but the relay would wait for its lock, and MariaDB can roll the transaction back for it.
+    async fn find_committed(&mut self, key: &str) -> Result<Ids> {
+        let mut store = SqlStore::for_commands(self.connector.clone(), self.table.clone());
+        let found = store.connection.fetch(self.select(&[key]), entry).await?;
+        store.connection.close().await;
+        Ok(found.into_iter().collect())
+    }
+
+    fn select<'k>(&self, keys: &[&'k str]) -> Sql<'k> {
         let text = format!(
-            "SELECT idempotency_key, message_id FROM {} WHERE idempotency_key IN ({}) {lock}",
+            "SELECT idempotency_key, message_id FROM {} WHERE idempotency_key IN ({})",
             self.dialect.quote(self.table.as_str()),
             list(keys.iter().map(|_| '?')),
         );
-        let sql = Sql {
-            recurs: keys.len() == 1,
+        Sql {
+            recurs: self.recurs,
             ..Sql::new(text, keys.iter().copied().map(Some))
-        };
-        let entry =
-            |row: Box<dyn Row>| Ok((row.text(0)?.to_owned(), parsed(row.text(1)?.parse())?));
-        let found = self
-            .driver
-            .run(sql)
-            .await
-            .and_then(|reply| reply.rows.into_iter().map(entry).collect());
-        found.map_err(|error| self.explain(error))
+        }
     }
 
     fn explain(&self, error: sqlx::Error) -> Error {
@@ -290,6 +307,10 @@ impl<'a> Producer<'a> {
         }
         errors::explain(&subject, error)
     }
+}
+
+fn entry(row: &dyn Row) -> sqlx::Result<(String, MessageId)> {
+    Ok((row.text(0)?.to_owned(), parsed(row.text(1)?.parse())?))
 }
 
 fn is_duplicate(error: &sqlx::Error) -> bool {

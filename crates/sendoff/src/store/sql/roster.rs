@@ -49,7 +49,7 @@ impl RosterRows for SqlStore {
                 id: row.int(0)?,
                 name: row.text(1)?.to_owned(),
                 rules: parsed(serde_json::from_str(row.text(2)?))?,
-                deaths: row.count(3)?,
+                deaths: parsed(serde_json::from_str(row.text(3)?))?,
             })
         });
         Ok(Roster {
@@ -70,14 +70,16 @@ impl RosterRows for SqlStore {
 
     async fn put_destination(&mut self, row: &DestinationRow) -> Result<()> {
         let text = format!(
-            "INSERT INTO {} (id, name, rules, deaths) VALUES ({}, ?, ?, {}) {}",
+            "INSERT INTO {} (id, name, rules, deaths) VALUES ({}, ?, ?, ?) {}",
             self.name("_destinations"),
             row.id,
-            row.deaths,
             self.dialect().or_update("id", "rules, deaths"),
         );
         self.connection
-            .run(Sql::new(text, [Some(row.name.clone()), json(&row.rules)]))
+            .run(Sql::new(
+                text,
+                [Some(row.name.clone()), json(&row.rules), json(&row.deaths)],
+            ))
             .await
             .map(drop)
     }

@@ -88,7 +88,7 @@ CREATE TABLE IF NOT EXISTS "{table}_destinations" (
   id INTEGER PRIMARY KEY,
   name VARCHAR(64) NOT NULL UNIQUE,
   rules TEXT NOT NULL,
-  deaths BIGINT NOT NULL
+  deaths TEXT NOT NULL
 );
 
 CREATE TABLE IF NOT EXISTS "{table}_scheduled" (

@@ -11,7 +11,8 @@ database!(
     SqliteConnection,
     SqliteRow,
     Dialect::Sqlite,
-    address
+    address,
+    std::convert::identity
 );
 
 fn address(options: &SqliteConnectOptions) -> String {
