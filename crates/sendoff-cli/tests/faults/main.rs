@@ -7,6 +7,7 @@
 mod support;
 
 mod cancellation;
+mod chaos;
 mod clocks;
 mod connections;
 mod crashes;
@@ -16,4 +17,5 @@ mod locks;
 mod loss;
 mod migrations;
 mod queues;
+mod replicas;
 mod rig;

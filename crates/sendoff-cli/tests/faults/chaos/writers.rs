@@ -1,0 +1,94 @@
+//! Writers that outlive their database, and always learn what became of a transaction.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use sendoff::MessageId;
+use sendoff_testkit::{ODD_PAYLOADS, TestConnection, in_time};
+use tokio::sync::watch;
+
+use crate::rig::Rig;
+
+pub const WRITERS: usize = 4;
+const AGGREGATES: usize = 1000;
+
+/// Commits `share` messages. It runs ahead only as far as `allowed` says, in messages of all
+/// writers together, so that it is still writing when the last fault strikes.
+pub async fn write(
+    rig: &Rig,
+    writer: usize,
+    share: usize,
+    allowed: &watch::Sender<usize>,
+    mut random: Rng,
+) {
+    let (mut connection, mut committed) = (None, 0);
+    while committed < share {
+        drop(
+            allowed
+                .subscribe()
+                .wait_for(|&allowed| allowed > committed * WRITERS)
+                .await,
+        );
+        let row = |_| {
+            // A tenth go to one hot aggregate.
+            let number = if random.u8(..10) == 0 {
+                0
+            } else {
+                random.usize(..AGGREGATES / WRITERS)
+            };
+            let payload = match random.usize(..5) {
+                0 => ODD_PAYLOADS[random.usize(..ODD_PAYLOADS.len())].to_owned(),
+                _ => format!(r#"{{"total": {}}}"#, random.u64(..)),
+            };
+            (MessageId::generate(), format!("{writer}-{number}"), payload)
+        };
+        let size = 1 + (committed * 7 + writer) % 40;
+        let rows: Vec<_> = (0..size.min(share - committed)).map(row).collect();
+        let values = rows.iter().map(|(id, aggregate, payload)| {
+            format!(
+                "('{id}', 'ORDER', '{aggregate}', 'ORDER_UPDATED', {})",
+                rig.db.literal(payload)
+            )
+        });
+        let insert = format!(
+            "BEGIN; INSERT INTO outbox (message_id, aggregate_type, aggregate_id, event_type, payload) VALUES {}",
+            values.collect::<Vec<_>>().join(", ")
+        );
+        let commits = random.u8(..10) > 0;
+        in_time(
+            "a writer's transaction",
+            transact(rig, &mut connection, &insert, commits),
+        )
+        .await;
+        for (id, aggregate, payload) in rows {
+            if commits {
+                rig.checker.committed(id, &aggregate, payload);
+                committed += 1;
+            } else {
+                rig.checker.rolled_back(id);
+            }
+        }
+    }
+}
+
+/// Repeats a transaction until it ends as it should. A duplicate id shows that an earlier
+/// `COMMIT` got through, though its reply did not.
+async fn transact(rig: &Rig, connection: &mut Option<TestConnection>, insert: &str, commits: bool) {
+    loop {
+        let attempt = async {
+            let mut open = match connection.take() {
+                Some(open) => open,
+                None => rig.db.try_connect().await?,
+            };
+            open.try_execute(insert).await?;
+            open.try_execute(if commits { "COMMIT" } else { "ROLLBACK" })
+                .await?;
+            Ok::<_, sqlx::Error>(open)
+        };
+        match attempt.await {
+            Ok(open) => return *connection = Some(open),
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => return,
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
