@@ -1,5 +1,6 @@
 //! The command line. The doc comments on its types are the help text.
 
+mod bench;
 mod demo;
 mod init;
 mod migrate;
@@ -43,6 +44,8 @@ enum Command {
     Send(Box<send::Args>),
     /// Show counts, lag, destinations and relays
     Status(status::Args),
+    /// Measure how fast this database is drained, in tables of its own
+    Bench(bench::Args),
 }
 
 impl Cli {
@@ -59,6 +62,10 @@ impl Cli {
                 // First, so that a signal during start-up is a clean stop too.
                 let shutdown = Shutdown::on_signals()?;
                 run::execute(args, start(path)?, shutdown).await
+            }
+            Command::Bench(args) => {
+                let shutdown = Shutdown::on_signals()?;
+                bench::execute(args, start(path)?, shutdown).await
             }
             Command::Send(args) => send::execute(*args, start(path)?).await,
             Command::Status(args) => status::execute(args, start(path)?).await,

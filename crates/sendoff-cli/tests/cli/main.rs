@@ -1,6 +1,7 @@
 //! Runs the real `sendoff` program as its users do. One test program, because each one that links
 //! the drivers and the AWS client takes long to build.
 
+mod bench;
 mod configuration;
 mod database_errors;
 mod demo;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sendoff::{DestinationOverview, Overview, RelayOverview, Table};
 
-use crate::output::escape;
+use crate::output::columns;
 
 pub fn render(tables: &[(&Table, Overview)]) -> String {
     let blocks = tables.iter().map(|(table, overview)| {
@@ -93,26 +93,4 @@ fn relays(relays: &[RelayOverview]) -> String {
         ]
     });
     columns(["RELAY", "STARTED", "ROUTING", "SENDING TO"], rows)
-}
-
-fn columns<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let mut grid = vec![header.map(str::to_owned)];
-    grid.extend(rows.into_iter().map(|row| row.map(|cell| escape(&cell))));
-    let widths: [usize; N] = std::array::from_fn(|at| {
-        grid.iter()
-            .map(|row| row[at].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let lines = grid.iter().map(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned()
-    });
-    lines.collect::<Vec<_>>().join("\n")
 }

@@ -1,0 +1,56 @@
+use sendoff_testkit::{Backend, TestDatabase, eventually, on_every_database};
+
+use crate::support::Project;
+
+on_every_database!(
+    it_measures_every_case_and_leaves_only_the_users_tables,
+    a_signal_removes_its_tables
+);
+
+async fn bench_tables(db: &TestDatabase) -> i64 {
+    let names = match db.backend() {
+        Backend::Sqlite => "sqlite_master WHERE name",
+        Backend::Postgres => "pg_tables WHERE tablename",
+        _ => "information_schema.tables WHERE table_schema = DATABASE() AND table_name",
+    };
+    db.count(format!(
+        "SELECT COUNT(*) FROM {names} LIKE 'sendoff_bench%'"
+    ))
+    .await
+}
+
+async fn it_measures_every_case_and_leaves_only_the_users_tables(backend: Backend) {
+    let (project, db) = Project::migrated(backend, "").await;
+    let send = "send --aggregate-type ORDER --aggregate-id 1 --event-type E --payload {}";
+    project.run(send).await.succeeds();
+
+    let report = project
+        .run("bench --messages 1200 --rounds 1 --json")
+        .await
+        .succeeds()
+        .json();
+    for case in ["floor", "textbook", "many_aggregates", "one_aggregate"] {
+        assert!(report[case]["per_second"].as_f64() > Some(0.0), "{report}");
+    }
+    assert_eq!(
+        (
+            report["floor"]["of_floor"].as_f64(),
+            report["messages"].as_u64()
+        ),
+        (Some(1.0), Some(1200))
+    );
+    assert_eq!(bench_tables(&db).await, 0);
+    assert_eq!(project.status().await["pending"], 1);
+}
+
+async fn a_signal_removes_its_tables(backend: Backend) {
+    let (project, db) = Project::migrated(backend, "").await;
+    let bench = project.start("bench --messages 10000000");
+    eventually("the benchmark's tables", async || {
+        bench_tables(&db).await > 0
+    })
+    .await;
+    let outcome = bench.terminate().await;
+    assert_eq!(outcome.says("stopped before the end").status, Some(1));
+    assert_eq!(bench_tables(&db).await, 0);
+}
