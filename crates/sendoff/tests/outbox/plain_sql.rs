@@ -83,6 +83,7 @@ async fn the_database_refuses_bad_rows(backend: Backend) {
         (", headers", &format!("{good}, '[]'")),
         (", message_id", &format!("{good}, 'order-42'")),
         (", max_retries", &format!("{good}, -1")),
+        (", created_at", &format!("{good}, NULL")),
         (", scheduled_at", &format!("{good}, 'infinity'")),
         (", status", &format!("{good}, 'SENT'")),
     ] {

@@ -15,7 +15,8 @@ CREATE TABLE IF NOT EXISTS `{table}` (
   headers MEDIUMTEXT,
   scheduled_at DATETIME(6),
   max_retries INT,
-  created_at DATETIME(6) NOT NULL DEFAULT (UTC_TIMESTAMP(6)),
+  -- With NOT NULL in place of the CHECK, MySQL 8.0.21 refuses every ALTER of the table.
+  created_at DATETIME(6) DEFAULT (UTC_TIMESTAMP(6)),
   status VARCHAR(20) CHARACTER SET ascii COLLATE ascii_bin NOT NULL DEFAULT 'PENDING',
   retry_count INT NOT NULL DEFAULT 0,
   processed_at DATETIME(6),
@@ -36,6 +37,7 @@ CREATE TABLE IF NOT EXISTS `{table}` (
     JSON_SCHEMA_VALID('{"type": "object", "additionalProperties": {"type": "string"}}', headers)),
   CONSTRAINT {table}_message_id_uuid CHECK (status <> 'PENDING' OR
     message_id REGEXP '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'),
+  CONSTRAINT {table}_created_at CHECK (created_at IS NOT NULL),
   CONSTRAINT {table}_max_retries CHECK (max_retries >= 0)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_0900_bin;
 
