@@ -74,7 +74,7 @@ impl Refusal<'_> {
                 "{answered}, a redirect{}, which is not followed; configure the final URL",
                 self.redirect_target()
             ),
-            401 | 403 => format!("{answered}; check the credentials"),
+            401 | 403 => format!("{answered}; check the credentials or the signing secret"),
             404 | 410 => format!("{answered}; check the URL"),
             _ => answered,
         };

@@ -58,7 +58,15 @@ async fn every_key_is_listed_and_no_other() {
 
 #[tokio::test]
 async fn every_toml_example_is_a_valid_configuration() {
-    let examples: Vec<_> = CONFIGURATION.split("```toml\n").skip(1).collect();
+    let pages = [
+        CONFIGURATION,
+        include_str!("../../../../README.md"),
+        include_str!("../../../../docs/from-sqs.md"),
+    ];
+    let examples: Vec<_> = pages
+        .iter()
+        .flat_map(|page| page.split("```toml\n").skip(1))
+        .collect();
     assert!(!examples.is_empty());
     for example in examples {
         let (toml, _) = example.split_once("```").unwrap();

@@ -150,3 +150,35 @@ async fn a_disabled_relay_stays_up_and_delivers_nothing() {
         1
     );
 }
+
+#[tokio::test]
+async fn a_destination_that_left_the_file_is_warned_of_and_can_be_retired() {
+    let (project, _db) =
+        Project::migrated(Backend::Sqlite, "destinations.old.type = 'stdout'").await;
+    let send = "send --aggregate-type ORDER --aggregate-id 1 --event-type E --payload {}";
+    let current = "destinations.new.type = 'stdout'\n";
+    project.write("sendoff.toml", current);
+    project.run(send).await.succeeds();
+    let mut relay = project.start("run");
+    assert_eq!(relay.logged("no running relay").await["destination"], "old");
+    relay.terminate().await.succeeds();
+
+    let manual = include_str!("../../../../docs/relays.md");
+    let retired = manual
+        .split("```toml")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    for toml in [&format!("{current}{retired}"), current] {
+        project.write("sendoff.toml", toml);
+        project.run(send).await.succeeds();
+        project
+            .run("run --until-empty")
+            .await
+            .succeeds()
+            .hides("no running relay");
+    }
+    assert_eq!(project.status().await["completed"], 3);
+}

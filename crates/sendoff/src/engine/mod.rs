@@ -66,6 +66,8 @@ pub(crate) enum Notice {
     Up {
         destination: usize,
     },
+    /// A message was routed to the destination of this name, which no running relay has.
+    Unserved(String),
     Holding(Claims),
 }
 

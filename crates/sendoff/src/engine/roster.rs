@@ -286,10 +286,14 @@ impl Engine {
                 .dispatchers
                 .iter()
                 .position(|d| d.plan.name == row.name);
+            let unserved = offers_of(roster, &row.name)
+                .is_empty()
+                .then(|| row.name.clone());
             self.routes.push(Route {
                 id: row.id,
                 rules: row.rules.clone(),
                 local,
+                unserved,
             });
             if let Some(index) = local {
                 let held = claims.shards.get(&row.name).cloned().unwrap_or_default();

@@ -24,6 +24,8 @@ pub(super) struct Route {
     pub rules: Rules,
     /// The index of its dispatcher, if this relay can send to it.
     pub local: Option<usize>,
+    /// Its name, if no running relay can send to it and that has not been logged yet.
+    pub unserved: Option<String>,
 }
 
 impl Route {
@@ -228,9 +230,11 @@ impl Engine {
         let mut in_memory = Vec::new();
         for route in self
             .routes
-            .iter()
+            .iter_mut()
             .filter(|route| route.matches(&letter.message))
         {
+            self.notices
+                .extend(route.unserved.take().map(Notice::Unserved));
             let line = route.line(&letter);
             routed.to.push(route.id);
             routed.owed.push(line);

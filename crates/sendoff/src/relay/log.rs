@@ -61,6 +61,11 @@ pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
         Notice::Up { destination } => {
             info!(destination = name(destination), "the destination is back")
         }
+        Notice::Unserved(name) => warn!(
+            destination = name.as_str(),
+            "messages wait for a registered destination that no running relay sends to; start one \
+             that does, or retire the name as the manual's page on relays says"
+        ),
         Notice::Holding(claims) => {
             let sending = claims
                 .shards

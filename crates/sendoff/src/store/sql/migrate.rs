@@ -159,9 +159,12 @@ impl SqlStore {
             other => other?,
         };
         if found < VERSION {
+            let state = match found {
+                0 => "has not been set up".to_owned(),
+                _ => format!("is at schema version {found}, and this Sendoff needs {VERSION}"),
+            };
             let text = format!(
-                "the table {} in the database {} is at schema version {found}, and this Sendoff needs {VERSION}; \
-                 run `sendoff migrate`, or call `Outbox::migrate`",
+                "the table {} in the database {} {state}; run `sendoff migrate`, or call `Outbox::migrate`",
                 self.table,
                 self.connection.address(),
             );
