@@ -2,9 +2,9 @@
 
 use std::net::TcpListener;
 
-use sendoff_testkit::{Backend, eventually, on_every_server};
+use sendoff_testkit::{Backend, FaultProxy, eventually, on_every_server};
 
-use crate::support::{CONSOLE, Process, Project, Proxy, insert};
+use crate::support::{CONSOLE, Process, Project, insert};
 
 on_every_server!(a_relay_outlives_its_database_going_away);
 
@@ -37,19 +37,20 @@ impl Probe {
 async fn a_relay_outlives_its_database_going_away(backend: Backend) {
     let toml = format!("relay.lease = '2s'\n{CONSOLE}");
     let (mut project, db) = Project::migrated(backend, &toml).await;
-    let proxy = Proxy::to(db.url()).await;
-    project.set("SENDOFF_DATABASE", proxy.url.as_str());
+    let proxy = FaultProxy::to(db.url()).await;
+    project.set("SENDOFF_DATABASE", proxy.url());
     project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
     let mut relay = project.start("run");
     let probe = Probe::of(&mut relay).await;
     probe.becomes("/readyz", 200).await;
 
-    proxy.set_up(false);
+    proxy.refuse(true);
+    proxy.cut();
     probe.becomes("/readyz", 503).await;
     probe.becomes("/healthz", 200).await;
     insert(&db, "outbox", "1", "{}").await;
 
-    proxy.set_up(true);
+    proxy.refuse(false);
     relay.printed("ORDER_CREATED").await;
     probe.becomes("/readyz", 200).await;
     relay.terminate().await.succeeds().says("keeps trying");

@@ -2,7 +2,6 @@
 
 mod process;
 mod project;
-mod proxy;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -11,7 +10,6 @@ use tokio::net::TcpSocket;
 
 pub use self::process::{Outcome, Process};
 pub use self::project::Project;
-pub use self::proxy::Proxy;
 
 pub const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
