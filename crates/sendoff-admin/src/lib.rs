@@ -1,0 +1,1 @@
+//! The HTTP API, metrics and dashboard of Sendoff, a transactional outbox.
