@@ -39,6 +39,19 @@ const VERSION: i64 = MIGRATIONS.len() as i64;
 /// Stays in the file. It lets readers and the one writer work at the same time.
 const SQLITE_WAL: &str = "PRAGMA journal_mode = WAL";
 
+/// Every table, by its suffix, and the rights that a relay needs on it.
+pub(super) const RIGHTS: &[(&str, &str)] = &[
+    ("", "SELECT, UPDATE, DELETE"),
+    ("_migrations", "SELECT"),
+    ("_control", "SELECT, UPDATE"),
+    ("_destinations", "SELECT, INSERT, UPDATE"),
+    ("_relays", "SELECT, INSERT, UPDATE, DELETE"),
+    ("_scheduled", "SELECT, INSERT, UPDATE, DELETE"),
+    ("_lines", "SELECT, INSERT, UPDATE, DELETE"),
+    ("_deliveries", "SELECT, INSERT, UPDATE, DELETE"),
+    ("_archive", "INSERT"),
+];
+
 impl Dialect {
     /// The SQL that [`Outbox::migrate`](crate::Outbox::migrate) runs on an empty database, for
     /// those who apply migrations with a tool of their own. It is safe to run again.
@@ -74,14 +87,8 @@ impl Dialect {
             grant("SELECT, INSERT", "")
         );
         sql += "-- A relay needs these.\n";
-        sql += &grant("SELECT, UPDATE, DELETE", "");
-        sql += &grant("SELECT", "_migrations");
-        sql += &grant("SELECT, UPDATE", "_control");
-        sql += &grant("SELECT, INSERT, UPDATE", "_destinations");
-        for suffix in ["_relays", "_scheduled", "_lines", "_deliveries"] {
-            sql += &grant("SELECT, INSERT, UPDATE, DELETE", suffix);
-        }
-        sql + &grant("INSERT", "_archive")
+        sql.extend(RIGHTS.iter().map(|(suffix, rights)| grant(rights, suffix)));
+        sql
     }
 
     /// What takes a database from the version `from` to ours.
