@@ -58,7 +58,9 @@
 mod clock;
 mod engine;
 mod error;
+mod finding;
 mod model;
+pub mod operations;
 mod outbox;
 mod relay;
 mod report;
@@ -72,12 +74,14 @@ mod time;
 
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
+pub use finding::{Finding, Severity};
+pub use operations::{DestinationOverview, Operations, Overview, RelayOverview};
 pub use outbox::Outbox;
 pub use relay::{Context, Monitor, Relay};
-pub use report::{DestinationOverview, Enqueued, Overview, Record, RelayOverview};
+pub use report::{Enqueued, Record};
 pub use sendoff_core::{
     Delivery, Destination, Event, Failure, FailureKind, IntoMessage, InvalidMessage, Message,
-    MessageId, SavedMessage, limits,
+    MessageId, Reachability, SavedMessage, limits,
 };
 pub use settings::{
     DestinationSettings, FailedAction, OnFailure, RelaySettings, Retention, RetryPolicy,

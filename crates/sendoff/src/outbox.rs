@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sendoff_core::{IntoMessage, Message};
 use sqlx::{Pool, Transaction};
@@ -7,7 +8,7 @@ use sqlx::{Pool, Transaction};
 use crate::clock::{Clock, InjectedClock};
 use crate::error::Result;
 use crate::store::sql::{Connector, Producer, SqlStore};
-use crate::{Database, Enqueued, Overview, Record, Relay, Table};
+use crate::{Database, Enqueued, Finding, Overview, Record, Relay, Table};
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
 ///
@@ -65,6 +66,22 @@ impl<DB: Database> Outbox<DB> {
     /// When they do not. The text says what to do.
     pub async fn check(&self) -> Result<()> {
         self.store().check().await
+    }
+
+    /// What `sendoff doctor` says of the database: its version, settings and clock, and the
+    /// transactions that have been open for `old_after` or longer.
+    ///
+    /// # Errors
+    /// When there is no connection. Anything else that goes wrong is a finding.
+    pub async fn diagnose_server(&self, old_after: Duration) -> Result<Vec<Finding>> {
+        let store = SqlStore::for_diagnosis(self.connector(), self.table.clone());
+        store.diagnose_server(old_after).await
+    }
+
+    /// What `sendoff doctor` says of this table: its schema, and the user's rights on it.
+    pub async fn diagnose_table(&self) -> Vec<Finding> {
+        let store = SqlStore::for_diagnosis(self.connector(), self.table.clone());
+        store.diagnose_table().await
     }
 
     /// Saves a [`Message`] or an [`Event`](crate::Event) in the caller's transaction. It is

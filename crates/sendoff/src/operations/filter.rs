@@ -1,0 +1,141 @@
+//! How callers say which messages they mean, and what to do with them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use sendoff_core::MessageId;
+use serde::Serialize;
+
+use crate::Status;
+use crate::error::{Error, ErrorKind};
+
+/// Names one message. It parses from either form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MessageRef {
+    /// Its message id.
+    Id(MessageId),
+    /// Its row number.
+    Row(i64),
+}
+
+impl From<MessageId> for MessageRef {
+    fn from(id: MessageId) -> Self {
+        Self::Id(id)
+    }
+}
+
+impl FromStr for MessageRef {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let id = text.parse().map(Self::Id);
+        id.or_else(|_| text.parse().map(Self::Row)).map_err(|_| {
+            let text = format!("{text:?} names no message; give a message id or a row number");
+            Error::new(ErrorKind::InvalidInput, text)
+        })
+    }
+}
+
+impl fmt::Display for MessageRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Row(row) => row.fmt(f),
+        }
+    }
+}
+
+/// Chooses the messages for which all that is set holds. The default chooses every message.
+///
+/// Texts compare exactly, and no character is a wildcard.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MessageFilter {
+    /// Any of these, unless it is empty. An unknown one is an error.
+    pub ids: Vec<MessageRef>,
+    /// Its status, or with `destination` its outcome there.
+    pub status: Option<Status>,
+    /// It was routed to this destination. `status`, `error` and `failed_since` then concern that
+    /// destination alone, and so does a change.
+    pub destination: Option<String>,
+    /// Its event type.
+    pub event_type: Option<String>,
+    /// Its aggregate type.
+    pub aggregate_type: Option<String>,
+    /// Its aggregate id.
+    pub aggregate_id: Option<String>,
+    /// It has failed or awaits a retry, and its last error contains this.
+    pub error: Option<String>,
+    /// It was created at or after this time.
+    pub since: Option<SystemTime>,
+    /// It was created before this time.
+    pub until: Option<SystemTime>,
+    /// It was given up on at or after this time.
+    pub failed_since: Option<SystemTime>,
+    /// This action would change it. For a preview: a change sets this by itself.
+    pub eligible_for: Option<Action>,
+}
+
+impl MessageFilter {
+    /// Chooses one message.
+    pub fn id(id: impl Into<MessageRef>) -> Self {
+        Self {
+            ids: vec![id.into()],
+            ..Self::default()
+        }
+    }
+}
+
+/// What an operator can do to a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Gives its failed deliveries a fresh budget. One that holds its aggregate keeps its place,
+    /// and any other joins the end of its line. Other destinations get nothing.
+    Retry,
+    /// Gives up on it wherever it has failed or is still owed, and lets its aggregate go on.
+    ///
+    /// A relay learns of this in its next round. An attempt that began before then may arrive.
+    Skip,
+    /// Sends a completed message again, under the same id, at the end of its line. A skipped one
+    /// that its line has not passed yet gets its place back.
+    Replay,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Retry => "retry",
+            Self::Skip => "skip",
+            Self::Replay => "replay",
+        })
+    }
+}
+
+/// Which page of a list to give. The default is the newest 50.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Paging {
+    /// The most messages to give, from 1 to [`Paging::MAX_LIMIT`].
+    pub limit: usize,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// Whether to start with the lowest row number.
+    pub oldest_first: bool,
+}
+
+impl Paging {
+    /// The largest page.
+    pub const MAX_LIMIT: usize = 1000;
+}
+
+impl Default for Paging {
+    fn default() -> Self {
+        Self {
+            limit: 50,
+            cursor: None,
+            oldest_first: false,
+        }
+    }
+}
