@@ -6,6 +6,7 @@ use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
 use crate::error::Result;
+use crate::relay::Bell;
 use crate::store::sql::{Connector, Producer, SqlStore};
 use crate::{Database, Enqueued, Overview, Record, Relay, Table};
 
@@ -17,6 +18,7 @@ pub struct Outbox<DB: Database> {
     pool: Pool<DB>,
     table: Table,
     clock: InjectedClock,
+    bell: Bell,
 }
 
 impl<DB: Database> Outbox<DB> {
@@ -26,6 +28,7 @@ impl<DB: Database> Outbox<DB> {
             pool,
             table: Table::default(),
             clock: InjectedClock::default(),
+            bell: Bell::default(),
         }
     }
 
@@ -110,6 +113,13 @@ impl<DB: Database> Outbox<DB> {
         self.producer(tx).enqueue_all(&messages).await
     }
 
+    /// Tells the relays made from this outbox and its clones to look for messages now, and not at
+    /// their next poll. Call it after a commit that should be delivered sooner. It never waits,
+    /// and nothing is lost without it.
+    pub fn wake(&self) {
+        self.bell.ring();
+    }
+
     /// An aggregate's kept messages, oldest first: at most `limit`, with row numbers above
     /// `after_row`. Start with 0, and pass the last [`Record::row`] for the next page.
     ///
@@ -137,7 +147,12 @@ impl<DB: Database> Outbox<DB> {
 
     /// Starts to describe a relay for this outbox.
     pub fn relay(&self) -> Relay {
-        Relay::new(self.connector(), self.table.clone(), self.clock.clone())
+        Relay::new(
+            self.connector(),
+            self.table.clone(),
+            self.clock.clone(),
+            self.bell.clone(),
+        )
     }
 
     fn connector(&self) -> Arc<dyn Connector> {
@@ -170,6 +185,7 @@ impl<DB: Database> Clone for Outbox<DB> {
             pool: self.pool.clone(),
             table: self.table.clone(),
             clock: self.clock.clone(),
+            bell: self.bell.clone(),
         }
     }
 }

@@ -16,6 +16,7 @@ pub fn read(relay: &mut Section, retry: &RetryPolicy, retention: Retention) -> R
         .retry(retry.clone())
         .retention(retention);
     s = relay.apply(s, "poll_interval", duration, RelaySettings::poll_interval);
+    s = relay.apply(s, "notify", boolean, RelaySettings::notify);
     s = relay.apply(s, "batch_size", size, RelaySettings::batch_size);
     s = relay.apply(s, "lease", duration, RelaySettings::lease);
     s = relay.apply(s, "min_age", duration, RelaySettings::min_age);

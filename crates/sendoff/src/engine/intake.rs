@@ -13,10 +13,13 @@ use crate::time::{self, MILLISECOND, Micros};
 const BATCHES_AHEAD: usize = 10;
 /// The most row numbers that wait here. Only a minimum age can fill it.
 const MOST_WAITING: usize = 200_000;
-/// The wait after a scan that found something. It doubles with each that does not.
-const SHORTEST_WAIT: Micros = 4 * MILLISECOND;
+/// After a scan that found something, the wait is the poll interval divided by this. It doubles
+/// with each scan that finds nothing.
+const BUSY_POLLS: Micros = 6;
 /// An old snapshot makes scans slow, so each is followed by this many times its length of rest.
 const REST_FACTOR: Micros = 4;
+/// So much of a scan is usual, and does not hold back one that a producer asks for.
+const USUAL_SCAN: Micros = 2 * MILLISECOND;
 
 /// A row to read, with the message that it must hold if it comes from the postponed ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +43,11 @@ pub(super) struct Intake {
     postponed: VecDeque<MessageKey>,
     /// Every row from when it is seen until its routing is written, so that none is read twice.
     known: FxHashSet<RowId>,
+    /// Those of them that have been written. A scan that is under way may still return them.
+    recorded: Vec<RowId>,
+    /// The earliest time for a scan, and whether a producer has asked for one.
+    rested_at: Micros,
+    is_woken: bool,
     next_scan: Micros,
     wait: Micros,
     batch: usize,
@@ -53,8 +61,11 @@ impl Intake {
             pending: VecDeque::new(),
             postponed: VecDeque::new(),
             known: FxHashSet::default(),
+            recorded: Vec::new(),
+            rested_at: 0,
+            is_woken: false,
             next_scan: 0,
-            wait: SHORTEST_WAIT,
+            wait: time::span(settings.poll_interval),
             batch: settings.batch_size,
             min_age: time::span(settings.min_age),
             poll_interval: time::span(settings.poll_interval),
@@ -67,11 +78,22 @@ impl Intake {
             .pending
             .get(self.batch - 1)
             .is_some_and(|&(_, at)| at <= now.age);
-        (!batch_is_ready && self.pending.len() < MOST_WAITING).then_some(self.next_scan)
+        let at = if self.is_woken {
+            self.rested_at
+        } else {
+            self.next_scan
+        };
+        (!batch_is_ready && self.pending.len() < MOST_WAITING).then_some(at)
     }
 
-    /// A scan starts at the lowest pending row, because a cursor would skip a late commit.
-    pub fn scan_limit(&self) -> usize {
+    pub fn wake(&mut self) {
+        self.is_woken = true;
+    }
+
+    /// Gives its limit. It starts at the lowest pending row, because a cursor would skip a late
+    /// commit.
+    pub fn start_scan(&mut self) -> usize {
+        self.is_woken = false;
         self.known.len() + BATCHES_AHEAD * self.batch
     }
 
@@ -83,7 +105,7 @@ impl Intake {
 
         let found = self.pending.len() - before;
         self.wait = if found > 0 {
-            SHORTEST_WAIT
+            self.poll_interval / BUSY_POLLS
         } else {
             self.wait * 2
         }
@@ -94,6 +116,7 @@ impl Intake {
             self.wait.max(REST_FACTOR * took)
         };
         self.next_scan = now.mono + rest;
+        self.rested_at = now.mono + rest.min(REST_FACTOR * (took - USUAL_SCAN));
     }
 
     /// How many postponed rows to ask for, if any.
@@ -132,6 +155,16 @@ impl Intake {
 
     pub fn forget(&mut self, row: RowId) {
         self.known.remove(&row);
+    }
+
+    pub fn recorded(&mut self, row: RowId) {
+        self.recorded.push(row);
+    }
+
+    pub fn forget_recorded(&mut self) {
+        for row in self.recorded.drain(..) {
+            self.known.remove(&row);
+        }
     }
 
     pub fn is_empty(&self) -> bool {

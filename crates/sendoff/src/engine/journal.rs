@@ -1,5 +1,7 @@
 //! The changes that the engine has decided on, and the store has not been given yet.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use crate::model::{Change, LineKey, Outcome};
@@ -14,13 +16,20 @@ pub(super) struct Delta {
     pub rescheduled: bool,
 }
 
+/// A write's number, and its changes.
+pub(crate) type Entry = (u64, Vec<Change>);
+
 #[derive(Default)]
 pub(super) struct Journal {
     changes: Vec<Change>,
+    /// How many of them are not `Routed`. Without any, each of those is a completion.
+    others: usize,
     deltas: FxHashMap<LineKey, Delta>,
     /// How many writes have been handed out, and how many of them the store has confirmed.
     taken: u64,
     confirmed: u64,
+    /// The writes that must be repeated, by number.
+    returned: BTreeMap<u64, Vec<Change>>,
 }
 
 impl Journal {
@@ -46,6 +55,7 @@ impl Journal {
             | Change::Resumed { .. }
             | Change::Unroutable { .. } => {}
         }
+        self.others += usize::from(!matches!(change, Change::Routed { .. }));
         self.changes.push(change);
     }
 
@@ -78,13 +88,39 @@ impl Journal {
         self.confirmed >= write
     }
 
-    pub fn take(&mut self) -> (u64, Vec<Change>) {
+    pub fn has_only_completions(&self) -> bool {
+        self.others == 0
+    }
+
+    pub fn unconfirmed(&self) -> u64 {
+        self.taken - self.confirmed
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.is_empty() && self.unconfirmed() == 0
+    }
+
+    pub fn take(&mut self) -> Entry {
         self.deltas.clear();
+        self.others = 0;
         self.taken += 1;
         (self.taken, std::mem::take(&mut self.changes))
     }
 
-    pub fn confirm(&mut self) {
-        self.confirmed = self.taken;
+    pub fn confirm(&mut self, write: u64) {
+        self.confirmed = write;
+    }
+
+    pub fn give_back(&mut self, (write, changes): Entry) {
+        self.returned.insert(write, changes);
+    }
+
+    pub fn has_returned(&self) -> bool {
+        !self.returned.is_empty()
+    }
+
+    /// The write to repeat, once it is its turn.
+    pub fn take_returned(&mut self) -> Option<Entry> {
+        self.returned.remove_entry(&(self.confirmed + 1))
     }
 }

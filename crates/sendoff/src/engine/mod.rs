@@ -1,8 +1,8 @@
 //! A relay's decisions, as plain functions of its state, an event and the time. No I/O.
 //!
-//! The relay works in rounds, and makes one call to the store at a time: it writes the journal,
-//! then reads. Sends go on meanwhile, and add to the next journal. So every read sees all that
-//! was decided before the round, and the journal holds exactly what the read has missed.
+//! The relay works in rounds: it writes the journal, then reads. Sends go on meanwhile, and add to
+//! the next journal. So every read sees all that was decided of a line before the round, and the
+//! journal holds exactly what the read has missed.
 
 mod backoff;
 mod caution;
@@ -18,6 +18,7 @@ mod roster;
 mod rounds;
 mod routing;
 mod sending;
+mod writes;
 
 use std::sync::Arc;
 
@@ -26,12 +27,14 @@ use sendoff_core::SavedMessage;
 use self::dispatcher::Dispatcher;
 pub(crate) use self::dispatcher::Plan;
 use self::intake::Intake;
+pub(crate) use self::journal::Entry;
 use self::journal::Journal;
 use self::ledger::Ledger;
 pub(crate) use self::roster::register;
 pub(crate) use self::routing::Arrivals;
 use self::routing::Route;
 use self::sending::Solo;
+pub(crate) use self::writes::{Duty, Lane};
 use crate::RelaySettings;
 use crate::model::{Claims, DestinationId, RelayId};
 use crate::time::{self, Micros};
@@ -101,7 +104,10 @@ pub(crate) struct Engine {
     turn: usize,
 
     journal: Journal,
+    last_completions: Micros,
     last_round: Micros,
+    /// Until this time a round that has nothing to do ends after its scan.
+    quiet_until: Micros,
     loaded_in_round: usize,
     rounds_unrouted: u32,
 }
@@ -131,7 +137,9 @@ impl Engine {
             solo: Solo::None,
             turn: 0,
             journal: Journal::default(),
+            last_completions: Micros::MIN / 2,
             last_round: Micros::MIN / 2,
+            quiet_until: Micros::MIN,
             loaded_in_round: 0,
             rounds_unrouted: 0,
         }
@@ -146,6 +154,9 @@ impl Engine {
     }
 
     pub fn end_round(&mut self, has_failed: bool, now: Now) {
+        if has_failed {
+            self.quiet_until = Micros::MIN;
+        }
         self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now.mono));
     }
 
@@ -200,6 +211,6 @@ impl Engine {
             .dispatchers
             .iter()
             .all(|dispatcher| dispatcher.lines.count() == 0);
-        no_lines && self.intake.is_empty() && self.journal.is_empty()
+        no_lines && self.intake.is_empty() && self.journal.is_written()
     }
 }

@@ -1,16 +1,19 @@
 //! When the next round is due, and what it writes and reads.
 
+use super::dispatcher::Dispatcher;
 use super::intake::Candidate;
 use super::routing::STALL;
 use super::sending::Solo;
+use super::writes::GATHER;
 use super::{Engine, Now};
-use crate::model::{Change, MessageKey, Pulse, RowId};
+use crate::model::{MessageKey, Pulse, RowId};
 use crate::time::{self, MILLISECOND, Micros};
 
 /// The longest time between rounds, which bounds how long a takeover goes unnoticed.
 const LONGEST_GAP: Micros = 250 * MILLISECOND;
-/// How long changes gather for one write: as a rule, and when a dispatcher waits for the round.
-const GATHER: Micros = 25 * MILLISECOND;
+/// An idle router looks at the roster and the backlog once in so many polls.
+const POLLS_PER_PULSE: Micros = 4;
+/// How long changes gather when a dispatcher waits for the round.
 const GATHER_BRIEFLY: Micros = 2 * MILLISECOND;
 /// While the backlog is being drained at full speed, only one round in so many routes. The
 /// backlog then shrinks under any load, and the relay gets back to the direct path.
@@ -19,10 +22,12 @@ const DRAIN_ROUNDS: u32 = 4;
 impl Engine {
     pub fn next_round(&self, now: Now) -> Micros {
         let has_work = self.is_router || self.dispatchers.iter().any(|d| !d.held.is_empty());
-        let poll = time::span(self.settings.poll_interval).min(LONGEST_GAP);
-        let mut gap = if has_work { poll } else { LONGEST_GAP };
-
-        if !self.journal.is_empty() {
+        let mut gap = match has_work {
+            true if self.is_quiet() => self.polls(POLLS_PER_PULSE),
+            true => self.polls(1),
+            false => LONGEST_GAP,
+        };
+        if self.round_must_write() {
             let starved = self
                 .dispatchers
                 .iter()
@@ -30,6 +35,7 @@ impl Engine {
             gap = gap.min(match self.solo {
                 Solo::Recording(..) => 0,
                 _ if self.journal.len() >= self.settings.batch_size => 0,
+                _ if self.journal.has_returned() => 0,
                 _ if starved => GATHER_BRIEFLY,
                 _ => GATHER,
             });
@@ -41,6 +47,31 @@ impl Engine {
             next = next.min(waiting.or(self.intake.next_scan(now)).unwrap_or(next));
         }
         next
+    }
+
+    fn polls(&self, count: Micros) -> Micros {
+        (count * time::span(self.settings.poll_interval)).min(LONGEST_GAP)
+    }
+
+    /// Whether this is the router, and no destination of its own has anything to do.
+    fn is_quiet(&self) -> bool {
+        let rests = |d: &Dispatcher| d.lines.count() == 0 && !d.more_stored && !d.health.is_down();
+        self.is_router && self.dispatchers.iter().all(rests)
+    }
+
+    /// Whether the round goes on after its scan. Most of an idle router's need not.
+    pub fn wants_pulse(&mut self, now: Now) -> bool {
+        let has_candidates = self.intake.candidates(now).next().is_some();
+        let wants = has_candidates || now.mono >= self.quiet_until || !self.is_quiet();
+        if wants {
+            self.quiet_until = self.last_round + self.polls(POLLS_PER_PULSE);
+        }
+        wants
+    }
+
+    /// A producer has just committed.
+    pub fn wake(&mut self) {
+        self.intake.wake();
     }
 
     /// Starts a round, and sheds what has held up other work for too long.
@@ -73,30 +104,11 @@ impl Engine {
         }
     }
 
-    /// The next write and its number. It must be repeated until the store confirms it, and no
-    /// read may come before that.
-    pub fn take_changes(&mut self) -> Option<(u64, Vec<Change>)> {
-        let (number, changes) = (!self.journal.is_empty()).then(|| self.journal.take())?;
-        for change in &changes {
-            if let Change::Routed { message, .. }
-            | Change::Postponed { message, .. }
-            | Change::Resumed { message }
-            | Change::Unroutable { message, .. } = change
-            {
-                self.intake.forget(message.row);
-            }
-        }
-        Some((number, changes))
-    }
-
-    pub fn changes_recorded(&mut self) {
-        self.journal.confirm();
-    }
-
-    /// How many pending row numbers to scan for, if a scan is due.
-    pub fn scan_limit(&self, now: Now) -> Option<usize> {
+    /// Starts the round's reads. Gives how many pending row numbers to scan for, if a scan is due.
+    pub fn start_reading(&mut self, now: Now) -> Option<usize> {
+        self.intake.forget_recorded();
         let is_due = self.intake.next_scan(now).is_some_and(|at| at <= now.mono);
-        (is_due && self.wants_messages(now)).then(|| self.intake.scan_limit())
+        (is_due && self.wants_messages(now)).then(|| self.intake.start_scan())
     }
 
     pub fn scanned(&mut self, rows: &[RowId], took: Micros, now: Now) {

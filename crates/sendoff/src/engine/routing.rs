@@ -72,7 +72,7 @@ impl Arrivals {
 impl Engine {
     /// Whether to read new messages. They stay `PENDING` while nobody could take them sooner.
     pub(super) fn wants_messages(&self, now: Now) -> bool {
-        if !self.is_router || self.is_stopping() {
+        if !self.is_router || self.is_stopping() || self.lanes_are_behind() {
             return false;
         }
         let busy = || {

@@ -7,11 +7,11 @@ use serde::de::DeserializeOwned;
 
 use super::handlers::{Context, Handlers};
 use super::sender::Sender;
-use super::{Monitor, Setup, Target, Until};
+use super::{Bell, Monitor, Setup, Target, Until, waking};
 use crate::clock::InjectedClock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::sql::{Connector, SqlStore};
-use crate::{DestinationSettings, RelaySettings, Table};
+use crate::{DestinationSettings, Dialect, RelaySettings, Table};
 
 /// Delivers an outbox's messages to handlers and other destinations.
 ///
@@ -34,10 +34,16 @@ struct Parts {
     configured: BTreeMap<String, DestinationSettings>,
     problems: Vec<String>,
     monitor: Monitor,
+    bell: Bell,
 }
 
 impl Relay {
-    pub(crate) fn new(connector: Arc<dyn Connector>, table: Table, clock: InjectedClock) -> Self {
+    pub(crate) fn new(
+        connector: Arc<dyn Connector>,
+        table: Table,
+        clock: InjectedClock,
+        bell: Bell,
+    ) -> Self {
         let parts = Parts {
             connector,
             table,
@@ -48,6 +54,7 @@ impl Relay {
             configured: BTreeMap::new(),
             problems: Vec::new(),
             monitor: Monitor::default(),
+            bell,
         };
         Self {
             state: Arc::new(()),
@@ -159,8 +166,13 @@ impl Parts {
             () = &mut shutdown => return Ok(()),
             checked = SqlStore::for_commands(connector.clone(), table.clone()).check() => checked?,
         }
-        let open = move || SqlStore::for_relay(connector.clone(), table.clone(), lease);
-        super::run(open, setup, until, shutdown).await
+        let open = || SqlStore::for_relay(connector.clone(), table.clone(), lease);
+        let (bell, listens) = (setup.bell.clone(), setup.settings.notify);
+        tokio::select! {
+            biased;
+            never = waking::listen(&*connector, &table, &bell), if listens => match never {},
+            result = super::run(open, setup, until, shutdown) => result,
+        }
     }
 
     fn finish(mut self) -> Result<Setup> {
@@ -192,6 +204,9 @@ impl Parts {
             problems
                 .push("the relay has nowhere to deliver; add a handler or a destination".into());
         }
+        if self.settings.notify && self.connector.dialect() != Dialect::Postgres {
+            problems.push("notify is on, but only PostgreSQL has NOTIFY; turn it off".into());
+        }
         for name in self.configured.keys() {
             problems.push(format!(
                 "{name:?} is configured, but no destination or handler has that name"
@@ -217,6 +232,7 @@ impl Parts {
             targets,
             clock: self.clock,
             monitor: self.monitor,
+            bell: self.bell,
             // From the system's randomness, since replicas of one image must not share an id.
             seed: MessageId::generate().as_u128() as u64,
         })

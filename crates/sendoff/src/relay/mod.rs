@@ -2,6 +2,7 @@
 
 mod builder;
 mod cleaning;
+mod completing;
 mod handlers;
 mod log;
 mod monitor;
@@ -9,6 +10,7 @@ mod rounds;
 mod sender;
 mod sends;
 mod shared;
+mod waking;
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -22,6 +24,7 @@ pub use self::handlers::Context;
 pub use self::monitor::Monitor;
 pub(crate) use self::sender::Sender;
 use self::shared::Shared;
+pub(crate) use self::waking::Bell;
 use crate::clock::InjectedClock;
 use crate::engine::{self, Plan};
 use crate::error::{Error, ErrorKind, Result};
@@ -41,6 +44,7 @@ pub(crate) struct Setup {
     pub targets: Vec<Target>,
     pub clock: InjectedClock,
     pub monitor: Monitor,
+    pub bell: Bell,
     /// The source of all randomness, the relay's ids included.
     pub seed: u64,
 }
@@ -120,6 +124,8 @@ async fn run_lease<S: Store>(
         tokio::select! {
             biased;
             never = sends::run(shared) => match never {},
+            never = waking::run(shared) => match never {},
+            never = completing::run(&open, shared) => match never {},
             end = rounds::run(open(), shared, until, is_first) => end,
             () = renew(open(), shared) => Ok(End::Evicted),
             never = cleaning::run(open(), shared) => match never {},

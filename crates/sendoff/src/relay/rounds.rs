@@ -1,15 +1,15 @@
-//! The loop that talks to the store, one call at a time: write, coordinate, load, route.
+//! The loop that reads the store, one call at a time: write, coordinate, load, route.
 
 use std::time::Duration;
 
 use super::cleaning::Cleaner;
 use super::log::Trouble;
 use super::{End, Shared, Until};
-use crate::engine::Arrivals;
+use crate::engine::{Arrivals, Duty};
 use crate::error::{ErrorKind, Result};
 use crate::model::Pulse;
 use crate::store::read::Reader;
-use crate::store::record::{Write, record};
+use crate::store::record::record;
 use crate::store::{Fence, Store, roster};
 
 pub(super) async fn run(
@@ -26,7 +26,6 @@ pub(super) async fn run(
         store,
         shared,
         until,
-        unconfirmed: None,
         readers,
     };
     let mut trouble = Trouble::new("the relay");
@@ -64,8 +63,6 @@ struct Rounds<'a, S> {
     store: S,
     shared: &'a Shared<'a>,
     until: Until,
-    /// Repeated until the store confirms it.
-    unconfirmed: Option<Write>,
     /// One for each destination, and the last for the router.
     readers: Vec<Reader>,
 }
@@ -108,6 +105,10 @@ impl<S: Store> Rounds<'_, S> {
         }
 
         self.scan().await?;
+        let now = shared.now();
+        if !shared.engine().wants_pulse(now) && self.until == Until::Shutdown {
+            return Ok(None);
+        }
         // After the scan, so that a message is routed by a roster no older than itself.
         let mut pulse = self.pulse().await?;
         if shared.engine().must_coordinate(&pulse) {
@@ -134,34 +135,27 @@ impl<S: Store> Rounds<'_, S> {
         Ok(None)
     }
 
-    /// Writes what is left over from a round that failed, and then what is new.
+    /// Writes what is left over from a write that failed, and then what the reads depend on.
     async fn write(&mut self) -> Result<Fence> {
         let shared = self.shared;
         loop {
-            let is_repeat = self.unconfirmed.is_some();
-            if !is_repeat {
-                let remove_completed =
-                    shared.setup.settings.retention.completed == Some(Duration::ZERO);
-                let changes = shared.engine().take_changes();
-                self.unconfirmed = changes.map(|(number, changes)| Write {
-                    relay: shared.id,
-                    lease: shared.setup.settings.lease,
-                    number,
-                    changes,
-                    remove_completed,
-                });
-            }
-            let Some(write) = &self.unconfirmed else {
-                return Ok(Fence::Open);
+            let duty = shared.engine().duty();
+            let (write, is_repeat) = match duty {
+                Duty::None => return Ok(Fence::Open),
+                Duty::Wait => {
+                    shared.wake_rounds.notified().await;
+                    continue;
+                }
+                Duty::Repeat(entry) => (shared.write(entry), true),
+                Duty::Write(entry) => (shared.write(entry), false),
             };
-            let fence = record(&mut self.store, write, shared.now().wall).await?;
-            if fence == Fence::Evicted {
-                return Ok(fence);
-            }
-            self.unconfirmed = None;
-            shared.engine().changes_recorded();
-            shared.wake_sends.notify_one();
-            if !is_repeat {
+            let fence = record(&mut self.store, &write, shared.now().wall).await;
+            shared.written(
+                write,
+                matches!(fence, Ok(Fence::Open | Fence::AlreadyWritten)),
+            );
+            let fence = fence?;
+            if fence == Fence::Evicted || !is_repeat {
                 return Ok(fence);
             }
         }
@@ -169,7 +163,7 @@ impl<S: Store> Rounds<'_, S> {
 
     async fn scan(&mut self) -> Result<()> {
         let (shared, started) = (self.shared, self.shared.now());
-        let Some(limit) = shared.engine().scan_limit(started) else {
+        let Some(limit) = shared.engine().start_reading(started) else {
             return Ok(());
         };
         let rows = self.store.pending(limit).await?;

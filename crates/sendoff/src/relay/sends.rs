@@ -23,6 +23,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
         };
         shared.log_notices();
         shared.wake_rounds.notify_one();
+        shared.wake_lanes.notify_waiters();
         if end_at.is_some_and(|at| at <= now.mono) {
             if !tasks.is_empty() {
                 tracing::warn!(

@@ -1,11 +1,13 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Setup, log};
-use crate::engine::{Engine, Now};
+use crate::engine::{Engine, Entry, Now};
 use crate::model::RelayId;
+use crate::store::record::Write;
 use crate::time::{self, Micros};
 
 /// What the loops of one lease share. They run in one task, and lock nothing across an await.
@@ -14,6 +16,7 @@ pub(super) struct Shared<'a> {
     pub id: RelayId,
     pub wake_rounds: Notify,
     pub wake_sends: Notify,
+    pub wake_lanes: Notify,
     engine: Mutex<Engine>,
     origin: Instant,
     /// The database's time at `origin`. This machine's own wall clock is never consulted.
@@ -28,6 +31,7 @@ impl<'a> Shared<'a> {
             id,
             wake_rounds: Notify::new(),
             wake_sends: Notify::new(),
+            wake_lanes: Notify::new(),
             engine: Mutex::new(Engine::new(
                 id,
                 &setup.settings,
@@ -83,6 +87,30 @@ impl<'a> Shared<'a> {
                 () = sleep_until(self.origin + time::duration(at)) => {}
             },
         }
+    }
+
+    pub fn write(&self, (number, changes): Entry) -> Write {
+        let settings = &self.setup.settings;
+        Write {
+            relay: self.id,
+            lease: settings.lease,
+            number,
+            changes,
+            remove_completed: settings.retention.completed == Some(Duration::ZERO),
+        }
+    }
+
+    /// Tells the engine, and every loop, how a write ended.
+    pub fn written(&self, write: Write, has_committed: bool) {
+        let entry = (write.number, write.changes);
+        if has_committed {
+            self.engine().recorded(entry);
+        } else {
+            self.engine().not_recorded(entry);
+        }
+        self.wake_rounds.notify_one();
+        self.wake_sends.notify_one();
+        self.wake_lanes.notify_waiters();
     }
 
     pub fn stop(&self) {

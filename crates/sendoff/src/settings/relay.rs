@@ -17,6 +17,7 @@ use super::{Problems, Retention, RetryPolicy, SettingProblem};
 #[must_use]
 pub struct RelaySettings {
     pub(crate) poll_interval: Duration,
+    pub(crate) notify: bool,
     pub(crate) batch_size: usize,
     pub(crate) lease: Duration,
     pub(crate) min_age: Duration,
@@ -29,6 +30,7 @@ impl Default for RelaySettings {
     fn default() -> Self {
         Self {
             poll_interval: Duration::from_millis(25),
+            notify: false,
             batch_size: 1000,
             lease: Duration::from_secs(10),
             min_age: Duration::ZERO,
@@ -43,6 +45,13 @@ impl RelaySettings {
     /// The longest wait between looks for new messages. Default: 25 ms.
     pub fn poll_interval(mut self, wait: Duration) -> Self {
         self.poll_interval = wait;
+        self
+    }
+
+    /// Whether the relay also looks whenever a producer runs `NOTIFY` with the table's name, as in
+    /// `NOTIFY outbox`. PostgreSQL only. Default: false.
+    pub fn notify(mut self, listens: bool) -> Self {
+        self.notify = listens;
         self
     }
 

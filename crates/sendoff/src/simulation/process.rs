@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::receiver::Receiver;
 use crate::clock::InjectedClock;
-use crate::relay::{self, Setup, Target, Until};
+use crate::relay::{self, Bell, Setup, Target, Until};
 use crate::store::memory::{MemoryStore, Server};
 use crate::{DestinationSettings, Monitor, RelaySettings, Table};
 
@@ -98,6 +98,7 @@ impl Process {
             targets,
             clock,
             monitor,
+            bell: Bell::default(),
             seed,
         };
 

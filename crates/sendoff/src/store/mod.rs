@@ -79,6 +79,7 @@ impl<T, F: Future<Output = Result<T>> + Send> Call<T> for F {}
 /// reconnects. Reads take no locks, and see what had committed when they began.
 ///
 /// Locks are taken in one order: [`lock`](Self::lock), a relay's row, the backlog, the outbox.
+/// Only [`record::complete`] takes its relay's row last, and no other writer wants its rows.
 pub(crate) trait Store:
     Session + RosterRows + MessageRows + BacklogRows + Send + 'static
 {
@@ -86,6 +87,8 @@ pub(crate) trait Store:
 impl<S: Session + RosterRows + MessageRows + BacklogRows + Send + 'static> Store for S {}
 
 pub(crate) trait Session {
+    /// Whether a transaction that writes keeps out every other.
+    fn has_one_writer(&self) -> bool;
     /// Fails unless the tables suit this version.
     fn check_schema(&mut self) -> impl Call<()>;
     fn begin(&mut self) -> impl Call<()>;

@@ -24,14 +24,7 @@ pub(crate) struct Write {
 
 pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -> Result<Fence> {
     store.begin().await?;
-    // The direct path changes only rows that are the router's own.
-    if !write
-        .changes
-        .iter()
-        .all(|change| matches!(change, Change::Routed { .. }))
-    {
-        store.lock().await?;
-    }
+    store.lock().await?;
     let fence = store.fence(write.relay, write.number).await?;
     if fence == Fence::Open {
         let started = Instant::now();
@@ -43,6 +36,26 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
     }
     store.commit().await?;
     Ok(fence)
+}
+
+/// Records a write of nothing but completions, which change only rows that are the router's own
+/// and so need no lock. It is fenced last, once `turn` tells that the writes before it have
+/// committed, so that two can do their work at once. Tells whether it committed.
+pub(crate) async fn complete(
+    store: &mut impl Store,
+    write: &Write,
+    now: Micros,
+    turn: impl Future<Output = bool>,
+) -> Result<bool> {
+    store.begin().await?;
+    apply(store, write, now).await?;
+    let may_commit = turn.await && store.fence(write.relay, write.number).await? == Fence::Open;
+    if may_commit {
+        store.commit().await?;
+    } else {
+        store.close().await;
+    }
+    Ok(may_commit)
 }
 
 async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()> {

@@ -11,3 +11,4 @@ mod retention;
 mod retries;
 mod rig;
 mod sink;
+mod waking;

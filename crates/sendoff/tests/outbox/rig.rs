@@ -93,6 +93,10 @@ impl AnyOutbox {
         each!(self, |outbox, _| outbox.relay())
     }
 
+    pub fn wake(&self) {
+        each!(self, |outbox, _| outbox.wake());
+    }
+
     pub async fn begin(&self) -> Tx {
         match self {
             Self::MySql(outbox, pool) => Tx::MySql(outbox.clone(), pool.begin().await.unwrap()),

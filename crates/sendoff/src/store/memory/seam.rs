@@ -42,6 +42,10 @@ macro_rules! unless_empty {
 }
 
 impl Session for MemoryStore {
+    fn has_one_writer(&self) -> bool {
+        false
+    }
+
     async fn check_schema(&mut self) -> Result<()> {
         self.call(|_, _| Ok(())).await
     }

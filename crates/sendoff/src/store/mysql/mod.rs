@@ -2,7 +2,7 @@
 
 use sqlx::mysql::{MySql, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow};
 
-use super::sql::driver::{Meaning, database};
+use super::sql::driver::{Meaning, database, never_listen};
 use super::sql::errors;
 
 database!(
@@ -11,7 +11,8 @@ database!(
     MySqlRow,
     Dialect::MySql,
     address,
-    std::convert::identity
+    std::convert::identity,
+    never_listen
 );
 
 fn address(options: &MySqlConnectOptions) -> String {

@@ -1,8 +1,13 @@
 //! PostgreSQL's driver.
 
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgDatabaseError, PgRow, Postgres};
+use std::time::Duration;
 
-use super::sql::driver::{Meaning, database};
+use sqlx::postgres::{
+    PgConnectOptions, PgConnection, PgDatabaseError, PgListener, PgPoolOptions, PgRow, Postgres,
+};
+use tokio::time::timeout;
+
+use super::sql::driver::{Heard, Meaning, database};
 use super::sql::errors;
 
 database!(
@@ -11,12 +16,35 @@ database!(
     PgRow,
     Dialect::Postgres,
     address,
-    adjust
+    adjust,
+    listen
 );
 
 /// PgBouncer refuses this start-up parameter of sqlx's, and we read no floats.
 fn adjust(options: PgConnectOptions) -> PgConnectOptions {
     options.extra_float_digits(None)
+}
+
+/// A connection that has been swallowed looks like a quiet one, so a quiet one is replaced.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+async fn listen(options: PgConnectOptions, channel: &str, heard: Heard<'_>) -> sqlx::Result<()> {
+    let pool = PgPoolOptions::new()
+        .max_connections(1)
+        .connect_lazy_with(options);
+    let mut listener = PgListener::connect_with(&pool).await?;
+    listener.eager_reconnect(false);
+    let mut is_listening = timeout(LONGEST_SILENCE, listener.listen(channel))
+        .await
+        .ok()
+        .transpose()?
+        .is_some();
+    while is_listening {
+        heard();
+        let next = timeout(LONGEST_SILENCE, listener.try_recv()).await;
+        is_listening = next.unwrap_or(Ok(None))?.is_some();
+    }
+    Ok(())
 }
 
 fn address(options: &PgConnectOptions) -> String {

@@ -26,6 +26,16 @@ pub trait Connector: Send + Sync {
     /// Where the database is, for error texts. Never the password.
     fn address(&self) -> String;
     fn connect(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Driver>>>;
+    /// Calls `heard` once it listens, and at each notification. It ends when it should start again.
+    fn listen<'a>(&'a self, channel: &'a str, heard: Heard<'a>) -> BoxFuture<'a, sqlx::Result<()>>;
+}
+
+pub type Heard<'a> = &'a mut (dyn FnMut() + Send);
+
+/// For the databases that have no notifications.
+#[cfg(any(feature = "mysql", feature = "sqlite"))]
+pub(crate) async fn never_listen<O>(_: O, _: &str, _: Heard<'_>) -> sqlx::Result<()> {
+    std::future::pending().await
 }
 
 pub trait Driver: Send {
@@ -98,7 +108,7 @@ pub(crate) type Meaning = (ErrorKind, &'static str);
 /// of bounds to be used generically.
 #[allow(unused_macros, reason = "no database feature may be on")]
 macro_rules! database {
-    ($database:ty, $connection:ty, $row:ty, $dialect:expr, $address:expr, $adjust:expr) => {
+    ($database:ty, $connection:ty, $row:ty, $dialect:expr, $address:expr, $adjust:expr, $listen:expr) => {
         const _: () = {
             use std::sync::Arc;
 
@@ -107,7 +117,7 @@ macro_rules! database {
             use sqlx::{AssertSqlSafe, ConnectOptions, Either, Executor, Pool};
             use $crate::store::sql::Dialect;
             use $crate::store::sql::driver::{
-                Connector, Database, Driver, Reply, Row, Sealed, Sql,
+                Connector, Database, Driver, Heard, Reply, Row, Sealed, Sql,
             };
 
             impl Database for $database {}
@@ -135,6 +145,15 @@ macro_rules! database {
                     let options =
                         $adjust((*self.connect_options()).clone()).disable_statement_logging();
                     async move { Ok(Box::new(options.connect().await?) as Box<dyn Driver>) }.boxed()
+                }
+
+                fn listen<'a>(
+                    &'a self,
+                    channel: &'a str,
+                    heard: Heard<'a>,
+                ) -> BoxFuture<'a, sqlx::Result<()>> {
+                    let options = $adjust((*self.connect_options()).clone());
+                    $listen(options.disable_statement_logging(), channel, heard).boxed()
                 }
             }
 

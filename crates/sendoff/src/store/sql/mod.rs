@@ -68,6 +68,17 @@ impl SqlStore {
     }
 }
 
+/// Listens on the channel that has the table's name, until it is time to connect again.
+pub(crate) async fn listen(
+    connector: &dyn Connector,
+    table: &Table,
+    heard: driver::Heard<'_>,
+) -> crate::error::Result<()> {
+    let subject = format!("cannot listen to the database {}", connector.address());
+    let ended = connector.listen(table.as_str(), heard).await;
+    ended.map_err(|error| errors::explain(&subject, error))
+}
+
 /// Parses a stored text, and reports a failure as the driver would.
 fn parsed<T, E: std::error::Error + Send + Sync + 'static>(
     result: Result<T, E>,

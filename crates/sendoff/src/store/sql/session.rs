@@ -1,4 +1,4 @@
-use super::{Access, SqlStore};
+use super::{Access, Dialect, SqlStore};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Pulse;
 use crate::store::Session;
@@ -18,6 +18,10 @@ impl SqlStore {
 }
 
 impl Session for SqlStore {
+    fn has_one_writer(&self) -> bool {
+        self.dialect() == Dialect::Sqlite
+    }
+
     async fn check_schema(&mut self) -> Result<()> {
         self.require_migrated().await
     }

@@ -3,7 +3,7 @@
 use sqlx::error::DatabaseError;
 use sqlx::sqlite::{Sqlite, SqliteConnectOptions, SqliteConnection, SqliteError, SqliteRow};
 
-use super::sql::driver::{Meaning, database};
+use super::sql::driver::{Meaning, database, never_listen};
 use super::sql::errors;
 
 database!(
@@ -12,7 +12,8 @@ database!(
     SqliteRow,
     Dialect::Sqlite,
     address,
-    std::convert::identity
+    std::convert::identity,
+    never_listen
 );
 
 fn address(options: &SqliteConnectOptions) -> String {

@@ -1,0 +1,55 @@
+//! Records the direct path's completions, while the rounds go on reading.
+//!
+//! That `UPDATE` is most of what a healthy message costs, and a database runs a statement on one
+//! core. So under load two lanes work at once, each on its own connection, and commit in turn.
+
+use std::convert::Infallible;
+
+use tokio::time::{sleep, timeout};
+
+use super::Shared;
+use super::log::Trouble;
+use crate::engine::Lane;
+use crate::store::Store;
+use crate::store::record::complete;
+
+pub(super) async fn run<S: Store>(open: impl Fn() -> S, shared: &Shared<'_>) -> Infallible {
+    let first = open();
+    if first.has_one_writer() {
+        return run_lane(first, Lane::Only, shared).await;
+    }
+    tokio::select! {
+        biased;
+        never = run_lane(first, Lane::First, shared) => never,
+        never = run_lane(open(), Lane::Second, shared) => never,
+    }
+}
+
+async fn run_lane(mut store: impl Store, lane: Lane, shared: &Shared<'_>) -> Infallible {
+    let mut trouble = Trouble::new("the relay");
+    loop {
+        let (now, due) = (shared.now(), shared.engine().completions_due(lane));
+        if due.is_none_or(|at| at > now.mono) {
+            shared.wait(&shared.wake_lanes, due).await;
+            continue;
+        }
+        let entry = shared.engine().take_completions(now);
+        let write = shared.write(entry);
+        shared.wake_rounds.notify_one();
+
+        let turn = async {
+            while !shared.engine().is_next_write(write.number) {
+                shared.wake_lanes.notified().await;
+            }
+        };
+        // It holds locks meanwhile, and the write before it may be waiting for those.
+        let turn = async { timeout(write.lease / 10, turn).await.is_ok() };
+        let outcome = complete(&mut store, &write, now.wall, turn).await;
+        // The rounds repeat what did not commit, and find out why.
+        shared.written(write, matches!(outcome, Ok(true)));
+        match outcome {
+            Ok(_) => trouble.clear(),
+            Err(error) => sleep(trouble.report(&error)).await,
+        }
+    }
+}
