@@ -65,7 +65,7 @@ impl Cli {
             }
             Command::Bench(args) => {
                 let shutdown = Shutdown::on_signals()?;
-                bench::execute(args, start(path)?, shutdown).await
+                bench::execute(args, Config::load(path)?, shutdown).await
             }
             Command::Send(args) => send::execute(*args, start(path)?).await,
             Command::Status(args) => status::execute(args, start(path)?).await,

@@ -24,21 +24,28 @@ async fn it_measures_every_case_and_leaves_only_the_users_tables(backend: Backen
     let send = "send --aggregate-type ORDER --aggregate-id 1 --event-type E --payload {}";
     project.run(send).await.succeeds();
 
-    let report = project
-        .run("bench --messages 1200 --rounds 1 --json")
-        .await
-        .succeeds()
-        .json();
-    for case in ["floor", "textbook", "many_aggregates", "one_aggregate"] {
-        assert!(report[case]["per_second"].as_f64() > Some(0.0), "{report}");
+    let command =
+        "bench --case drain,latency,enqueue --messages 1200 --seconds 1 --rounds 1 --json";
+    let report = project.run(command).await.succeeds().json();
+    for case in [
+        "floor",
+        "textbook",
+        "many_aggregates",
+        "one_aggregate",
+        "webhook",
+    ] {
+        assert!(
+            report["drain"][case]["per_second"].as_f64() > Some(0.0),
+            "{report}"
+        );
     }
+    assert_eq!(report["drain"]["floor"]["of_floor"], 1.0);
+    assert!(report["latency"]["polling"]["p99_ms"].as_f64() > Some(0.0));
     assert_eq!(
-        (
-            report["floor"]["of_floor"].as_f64(),
-            report["messages"].as_u64()
-        ),
-        (Some(1.0), Some(1200))
+        report["latency"]["notify"].is_object(),
+        backend == Backend::Postgres
     );
+    assert!(report["enqueue"]["library"]["microseconds"].as_f64() > Some(0.0));
     assert_eq!(bench_tables(&db).await, 0);
     assert_eq!(project.status().await["pending"], 1);
 }
@@ -52,5 +59,22 @@ async fn a_signal_removes_its_tables(backend: Backend) {
     .await;
     let outcome = bench.terminate().await;
     assert_eq!(outcome.says("stopped before the end").status, Some(1));
+    assert_eq!(bench_tables(&db).await, 0);
+}
+
+#[tokio::test]
+async fn the_long_cases_end_with_their_tables() {
+    let (project, db) = Project::migrated(Backend::Sqlite, "").await;
+    let command = "bench --case relay,scale,steady,outage --messages 100 --seconds 1 --rounds 1";
+    let outcome = project.run(command).await;
+    outcome.succeeds();
+    for text in [
+        "Sendoff drains",
+        "Ten times the backlog",
+        "WORST LAG MS",
+        "An outage of 1s",
+    ] {
+        assert!(outcome.stdout.contains(text), "{}", outcome.stdout);
+    }
     assert_eq!(bench_tables(&db).await, 0);
 }

@@ -7,12 +7,13 @@ use sendoff_testkit::{
     Backend, Checker, EntryReply, FakeSqs, Moto, TestDatabase, on_every_database,
 };
 
-use crate::rig::{LONG_LEASE, Row};
+use crate::rig::{LONG_LEASE, Row, measured, sized};
 use crate::support::Project;
 
 on_every_database!(
     only_the_failed_and_omitted_entries_of_a_batch_are_resent,
     equal_payloads_of_one_aggregate_both_reach_a_fifo_queue,
+    a_backlog_goes_in_full_batches,
 );
 
 async fn only_the_failed_and_omitted_entries_of_a_batch_are_resent(backend: Backend) {
@@ -52,6 +53,31 @@ async fn equal_payloads_of_one_aggregate_both_reach_a_fifo_queue(backend: Backen
     relay_all(&project, &db, &checker, [Row::new(1), Row::new(1)]).await;
     sqs.tell(&checker);
     assert_exactly_once(&checker);
+}
+
+async fn a_backlog_goes_in_full_batches(backend: Backend) {
+    let (sqs, messages) = (FakeSqs::start().await, sized(1500, 50_000));
+    let (project, db) = sending_to(backend, &sqs.queue_url("orders"), &sqs.url()).await;
+    let rows: Vec<_> = (0..messages)
+        .map(|n| format!("('ORDER', '{}', 'E', '{n}')", n % 10_000))
+        .collect();
+    let columns = "aggregate_type, aggregate_id, event_type, payload";
+    db.execute(format!(
+        "INSERT INTO outbox ({columns}) VALUES {}",
+        rows.join(",")
+    ))
+    .await;
+    project.run("run --until-empty").await.succeeds();
+
+    let sizes = sqs.batch_sizes();
+    let partial = sizes.iter().filter(|&&size| size < 10).count();
+    measured(format!(
+        "{partial} of {} batches were not full",
+        sizes.len()
+    ));
+    assert_eq!(sizes.iter().sum::<usize>(), messages);
+    // A queue that outruns the database gets the rest of a read, and does not wait for the next.
+    assert!(partial <= 4 + messages / 1000, "{sizes:?}");
 }
 
 #[tokio::test]

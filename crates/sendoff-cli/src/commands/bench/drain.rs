@@ -1,78 +1,167 @@
-//! The production relay, with its default settings, and a destination that checks the order.
+//! The cases that time the draining of a backlog, by the production relay with its defaults.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::ops::Range;
+use std::time::Instant;
 
-use sendoff::{Database, Delivery, Destination, Failure, Outbox};
-use sendoff_destinations::Discard;
+use serde_json::json;
 
-use super::{go_on, tables};
+use super::figures::{Report, median};
+use super::load::AGGREGATES;
+use super::receiver::Receiver;
+use super::{Bench, in_task};
 use crate::error::{Error, Result};
-use crate::shutdown::Shutdown;
+use crate::output::{columns, to_stderr};
 
-struct Tally {
-    /// The number that each aggregate's next message must have.
-    next: Vec<AtomicU64>,
-    in_order: AtomicU64,
-    out_of_order: AtomicU64,
+/// The textbook poller is so slow that a part of the messages is enough to time it.
+const TEXTBOOK_DIVISOR: u64 = 20;
+
+#[derive(Clone, Copy)]
+enum Drainer {
+    Floor,
+    Textbook,
+    Discard { aggregates: u64 },
+    Webhook,
 }
 
-struct Checking(Arc<Tally>);
+const RELAY: Drainer = Drainer::Discard {
+    aggregates: AGGREGATES,
+};
 
-impl Destination for Checking {
-    fn max_batch(&self) -> usize {
-        Discard.max_batch()
-    }
+/// Each has its key in the JSON, and its title.
+const DRAINERS: [(&str, &str, Drainer); 5] = [
+    ("floor", "The floor", Drainer::Floor),
+    ("textbook", "The textbook poller", Drainer::Textbook),
+    ("many_aggregates", "Sendoff, 10,000 aggregates", RELAY),
+    (
+        "one_aggregate",
+        "Sendoff, one aggregate",
+        Drainer::Discard { aggregates: 1 },
+    ),
+    ("webhook", "Sendoff, a signed webhook", Drainer::Webhook),
+];
 
-    async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
-        let Tally {
-            next,
-            in_order,
-            out_of_order,
-        } = &*self.0;
-        let aggregates = next.len() as u64;
-        for delivery in batch {
-            let is_next =
-                |n: u64| next[(n % aggregates) as usize].swap(n + aggregates, Relaxed) == n;
-            let is_in_order = tables::number(delivery.message().payload()).is_some_and(is_next);
-            if is_in_order { in_order } else { out_of_order }.fetch_add(1, Relaxed);
+impl Bench {
+    pub async fn drain(&self, messages: u64, rounds: u32) -> Result<Report> {
+        let round = async || {
+            let mut rates = Vec::new();
+            for (_, title, drainer) in DRAINERS {
+                let divisor = if matches!(drainer, Drainer::Textbook) {
+                    TEXTBOOK_DIVISOR
+                } else {
+                    1
+                };
+                rates.push(self.rate(title, drainer, 0..messages / divisor).await?);
+            }
+            Ok(rates)
+        };
+        let rounds = self.rounds(rounds, round).await?;
+
+        let (mut json, mut rows) = (json!({}), Vec::new());
+        for (at, (key, title, _)) in DRAINERS.into_iter().enumerate() {
+            let rate = median(&rounds, |round| round[at]);
+            let [of_floor, of_textbook] = [0, 1].map(|base| median(&rounds, |r| r[at] / r[base]));
+            json[key] =
+                json!({"per_second": rate, "of_floor": of_floor, "of_textbook": of_textbook});
+            rows.push([
+                title.into(),
+                format!("{rate:.0}"),
+                format!("{of_floor:.2}"),
+                format!("{of_textbook:.1}"),
+            ]);
         }
-        Discard.send(batch).await
+        let text = columns(
+            ["DRAINING", "A SECOND", "OF THE FLOOR", "TIMES THE TEXTBOOK"],
+            rows,
+        );
+        Ok(Report { json, text })
     }
-}
 
-pub async fn relay<DB: Database>(
-    outbox: &Outbox<DB>,
-    messages: u64,
-    aggregates: u64,
-    shutdown: &Shutdown,
-) -> Result<()> {
-    let next = (0..aggregates).map(AtomicU64::new).collect();
-    let tally = Arc::new(Tally {
-        next,
-        in_order: 0.into(),
-        out_of_order: 0.into(),
-    });
-    let (relay, stop) = (
-        outbox
-            .relay()
-            .destination("discard", Checking(tally.clone())),
-        shutdown.clone(),
-    );
-    // In a task, as `sendoff run` has it.
-    let task = tokio::spawn(relay.run_until_empty(async move { stop.requested().await }));
-    task.await
-        .map_err(|error| Error::Failed(error.to_string()))??;
-    go_on(shutdown)?;
-
-    let (in_order, out_of_order) = (
-        tally.in_order.load(Relaxed),
-        tally.out_of_order.load(Relaxed),
-    );
-    if (in_order, out_of_order) != (messages, 0) {
-        return Err(Error::Failed(format!(
-            "of {messages} messages, {in_order} arrived in order and {out_of_order} out of order or twice"
-        )));
+    pub async fn relay_alone(&self, messages: u64, rounds: u32) -> Result<Report> {
+        let round = async || self.rate("Sendoff", RELAY, 0..messages).await;
+        let rate = median(&self.rounds(rounds, round).await?, |&rate| rate);
+        let text = format!("Sendoff drains {rate:.0} messages a second.");
+        Ok(Report {
+            json: json!({"per_second": rate}),
+            text,
+        })
     }
-    Ok(())
+
+    pub async fn scale(&self, messages: u64, rounds: u32) -> Result<Report> {
+        let sizes = [
+            ("usual", "The usual backlog", 0..messages),
+            ("long_backlog", "Ten times the backlog", 0..10 * messages),
+            (
+                "kept_rows",
+                "The usual one, beside those kept",
+                10 * messages..11 * messages,
+            ),
+        ];
+        let round = async || {
+            let mut rates = Vec::new();
+            for (_, title, numbers) in sizes.clone() {
+                rates.push(self.rate(title, RELAY, numbers).await?);
+            }
+            Ok(rates)
+        };
+        let rounds = self.rounds(rounds, round).await?;
+
+        let (mut json, mut rows) = (json!({}), Vec::new());
+        for (at, (key, title, _)) in sizes.into_iter().enumerate() {
+            let (rate, of_usual) = (
+                median(&rounds, |r| r[at]),
+                median(&rounds, |r| r[at] / r[0]),
+            );
+            json[key] = json!({"per_second": rate, "of_usual": of_usual});
+            rows.push([title.into(), format!("{rate:.0}"), format!("{of_usual:.2}")]);
+        }
+        Ok(Report {
+            json,
+            text: columns(["SCALE", "A SECOND", "OF THE USUAL"], rows),
+        })
+    }
+
+    /// Saves messages, in new tables if they are the first, and times their draining.
+    async fn rate(&self, title: &str, drainer: Drainer, numbers: Range<u64>) -> Result<f64> {
+        let (first, end) = (numbers.start, numbers.end);
+        if first == 0 {
+            self.tables.renew().await?;
+        }
+        let aggregates = match drainer {
+            Drainer::Discard { aggregates } => aggregates,
+            _ => AGGREGATES,
+        };
+        self.fill(numbers, aggregates).await?;
+
+        let (receiver, relay) = (
+            Receiver::new(first..first + aggregates, drop),
+            self.tables.driver.relay(),
+        );
+        let relay = match drainer {
+            Drainer::Webhook => relay.destination("webhook", receiver.webhook().await?),
+            _ => relay.destination("discard", receiver.clone()),
+        };
+        let (bench, started) = (self.clone(), Instant::now());
+        in_task(async move {
+            match drainer {
+                Drainer::Floor => bench.floor().await,
+                Drainer::Textbook => bench.textbook().await,
+                Drainer::Discard { .. } | Drainer::Webhook => {
+                    relay.run_until_empty(bench.shutdown.requested()).await?;
+                    bench.go_on()?;
+                    receiver.require(end - first)
+                }
+            }
+        })
+        .await?;
+        let rate = (end - first) as f64 / started.elapsed().as_secs_f64();
+
+        let completed = self.tables.count(" WHERE status = 'COMPLETED'").await?;
+        if completed != end {
+            return Err(Error::Failed(format!(
+                "{title} completed {completed} of {end} messages"
+            )));
+        }
+        to_stderr(&format!("  {title}: {rate:.0} a second"));
+        Ok(rate)
+    }
 }

@@ -1,30 +1,39 @@
 //! `sendoff bench`
 
 mod baseline;
+mod database;
 mod drain;
-mod report;
-mod tables;
+mod enqueue;
+mod figures;
+mod latency;
+mod load;
+mod receiver;
+mod steady;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use sendoff::{Database, Dialect, Outbox};
-use sqlx::Pool;
+use clap::ValueEnum;
+use sendoff::Relay;
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
 
-use self::baseline::{Baselines, Plain};
-use self::report::Round;
+use self::database::Tables;
+use self::figures::Report;
+use self::load::PAYLOAD_BYTES;
 use crate::config::Config;
-use crate::database::with_pool;
 use crate::error::{Error, Result};
+use crate::logging::{self, LogSettings};
 use crate::output::{print, to_stderr};
 use crate::shutdown::Shutdown;
 
-const AGGREGATES: u64 = 10_000;
-/// The textbook poller is so slow that a part of the messages is enough to time it.
-const TEXTBOOK_DIVISOR: u64 = 20;
-
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many messages each measurement drains
+    /// What to measure; several can be given, with commas
+    #[arg(long, default_value = "drain", value_delimiter = ',')]
+    case: Vec<Case>,
+
+    /// How many messages each drain takes
     #[arg(long, default_value_t = 200_000, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u64).range(100..=100_000_000))]
     messages: u64,
@@ -34,135 +43,176 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100))]
     rounds: u32,
 
+    /// How long a load lasts [default: latency 5, steady 600, outage 60]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    seconds: Option<u64>,
+
+    /// Messages a second for steady; outage takes half [default: the most that a trial sustains]
+    #[arg(long, value_name = "COUNT")]
+    #[arg(value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
+    rate: Option<u64>,
+
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Case {
+    /// A backlog, beside the floor and the textbook poller
+    Drain,
+    /// The same backlog, with no baselines
+    Relay,
+    /// Ten times the backlog, and then as many kept rows
+    Scale,
+    /// From commit to a webhook, at 200 messages a second
+    Latency,
+    /// The library's enqueue, beside a bare INSERT
+    Enqueue,
+    /// Writers, relay and clean-up together
+    Steady,
+    /// The same, while the destination goes down and comes back
+    Outage,
+}
+
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
-    let dialect = config.database.dialect();
-    let database = config.database.create_if_missing();
-    let rounds = with_pool!(&database, |pool| run(pool, dialect, &args, &shutdown)
-        .await?);
-    if args.json {
-        print(report::json(args.messages, &rounds))
-    } else {
-        print(report::text(args.messages, &rounds))
-    }
-}
-
-async fn run<DB: Database>(
-    pool: Pool<DB>,
-    dialect: Dialect,
-    args: &Args,
-    shutdown: &Shutdown,
-) -> Result<Vec<Round>>
-where
-    Pool<DB>: Plain,
-{
-    let outbox = Outbox::new(pool.clone()).with_table(tables::new_name()?);
+    // The relay's usual lines would bury the progress.
+    logging::start(LogSettings::at(tracing::Level::WARN));
+    let tables = Tables::new(&config.database.create_if_missing())?;
     // The first call is the library's, whose errors say what to do.
-    outbox.migrate().await?;
-    let bench = Bench {
-        pool: &pool,
-        outbox: &outbox,
-        dialect,
-        shutdown,
-    };
-    let mut rounds = Vec::new();
-    let measured = async {
-        for number in 1..=args.rounds {
-            to_stderr(&format!(
-                "Round {number} of {}, in the table {}",
-                args.rounds,
-                outbox.table()
-            ));
-            rounds.push(bench.round(args.messages).await?);
-        }
-        Ok(())
-    };
-    let measured: Result<()> = measured.await;
-    tables::remove(&pool, dialect, outbox.table()).await?;
-    measured.map(|()| rounds)
-}
+    tables.driver.migrate().await?;
+    let bench = Bench { tables, shutdown };
+    let reports = bench.run(&args).await;
+    bench.tables.remove().await?;
+    let reports = reports?;
 
-struct Bench<'a, DB: Database> {
-    pool: &'a Pool<DB>,
-    outbox: &'a Outbox<DB>,
-    dialect: Dialect,
-    shutdown: &'a Shutdown,
-}
-
-impl<DB: Database> Bench<'_, DB>
-where
-    Pool<DB>: Plain,
-{
-    async fn round(&self, messages: u64) -> Result<Round> {
-        let Self {
-            pool,
-            outbox,
-            dialect,
-            shutdown,
-        } = *self;
-        let baselines = Baselines {
-            pool,
-            dialect,
-            table: outbox.table(),
-            shutdown,
-        };
-        let relay = |aggregates| drain::relay(outbox, messages, aggregates, shutdown);
-        let few = messages / TEXTBOOK_DIVISOR;
-        let [floor, textbook, many, one] = report::CASES;
-        Ok([
-            self.rate(floor, messages, AGGREGATES, baselines.floor())
-                .await?,
-            self.rate(textbook, few, AGGREGATES, baselines.textbook())
-                .await?,
-            self.rate(many, messages, AGGREGATES, relay(AGGREGATES))
-                .await?,
-            self.rate(one, messages, 1, relay(1)).await?,
-        ])
-    }
-
-    /// Fills new tables, and times the work on them. A stop is heeded between statements, since a
-    /// cancelled one could leave a lock that keeps the tables from being dropped.
-    async fn rate(
-        &self,
-        case: report::Case,
-        messages: u64,
-        aggregates: u64,
-        work: impl Future<Output = Result<()>>,
-    ) -> Result<f64> {
-        tables::remove(self.pool, self.dialect, self.outbox.table()).await?;
-        self.outbox.migrate().await?;
-        tables::fill(self.pool, self.outbox, messages, aggregates, self.shutdown).await?;
-        let started = Instant::now();
-        work.await?;
-        let took = started.elapsed().max(Duration::from_micros(1));
-        go_on(self.shutdown)?;
-
-        let completed = self.outbox.overview().await?.completed;
-        if completed != messages {
-            return Err(Error::Failed(format!(
-                "{} completed {completed} of {messages} messages",
-                case.title
-            )));
-        }
-        let rate = messages as f64 / took.as_secs_f64();
-        to_stderr(&format!("  {}: {rate:.0} a second", case.title));
-        Ok(rate)
-    }
-}
-
-fn go_on(shutdown: &Shutdown) -> Result<()> {
-    if shutdown.is_requested() {
-        return Err(Error::Failed(
-            "stopped before the end; the benchmark's tables are removed".to_owned(),
+    if !args.json {
+        let texts: String = reports
+            .into_iter()
+            .map(|(_, report)| report.text + "\n\n")
+            .collect();
+        return print(format!(
+            "{texts}Each payload had {PAYLOAD_BYTES} bytes. Every message that was sent arrived once, and in order."
         ));
     }
-    Ok(())
+    let mut json =
+        json!({"messages": args.messages, "payload_bytes": PAYLOAD_BYTES, "rounds": args.rounds});
+    for (name, report) in reports {
+        json[name] = report.json;
+    }
+    print(json)
 }
 
-fn failed(error: sqlx::Error) -> Error {
-    Error::Failed(format!("the benchmark met a database error: {error}"))
+#[derive(Clone)]
+struct Bench {
+    tables: Tables,
+    shutdown: Shutdown,
+}
+
+impl Bench {
+    async fn run(&self, args: &Args) -> Result<Vec<(String, Report)>> {
+        let Args {
+            messages,
+            rounds,
+            mut rate,
+            ..
+        } = *args;
+        let time = |default| Duration::from_secs(args.seconds.unwrap_or(default));
+        let mut steady_rate = async || -> Result<u64> {
+            let trial = time(45).min(Duration::from_secs(45));
+            Ok(match rate {
+                Some(rate) => rate,
+                None => *rate.insert(self.find_rate(trial).await?),
+            })
+        };
+        let mut reports = Vec::new();
+        for case in &args.case {
+            let name = format!("{case:?}").to_lowercase();
+            to_stderr(&format!(
+                "Measuring {name}, in the table {}",
+                self.tables.name
+            ));
+            let report = match case {
+                Case::Drain => self.drain(messages, rounds).await?,
+                Case::Relay => self.relay_alone(messages, rounds).await?,
+                Case::Scale => self.scale(messages, rounds).await?,
+                Case::Latency => self.latency(time(5).as_secs(), rounds).await?,
+                Case::Enqueue => self.enqueue(messages, rounds).await?,
+                Case::Steady => self.steady(steady_rate().await?, time(600)).await?,
+                Case::Outage => self.outage(steady_rate().await? / 2, time(60)).await?,
+            };
+            reports.push((name, report));
+        }
+        Ok(reports)
+    }
+
+    async fn rounds<T>(&self, count: u32, round: impl AsyncFn() -> Result<T>) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        for number in 1..=count {
+            to_stderr(&format!("Round {number} of {count}"));
+            results.push(round().await?);
+        }
+        Ok(results)
+    }
+
+    /// Runs a relay for as long as some work takes.
+    async fn beside<T>(&self, relay: Relay, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let ((stop, stopped), monitor) = (oneshot::channel::<()>(), relay.monitor());
+        let task = tokio::spawn(async { Ok(relay.run(async { drop(stopped.await) }).await?) });
+        let result = async {
+            while !monitor.is_ready() && !task.is_finished() {
+                self.sleep_until(Instant::now() + Duration::from_millis(10))
+                    .await?;
+            }
+            if task.is_finished() {
+                return Err(Error::Failed("the relay did not start".to_owned()));
+            }
+            work.await
+        };
+        let result = result.await;
+        drop(stop);
+        joined(task.await).and(result)
+    }
+
+    async fn until_delivered(&self) -> Result<()> {
+        while self
+            .tables
+            .count(" WHERE status IN ('PENDING', 'PROCESSING')")
+            .await?
+            > 0
+        {
+            self.sleep_until(Instant::now() + Duration::from_millis(100))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn sleep_until(&self, time: Instant) -> Result<()> {
+        tokio::select! {
+            () = sleep_until(time) => {}
+            () = self.shutdown.requested() => {}
+        }
+        self.go_on()
+    }
+
+    /// A stop is heeded between statements, since a cancelled one could leave a lock that keeps
+    /// the tables from being dropped.
+    fn go_on(&self) -> Result<()> {
+        if self.shutdown.is_requested() {
+            let text = "stopped before the end; the benchmark's tables are removed";
+            return Err(Error::Failed(text.to_owned()));
+        }
+        Ok(())
+    }
+}
+
+/// What is timed runs in a task, as in a real program. The main thread is slower to wake.
+async fn in_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    joined(tokio::spawn(work).await)
+}
+
+fn joined<T>(result: Result<Result<T>, tokio::task::JoinError>) -> Result<T> {
+    result.map_err(|error| Error::Failed(error.to_string()))?
 }
