@@ -7,6 +7,7 @@ use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
 use crate::error::Result;
+use crate::relay::Bell;
 use crate::store::sql::{Connector, Producer, SqlStore};
 use crate::{Database, Enqueued, Finding, Overview, Record, Relay, Table};
 
@@ -18,6 +19,7 @@ pub struct Outbox<DB: Database> {
     pool: Pool<DB>,
     table: Table,
     clock: InjectedClock,
+    bell: Bell,
 }
 
 impl<DB: Database> Outbox<DB> {
@@ -27,6 +29,7 @@ impl<DB: Database> Outbox<DB> {
             pool,
             table: Table::default(),
             clock: InjectedClock::default(),
+            bell: Bell::default(),
         }
     }
 
@@ -127,6 +130,13 @@ impl<DB: Database> Outbox<DB> {
         self.producer(tx).enqueue_all(&messages).await
     }
 
+    /// Tells the relays made from this outbox and its clones to look for messages now, and not at
+    /// their next poll. Call it after a commit that should be delivered sooner. It never waits,
+    /// and nothing is lost without it.
+    pub fn wake(&self) {
+        self.bell.ring();
+    }
+
     /// An aggregate's kept messages, oldest first: at most `limit`, with row numbers above
     /// `after_row`. Start with 0, and pass the last [`Record::row`] for the next page.
     ///
@@ -154,7 +164,12 @@ impl<DB: Database> Outbox<DB> {
 
     /// Starts to describe a relay for this outbox.
     pub fn relay(&self) -> Relay {
-        Relay::new(self.connector(), self.table.clone(), self.clock.clone())
+        Relay::new(
+            self.connector(),
+            self.table.clone(),
+            self.clock.clone(),
+            self.bell.clone(),
+        )
     }
 
     fn connector(&self) -> Arc<dyn Connector> {
@@ -187,6 +202,7 @@ impl<DB: Database> Clone for Outbox<DB> {
             pool: self.pool.clone(),
             table: self.table.clone(),
             clock: self.clock.clone(),
+            bell: self.bell.clone(),
         }
     }
 }
