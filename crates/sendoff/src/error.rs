@@ -24,6 +24,16 @@ pub enum ErrorKind {
     AccessDenied,
     /// A deadlock or a lock timeout. Run the whole transaction again.
     Conflict,
+    /// An id, a cursor, a limit or a name that was given to an operation is malformed.
+    InvalidInput,
+    /// No such message or destination exists.
+    NotFound,
+    /// A filter chooses no message that the action would change.
+    NothingMatched,
+    /// The action does not apply to a message in its present state.
+    IllegalChange,
+    /// A running relay has the destination, or its new name is taken.
+    InUse,
     /// Any other error from the database.
     Database,
 }

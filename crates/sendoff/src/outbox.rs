@@ -9,7 +9,7 @@ use crate::clock::{Clock, InjectedClock};
 use crate::error::Result;
 use crate::relay::Bell;
 use crate::store::sql::{Connector, Producer, SqlStore};
-use crate::{Database, Enqueued, Finding, Overview, Record, Relay, Table};
+use crate::{Database, Enqueued, Finding, Operations, Overview, Record, Relay, Table};
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
 ///
@@ -160,6 +160,13 @@ impl<DB: Database> Outbox<DB> {
     /// When the database does not answer, or is not migrated.
     pub async fn overview(&self) -> Result<Overview> {
         self.store().overview(self.clock.now()).await
+    }
+
+    /// What an operator can see and do. Keep the result, because it keeps its connections.
+    pub fn operations(&self) -> Operations {
+        Operations {
+            table: self.table.clone(),
+        }
     }
 
     /// Starts to describe a relay for this outbox.

@@ -1,13 +1,19 @@
 use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::error::{Error, ErrorKind};
 
 /// A message's outcome over all of its destinations: the `status` column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
 pub enum Status {
     /// The relay has recorded nothing yet.
     Pending,
     /// Scheduled, or still owed to a destination.
     Processing,
-    /// Every destination accepted it.
+    /// Every destination accepted it, or an operator skipped it.
     Completed,
     /// A destination gave up, and no other is still owed it.
     Failed,
@@ -39,6 +45,20 @@ impl Status {
 
     pub(crate) fn is_finished(self) -> bool {
         matches!(self, Self::Completed | Self::Failed)
+    }
+}
+
+/// Takes the column's word, in any case.
+impl FromStr for Status {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self, Error> {
+        let is_it = |status: &Self| status.as_str().eq_ignore_ascii_case(word);
+        Self::ALL.into_iter().find(is_it).ok_or_else(|| {
+            let text =
+                format!("{word:?} is no status; use pending, processing, completed or failed");
+            Error::new(ErrorKind::InvalidInput, text)
+        })
     }
 }
 

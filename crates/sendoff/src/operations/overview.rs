@@ -7,9 +7,12 @@ use serde::Serialize;
 use super::json::{instant, seconds};
 
 /// The state of one outbox.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Overview {
+    /// When it was taken, by the database's clock.
+    #[serde(serialize_with = "instant")]
+    pub at: SystemTime,
     /// How many messages are `PENDING`.
     pub pending: u64,
     /// How many messages are `PROCESSING`.

@@ -67,6 +67,7 @@ impl SqlStore {
             .map(|relay| RelayOverview {
                 id: format!("{:016x}", relay.id),
                 started_at: time::to_system(relay.started_at),
+                lease_expires_at: time::to_system(relay.expires_at),
                 routing: relay.claims.router,
                 sending: relay.claims.shards.keys().cloned().collect(),
             })
@@ -126,10 +127,15 @@ impl SqlStore {
                     completed_last_minute: count(6)?,
                     failed_last_minute: count(7)?,
                     lag: oldest.map(|since| time::duration(now.saturating_sub(since))),
-                    ..Overview::default()
+                    at: time::to_system(now),
+                    backlog: 0,
+                    estimated: Vec::new(),
+                    destinations: Vec::new(),
+                    relays: Vec::new(),
                 })
             });
-        Ok(rows.await?.pop().unwrap_or_default())
+        let rows = rows.await?;
+        self.control_row(rows)
     }
 }
 
@@ -146,6 +152,9 @@ fn destinations(
             };
             DestinationOverview {
                 name: row.name.clone(),
+                state: crate::operations::DestinationState::Up,
+                paused: false,
+                lag: None,
                 served: roster
                     .relays
                     .iter()
