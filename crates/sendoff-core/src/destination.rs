@@ -31,6 +31,23 @@ pub trait Destination: Send + Sync + 'static {
     /// two messages of one ordered aggregate, so its entries can succeed or fail in any mix.
     /// Calls run concurrently, and the future is dropped at the destination's timeout.
     fn send(&self, batch: &[Delivery]) -> impl Future<Output = Vec<Result<(), Failure>>> + Send;
+
+    /// Finds out whether the destination can be reached, without sending it a message. This is
+    /// for `sendoff doctor`, and no relay calls it. The caller sets the timeout.
+    fn check(&self) -> impl Future<Output = Reachability> + Send {
+        async { Reachability::Unknown("it cannot be checked without sending".to_owned()) }
+    }
+}
+
+/// What [`Destination::check`] found. The texts are printed, so keep secrets out of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reachability {
+    /// It answered. The text says what that shows.
+    Reachable(String),
+    /// A message would not get through. The reason says what to do.
+    Unreachable(Failure),
+    /// It could not be checked, for this reason. Sending may well work.
+    Unknown(String),
 }
 
 /// One attempt to send one message.

@@ -13,7 +13,7 @@ pub mod limits;
 mod message;
 mod validate;
 
-pub use destination::{Delivery, Destination};
+pub use destination::{Delivery, Destination, Reachability};
 pub use event::{Event, IntoMessage};
 pub use failure::{Failure, FailureKind};
 pub use id::MessageId;

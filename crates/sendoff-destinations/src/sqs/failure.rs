@@ -1,17 +1,20 @@
 //! Whose fault an answer from SQS is.
 
+use std::error::Error;
+
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use aws_sdk_sqs::operation::send_message_batch::{SendMessageBatchError, SendMessageBatchOutput};
+use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchOutput;
 use hyper_util::client::legacy::Error as ClientError;
 use sendoff_core::{Failure, FailureKind};
 
 use crate::http::{self, Refusal};
 
-type RequestError = SdkError<SendMessageBatchError>;
-
 /// The failure of a whole request.
-pub(super) fn of_request(peer: &str, error: &RequestError) -> Failure {
+pub(super) fn of_request<E>(peer: &str, error: &SdkError<E>) -> Failure
+where
+    E: Error + ProvideErrorMetadata + 'static,
+{
     let Some(response) = error.raw_response() else {
         return no_answer(peer, error);
     };
@@ -61,7 +64,7 @@ pub(super) fn of_entry(
     Err(Failure::new(FailureKind::Error, reason))
 }
 
-fn no_answer(peer: &str, error: &RequestError) -> Failure {
+fn no_answer(peer: &str, error: &(dyn Error + 'static)) -> Failure {
     // First, because fetching credentials has connection errors of its own.
     if let Some(cause) = http::causes(error).find(|cause| cause.is::<CredentialsError>()) {
         let reason = format!(
@@ -134,6 +137,7 @@ fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
 #[cfg(test)]
 mod tests {
     use aws_sdk_sqs::error::ConnectorError;
+    use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchError;
 
     use super::*;
 
@@ -141,7 +145,7 @@ mod tests {
     fn missing_credentials_are_the_destinations_fault() {
         let cause = CredentialsError::provider_error("the helper printed hunter2");
         let error = SdkError::dispatch_failure(ConnectorError::other(cause.into(), None));
-        let failure = of_request("SQS", &error);
+        let failure = of_request::<SendMessageBatchError>("SQS", &error);
         assert_eq!(failure.kind(), FailureKind::Unreachable);
         assert!(failure.reason().contains("AWS_ACCESS_KEY_ID"));
         assert!(!failure.reason().contains("hunter2"));

@@ -6,8 +6,10 @@ mod reply_limit;
 use std::fmt;
 
 use aws_sdk_sqs::Client;
+use aws_sdk_sqs::error::ProvideErrorMetadata;
 use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchOutput;
-use sendoff_core::{Delivery, Destination, Failure, FailureKind};
+use aws_sdk_sqs::types::QueueAttributeName;
+use sendoff_core::{Delivery, Destination, Failure, FailureKind, Reachability};
 
 pub use self::builder::SqsBuilder;
 use self::entry::{Entry, MAX_BYTES};
@@ -107,6 +109,35 @@ impl Destination for Sqs {
         }
         self.send_entries(&entries, &mut results).await;
         results
+    }
+
+    /// Asks for the queue's attributes. A relay does not need that right, so a refusal is no fault.
+    async fn check(&self) -> Reachability {
+        let (peer, arn) = (&self.peer, QueueAttributeName::QueueArn);
+        let request = self
+            .client
+            .get_queue_attributes()
+            .queue_url(&self.queue_url);
+        match request.attribute_names(arn.clone()).send().await {
+            Ok(reply) if reply.attributes().is_some_and(|all| all.contains_key(&arn)) => {
+                Reachability::Reachable(format!(
+                    "{peer} has the queue, and takes the credentials; the right to send was not tried"
+                ))
+            }
+            Ok(_) => Reachability::Unreachable(Failure::unavailable(format!(
+                "{peer} does not answer as SQS does; check the queue's URL and the endpoint"
+            ))),
+            Err(error)
+                if error
+                    .code()
+                    .is_some_and(|code| code.starts_with("AccessDenied")) =>
+            {
+                Reachability::Unknown(format!(
+                    "{peer} answers, but denies sqs:GetQueueAttributes; allow it to have the queue checked"
+                ))
+            }
+            Err(error) => Reachability::Unreachable(failure::of_request(peer, &error)),
+        }
     }
 }
 

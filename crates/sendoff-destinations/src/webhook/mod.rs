@@ -1,3 +1,4 @@
+mod check;
 mod headers;
 mod secret;
 
@@ -5,8 +6,8 @@ use std::fmt;
 use std::time::Duration;
 
 use reqwest::header::{LOCATION, RETRY_AFTER};
-use reqwest::{Client, Response, redirect};
-use sendoff_core::{Delivery, Destination, Failure};
+use reqwest::{Client, ClientBuilder, Response, redirect};
+use sendoff_core::{Delivery, Destination, Failure, Reachability};
 use url::Url;
 
 pub use self::secret::Secret;
@@ -44,18 +45,7 @@ impl Webhook {
     /// When the URL is not an HTTP or HTTPS one, or the system has no CA certificates.
     pub fn new(url: &str) -> Result<Self, SetupError> {
         let url = http::parse_url(url, "the webhook's URL", "https://example.com/hooks")?;
-        let client = Client::builder()
-            .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .connect_timeout(http::CONNECT_TIMEOUT)
-            .build()
-            .map_err(|error| {
-                let cause = http::causes(&error).last().unwrap_or(&error);
-                SetupError(format!(
-                    "cannot set up HTTPS: {cause}; install the system's CA certificates, \
-                     or set SSL_CERT_FILE"
-                ))
-            })?;
+        let client = client(Client::builder())?;
         Ok(Self {
             client,
             origin: http::origin(&url),
@@ -100,6 +90,21 @@ impl Webhook {
     }
 }
 
+fn client(builder: ClientBuilder) -> Result<Client, SetupError> {
+    builder
+        .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .connect_timeout(http::CONNECT_TIMEOUT)
+        .build()
+        .map_err(|error| {
+            let cause = http::causes(&error).last().unwrap_or(&error);
+            SetupError(format!(
+                "cannot set up HTTPS: {cause}; install the system's CA certificates, \
+                 or set SSL_CERT_FILE"
+            ))
+        })
+}
+
 /// The status has decided the outcome, so a body that breaks off or never ends changes nothing.
 async fn start_of_body(response: &mut Response) -> Vec<u8> {
     let mut body = Vec::new();
@@ -121,6 +126,11 @@ impl Destination for Webhook {
             results.push(self.post(delivery).await);
         }
         results
+    }
+
+    /// Connects, with TLS if the URL has it, and makes no request.
+    async fn check(&self) -> Reachability {
+        check::connect_only(self).await
     }
 }
 

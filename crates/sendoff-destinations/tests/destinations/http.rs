@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::time::{Duration, SystemTime};
 
 use sendoff_core::FailureKind::{Error, Rejected, Throttled, Unavailable, Unreachable};
-use sendoff_core::{Destination, Failure};
+use sendoff_core::{Destination, Failure, Reachability};
 use sendoff_destinations::{Sqs, Webhook};
 use sendoff_testkit::{Receiver, Reply};
 
@@ -18,6 +18,7 @@ on_each!(webhook: Webhook, sqs: Sqs; [
     a_reply_that_never_ends_gives_its_result,
     a_connection_that_breaks_may_have_delivered,
     failed_tls_is_unreachable,
+    a_check_notices_failed_tls,
     a_silent_host_is_unreachable,
 ]);
 
@@ -149,6 +150,15 @@ async fn failed_tls_is_unreachable<D: Http>() {
     let plain = Receiver::accepting().await;
     let failure = failure(&D::to(&plain.url().replace("http:", "https:")).await).await;
     assert_eq!(failure.kind(), Unreachable, "{failure}");
+    assert!(!failure.to_string().contains("private"), "{failure}");
+}
+
+async fn a_check_notices_failed_tls<D: Http>() {
+    let plain = Receiver::accepting().await;
+    let destination = D::to(&plain.url().replace("http:", "https:")).await;
+    let Reachability::Unreachable(failure) = destination.check().await else {
+        panic!("the check passed");
+    };
     assert!(!failure.to_string().contains("private"), "{failure}");
 }
 

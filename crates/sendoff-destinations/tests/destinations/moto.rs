@@ -1,6 +1,7 @@
 //! SQS as someone else implements it.
 
 use sendoff_core::FailureKind::{Permanent, Unreachable};
+use sendoff_core::{Destination, Reachability};
 use sendoff_testkit::{Moto, ODD_PAYLOADS};
 
 use crate::sqs::connect;
@@ -63,4 +64,20 @@ async fn a_queues_lower_limit_fails_the_message_for_good() {
     let results = send(&connect(moto.url(), &queue).await, &all).await;
     assert_eq!(kinds(&results), [Some(Permanent), None], "{results:?}");
     assert_eq!(moto.receive_all(&queue).await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs moto; run scripts/test"]
+async fn a_check_tells_a_queue_from_a_missing_one() {
+    let moto = Moto::from_env();
+    let queue = moto.create_queue("q").await;
+    let found = connect(moto.url(), &queue).await.check().await;
+    assert!(matches!(found, Reachability::Reachable(_)), "{found:?}");
+    assert!(moto.receive_all(&queue).await.is_empty());
+
+    let found = connect(moto.url(), &(queue + "-x")).await.check().await;
+    assert!(
+        matches!(&found, Reachability::Unreachable(why) if why.reason().contains("create the queue")),
+        "{found:?}"
+    );
 }

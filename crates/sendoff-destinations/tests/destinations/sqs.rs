@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use sendoff_core::FailureKind::{Error, Permanent, Rejected, Throttled, Unavailable, Unreachable};
-use sendoff_core::Message;
+use sendoff_core::{Destination, Message, Reachability};
 use sendoff_destinations::Sqs;
 use sendoff_testkit::{EntryReply, FakeSqs, Moto, Receiver, Reply, SqsOutage};
 
@@ -278,4 +278,22 @@ async fn bad_settings_are_explained_without_their_secrets() {
     assert!(builder.clone().endpoint("localhost:4566").is_err());
     let error = builder.region("us east").build().await.unwrap_err();
     assert!(error.to_string().contains(r#""us east" is not a region"#));
+}
+
+#[tokio::test]
+async fn a_check_without_its_right_is_no_fault() {
+    let (sqs, fake) = queue("q").await;
+    fake.set_outage(Some(SqsOutage::AccessDenied));
+    let found = sqs.check().await;
+    assert!(
+        matches!(&found, Reachability::Unknown(why) if why.contains("sqs:GetQueueAttributes")),
+        "{found:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_check_is_not_fooled_by_an_endpoint_that_accepts_anything() {
+    let other = Receiver::start(|_| Reply::ok().body("{}")).await;
+    let sqs = connect(&other.url(), &format!("{}/q", other.url())).await;
+    assert!(matches!(sqs.check().await, Reachability::Unreachable(_)));
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use futures_util::future::join_all;
 use percent_encoding::percent_decode_str;
-use sendoff_core::{Destination, FailureKind, Message, MessageId};
+use sendoff_core::{Destination, FailureKind, Message, MessageId, Reachability};
 use sendoff_destinations::{Discard, Sqs, Stdout, Webhook};
 use sendoff_testkit::{Checker, FakeSqs, ODD_PAYLOADS, Receiver};
 use serde_json::value::RawValue;
@@ -19,10 +19,13 @@ on_each!(webhook: ToWebhook, sqs: ToSqs<false>, sqs_fifo: ToSqs<true>, stdout: T
     concurrent_batches_arrive_once_and_in_order,
     an_outage_blames_no_message_and_ends,
     an_empty_batch_sends_nothing,
+    a_check_tells_the_truth_and_sends_nothing,
 ]);
 
 /// A destination, and what is at its other end.
 trait Subject {
+    const CAN_BE_CHECKED: bool = true;
+
     async fn start() -> Self;
     fn destination(&self) -> &impl Destination;
     fn received(&self) -> Vec<Received>;
@@ -124,6 +127,20 @@ async fn an_empty_batch_sends_nothing<S: Subject>() {
     assert!(subject.received().is_empty());
 }
 
+async fn a_check_tells_the_truth_and_sends_nothing<S: Subject>() {
+    let subject = S::start().await;
+    for down in [true, false] {
+        subject.set_down(down).await;
+        let found = match subject.destination().check().await {
+            Reachability::Reachable(_) => Some(false),
+            Reachability::Unreachable(_) => Some(true),
+            Reachability::Unknown(_) => None,
+        };
+        assert_eq!(found, S::CAN_BE_CHECKED.then_some(down));
+    }
+    assert!(subject.received().is_empty());
+}
+
 #[tokio::test]
 async fn discard_accepts_everything() {
     deliver(&Discard, &numbered(2500)).await;
@@ -199,6 +216,8 @@ impl<const FIFO: bool> Subject for ToSqs<FIFO> {
 struct ToStdout(Stdout, Pipe);
 
 impl Subject for ToStdout {
+    const CAN_BE_CHECKED: bool = false;
+
     async fn start() -> Self {
         let pipe = Pipe::new();
         Self(Stdout::to_writer(pipe.clone()), pipe)

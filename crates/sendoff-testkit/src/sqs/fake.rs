@@ -18,7 +18,8 @@ use crate::wait::until_count;
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_secs(5 * 60);
 
-/// A strict SQS on loopback, which knows `SendMessageBatch` in the JSON protocol. It stops on drop.
+/// A strict SQS on loopback, which knows `SendMessageBatch` and `GetQueueAttributes` in the JSON
+/// protocol. It stops on drop.
 ///
 /// Every queue exists, and one whose name ends in `.fifo` is FIFO. Any key and region will do.
 pub struct FakeSqs {
@@ -150,27 +151,39 @@ impl FakeSqs {
 impl State {
     fn answer(&mut self, head: &Parts, body: &[u8]) -> Response {
         let header = |name| head.headers.get(name).and_then(|v| v.to_str().ok());
-        if header("x-amz-target") != Some("AmazonSQS.SendMessageBatch") {
-            return error(400, "InvalidAction", "The fake only sends batches.");
-        }
         if !header("authorization").is_some_and(|text| text.starts_with("AWS4-HMAC-SHA256 ")) {
             return error(403, "MissingAuthenticationToken", "No signature.");
         }
+        match header("x-amz-target") {
+            Some("AmazonSQS.SendMessageBatch") => self.answer_batch(body),
+            Some("AmazonSQS.GetQueueAttributes") => self.outage_reply().unwrap_or_else(|| {
+                let arn = "arn:aws:sqs:us-east-1:123456789012:any";
+                response(200, &json!({"Attributes": {"QueueArn": arn}}))
+            }),
+            _ => error(400, "InvalidAction", "The fake does not know it."),
+        }
+    }
+
+    fn answer_batch(&mut self, body: &[u8]) -> Response {
         let batch: Batch = match serde_json::from_slice(body) {
             Ok(batch) => batch,
             Err(cause) => return error(400, "SerializationException", &cause.to_string()),
         };
         self.batch_sizes.push(batch.entries.len());
-        match self.outage {
-            Some(SqsOutage::Throttled) => error(403, "RequestThrottled", "Request is throttled."),
-            Some(SqsOutage::AccessDenied) => error(403, "AccessDenied", "Access is denied."),
-            Some(SqsOutage::NoQueue) => error(400, "QueueDoesNotExist", "No such queue."),
-            Some(SqsOutage::Other(status, code)) => error(status, code, "As scripted."),
-            None => match self.send(&batch) {
+        self.outage_reply()
+            .unwrap_or_else(|| match self.send(&batch) {
                 Ok(lists) => response(200, &lists),
                 Err((code, text)) => error(400, code, &text),
-            },
-        }
+            })
+    }
+
+    fn outage_reply(&self) -> Option<Response> {
+        Some(match self.outage? {
+            SqsOutage::Throttled => error(403, "RequestThrottled", "Request is throttled."),
+            SqsOutage::AccessDenied => error(403, "AccessDenied", "Access is denied."),
+            SqsOutage::NoQueue => error(400, "QueueDoesNotExist", "No such queue."),
+            SqsOutage::Other(status, code) => error(status, code, "As scripted."),
+        })
     }
 
     fn send(&mut self, batch: &Batch) -> Result<Value, Refusal> {
