@@ -140,7 +140,7 @@ impl SqlStore {
     }
 
     /// In another encoding one character, in a payload or in an error, could stop the relay.
-    async fn require_utf8(&mut self) -> Result<()> {
+    pub(super) async fn require_utf8(&mut self) -> Result<()> {
         if self.dialect() != Dialect::Postgres {
             return Ok(());
         }

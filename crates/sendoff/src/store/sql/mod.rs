@@ -2,6 +2,7 @@
 
 mod backlog;
 mod connection;
+mod diagnose;
 mod dialect;
 pub(super) mod driver;
 pub(super) mod errors;
