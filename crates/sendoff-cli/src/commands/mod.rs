@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
-use crate::config::Config;
+use crate::config::{Config, Purpose};
 use crate::error::Result;
 use crate::logging;
 use crate::shutdown::Shutdown;
@@ -61,11 +61,11 @@ impl Cli {
             Command::Run(args) => {
                 // First, so that a signal during start-up is a clean stop too.
                 let shutdown = Shutdown::on_signals()?;
-                run::execute(args, start(path)?, shutdown).await
+                run::execute(args, start_for(path, Purpose::Run)?, shutdown).await
             }
             Command::Bench(args) => {
                 let shutdown = Shutdown::on_signals()?;
-                bench::execute(args, Config::load(path)?, shutdown).await
+                bench::execute(args, Config::load(path, Purpose::Other)?, shutdown).await
             }
             Command::Send(args) => send::execute(*args, start(path)?).await,
             Command::Status(args) => status::execute(args, start(path)?).await,
@@ -73,9 +73,13 @@ impl Cli {
     }
 }
 
-/// Reads the configuration, and starts the logs as it says.
 fn start(path: Option<&Path>) -> Result<Config> {
-    let config = Config::load(path)?;
+    start_for(path, Purpose::Other)
+}
+
+/// Reads the configuration, and starts the logs as it says.
+fn start_for(path: Option<&Path>, purpose: Purpose) -> Result<Config> {
+    let config = Config::load(path, purpose)?;
     logging::start(config.log.clone());
     for warning in &config.warnings {
         tracing::warn!("{warning}");

@@ -82,6 +82,7 @@ async fn prepare(config: Config) -> Result<Vec<Relay>> {
         target,
     } in config.destinations
     {
+        let target = target.ok_or_else(|| Error::Usage(format!("destinations.{name} is incomplete")))?;
         let added = target.add_to(relays, &name).await;
         let added = added.map_err(|error| Error::Usage(format!("destinations.{name}: {error}")))?;
         let configure = |relay: Relay| relay.configure(&name, settings.clone());

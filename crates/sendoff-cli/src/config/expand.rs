@@ -5,8 +5,15 @@ use super::environment::Environment;
 const MALFORMED: &str = "has a `${` that starts no ${NAME} or ${NAME:-default}; \
                          write `$${` where you mean those characters";
 
+/// Why a string has no value. The text continues the key's name.
+pub enum Flaw {
+    /// The string is right, and this environment lacks its variable.
+    Unset(String),
+    Other(String),
+}
+
 /// The errors name variables, and never quote the text, which may be a secret.
-pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<String>> {
+pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<Flaw>> {
     let (mut expanded, mut errors) = (String::new(), Vec::new());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
@@ -17,7 +24,7 @@ pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<Strin
             continue;
         }
         let Some((reference, after)) = after.split_once('}') else {
-            errors.push(MALFORMED.to_owned());
+            errors.push(Flaw::Other(MALFORMED.to_owned()));
             break;
         };
         match look_up(reference, environment) {
@@ -33,21 +40,23 @@ pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<Strin
     }
 }
 
-fn look_up<'a>(reference: &'a str, environment: &'a Environment) -> Result<&'a str, String> {
+fn look_up<'a>(reference: &'a str, environment: &'a Environment) -> Result<&'a str, Flaw> {
     let (name, default) = match reference.split_once(":-") {
         Some((name, default)) => (name, Some(default)),
         None => (reference, None),
     };
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
     if name.is_empty() || !name.chars().all(plain) || reference.contains("${") {
-        return Err(MALFORMED.to_owned());
+        return Err(Flaw::Other(MALFORMED.to_owned()));
     }
     let unusable = |why| format!("needs the variable {name}, which {why}");
     match (environment.get(name), default) {
         // As in a shell, the default also stands in for an empty value.
         (Some(value), Some(default)) if value.is_empty() => Ok(default),
-        (Some(value), _) => value.to_str().ok_or_else(|| unusable("is not UTF-8")),
+        (Some(value), _) => (value.to_str()).ok_or_else(|| Flaw::Other(unusable("is not UTF-8"))),
         (None, Some(default)) => Ok(default),
-        (None, None) => Err(unusable("is not set; set it, or give a default with `:-`")),
+        (None, None) => Err(Flaw::Unset(unusable(
+            "is not set; set it, or give a default with `:-`",
+        ))),
     }
 }

@@ -34,6 +34,14 @@ use crate::database::Database;
 use crate::error::{Error, Result};
 use crate::logging::LogSettings;
 
+/// What the configuration is read for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Run,
+    /// A command that sends nothing, and so can do without the relay's secrets.
+    Other,
+}
+
 pub struct Config {
     pub database: Database,
     /// One or more.
@@ -44,11 +52,13 @@ pub struct Config {
     pub destinations: Vec<DestinationConfig>,
     /// What looks like a mistake but may not be one. To be logged once logging has started.
     pub warnings: Vec<String>,
+    /// The unset variables that would stop `sendoff run`. Their keys have been read as absent.
+    pub missing_for_run: Vec<String>,
 }
 
 impl Config {
     /// Reads the given file, or else `sendoff.toml` if there is one, and the environment.
-    pub fn load(path: Option<&Path>) -> Result<Self> {
+    pub fn load(path: Option<&Path>, purpose: Purpose) -> Result<Self> {
         let file = file::find(path)?;
         let mut problems = Problems::new(file.as_ref().map(|file| file.path.as_path()));
         let mut entries = file.map_or_else(Vec::new, |file| file.parse(&mut problems));
@@ -58,8 +68,9 @@ impl Config {
         let mut reading = Reading::new(&environment, problems);
         let config = reading.root(&entries, Self::read);
         match config {
-            Some(config) if reading.problems.is_empty() => Ok(Self {
+            Some(config) if !reading.problems.stop(purpose) => Ok(Self {
                 warnings: environment.near_misses(&reading.variables),
+                missing_for_run: reading.problems.into_those_for_run(),
                 ..config
             }),
             _ => Err(Error::Usage(reading.problems.report())),
@@ -84,6 +95,7 @@ impl Config {
             log,
             destinations,
             warnings: Vec::new(),
+            missing_for_run: Vec::new(),
         })
     }
 

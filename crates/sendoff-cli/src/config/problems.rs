@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::Purpose;
 use super::tree::Origin;
 use crate::output::count;
 
 pub struct Problems {
     file: Option<String>,
     found: Vec<(Origin, String)>,
+    /// Those of them that stop only `sendoff run`.
+    for_run: Vec<String>,
     /// Lines that are not TOML. What the parser made of them is a guess, and can be a piece of
     /// a secret, so nothing more is said about them.
     garbled: BTreeSet<Origin>,
@@ -19,6 +22,7 @@ impl Problems {
         Self {
             file: file.map(|path| path.display().to_string()),
             found: Vec::new(),
+            for_run: Vec::new(),
             garbled: BTreeSet::new(),
         }
     }
@@ -29,13 +33,27 @@ impl Problems {
         }
     }
 
+    pub fn add_for_run(&mut self, origin: Origin, text: String) {
+        if !self.garbled.contains(&origin) {
+            self.for_run.push(text.clone());
+            self.add(origin, text);
+        }
+    }
+
     pub fn add_syntax_error(&mut self, origin: Origin, message: &str) {
         self.add(origin.clone(), format!("this is not valid TOML: {message}"));
         self.garbled.insert(origin);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.found.is_empty()
+    pub fn stop(&self, purpose: Purpose) -> bool {
+        match purpose {
+            Purpose::Run => !self.found.is_empty(),
+            Purpose::Other => self.found.len() > self.for_run.len(),
+        }
+    }
+
+    pub fn into_those_for_run(self) -> Vec<String> {
+        self.for_run
     }
 
     pub fn report(mut self) -> String {

@@ -9,7 +9,7 @@ use std::fmt::Display;
 use sendoff::SettingProblem;
 
 use super::environment::{self, Environment};
-use super::expand::expand;
+use super::expand::{Flaw, expand};
 use super::problems::{Problems, nearest};
 use super::tree::{Entry, Origin, Value};
 use super::values;
@@ -20,6 +20,7 @@ pub struct Reading<'a> {
     pub problems: Problems,
     /// The variable of every key that was asked for.
     pub variables: Vec<String>,
+    within_only_for_run: bool,
 }
 
 impl<'a> Reading<'a> {
@@ -28,6 +29,7 @@ impl<'a> Reading<'a> {
             environment,
             problems,
             variables: Vec::new(),
+            within_only_for_run: false,
         }
     }
 
@@ -129,6 +131,15 @@ impl<'s> Section<'s, '_> {
         section.read_all(read)
     }
 
+    /// Reads keys that only a relay uses. The other commands work without their variables, so
+    /// that whoever inspects or migrates an outbox needs none of the relay's secrets.
+    pub fn only_for_run<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.reading.within_only_for_run, true);
+        let value = read(self);
+        self.reading.within_only_for_run = before;
+        value
+    }
+
     /// The keys that are set, for a table whose keys are the user's own names.
     pub fn keys(&self) -> impl Iterator<Item = &'s str> + use<'s> {
         self.entries.iter().map(|entry| entry.key.as_str())
@@ -198,16 +209,25 @@ impl<'s> Section<'s, '_> {
     }
 
     fn text(&mut self, entry: &Entry, value: &Value) -> Option<String> {
+        let flaw = |why: &str| Err(vec![Flaw::Other(why.to_owned())]);
         let text = match (value, &entry.origin) {
             (Value::Text(text), Origin::Variable(_)) => Ok(text.clone()),
             (Value::Text(text), _) => expand(text, self.reading.environment),
-            (Value::List(_), _) => Err(vec!["has a list where one value belongs".to_owned()]),
-            (Value::Table(_), _) => Err(vec!["has a table where a value belongs".to_owned()]),
+            (Value::List(_), _) => flaw("has a list where one value belongs"),
+            (Value::Table(_), _) => flaw("has a table where a value belongs"),
             (Value::Garbled, _) => Err(Vec::new()),
-            (Value::Unreadable, _) => Err(vec!["is not UTF-8; set it as UTF-8".to_owned()]),
+            (Value::Unreadable, _) => flaw("is not UTF-8; set it as UTF-8"),
         };
-        for why in text.as_ref().err().into_iter().flatten() {
-            self.refuse(&entry.key, why);
+        for flaw in text.as_ref().err().into_iter().flatten() {
+            match flaw {
+                Flaw::Unset(why) if self.reading.within_only_for_run => {
+                    let text = format!("{} {why}", self.name(&entry.key));
+                    self.reading
+                        .problems
+                        .add_for_run(entry.origin.clone(), text);
+                }
+                Flaw::Unset(why) | Flaw::Other(why) => self.refuse(&entry.key, why),
+            }
         }
         text.ok()
     }

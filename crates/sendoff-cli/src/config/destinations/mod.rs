@@ -25,14 +25,15 @@ const TYPES: &[(&str, ReadTarget)] = &[
 pub struct DestinationConfig {
     pub name: String,
     pub settings: DestinationSettings,
-    pub target: Target,
+    /// `None` if it needs a variable that is not set, which only `run` refuses.
+    pub target: Option<Target>,
 }
 
 pub fn read(all: &mut Section, retry: &RetryPolicy) -> Vec<DestinationConfig> {
     let mut destinations = Vec::new();
     for name in all.keys() {
         if all.is_table(name) {
-            destinations.extend(all.section(name, |one| read_one(one, name, retry)));
+            destinations.push(all.section(name, |one| read_one(one, name, retry)));
         } else {
             let example = "[destinations.billing], or SENDOFF_DESTINATIONS__BILLING__TYPE";
             all.refuse(
@@ -45,16 +46,16 @@ pub fn read(all: &mut Section, retry: &RetryPolicy) -> Vec<DestinationConfig> {
     destinations
 }
 
-fn read_one(section: &mut Section, name: &str, retry: &RetryPolicy) -> Option<DestinationConfig> {
+fn read_one(section: &mut Section, name: &str, retry: &RetryPolicy) -> DestinationConfig {
     let read_target = section.require("type", one_of(TYPES));
     if read_target.is_none() {
         section.skip_rest();
     }
-    let target = read_target.and_then(|read| read(section));
+    let target = read_target.and_then(|read| section.only_for_run(|own| read(own)));
     let settings = common::read(section, name, retry);
-    Some(DestinationConfig {
+    DestinationConfig {
         name: name.to_owned(),
         settings,
-        target: target?,
-    })
+        target,
+    }
 }
