@@ -55,6 +55,7 @@ pub enum Reachability {
 pub struct Delivery {
     message: Arc<SavedMessage>,
     attempt: u32,
+    replays: u32,
 }
 
 impl Delivery {
@@ -63,7 +64,15 @@ impl Delivery {
         Self {
             message: message.into(),
             attempt,
+            replays: 0,
         }
+    }
+
+    /// Makes it part of the message's `replays`th replay.
+    #[must_use]
+    pub fn with_replays(mut self, replays: u32) -> Self {
+        self.replays = replays;
+        self
     }
 
     /// The message to send.
@@ -74,5 +83,11 @@ impl Delivery {
     /// Which attempt this is at this destination, from 1. A crash can repeat a number.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// How many times an operator has replayed the message to this destination. A destination
+    /// that drops repeated ids must tell a replay from a resend by this.
+    pub fn replays(&self) -> u32 {
+        self.replays
     }
 }

@@ -154,19 +154,21 @@ impl<DB: Database> Outbox<DB> {
             .await
     }
 
-    /// Counts, lag, destinations and relays.
+    /// Counts, lag, destinations and relays, counted exactly and on a connection of its own. To
+    /// ask often, keep the [`operations`](Self::operations).
     ///
     /// # Errors
     /// When the database does not answer, or is not migrated.
     pub async fn overview(&self) -> Result<Overview> {
-        self.store().overview(self.clock.now()).await
+        let operations = self.operations();
+        let overview = operations.exact_overview().await;
+        operations.close().await;
+        overview
     }
 
     /// What an operator can see and do. Keep the result, because it keeps its connections.
     pub fn operations(&self) -> Operations {
-        Operations {
-            table: self.table.clone(),
-        }
+        Operations::new(self.connector(), self.table.clone(), self.clock.clone())
     }
 
     /// Starts to describe a relay for this outbox.

@@ -37,8 +37,8 @@ impl Status {
         }
     }
 
-    /// Whether the relay may make this change. A completed message stays so, and none becomes
-    /// pending again. A failed one is revived when its charges are returned.
+    /// Whether a summary may make this change. A completed message stays so until it is replayed,
+    /// and none becomes pending again. A failed one is revived by a retry or a refund.
     pub(crate) fn can_become(self, next: Self) -> bool {
         self != Self::Completed && next != Self::Pending
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use aws_sdk_sqs::types::{MessageAttributeValue, SendMessageBatchRequestEntry};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use sendoff_core::{Failure, SavedMessage};
+use sendoff_core::{Delivery, Failure, SavedMessage};
 use sha2::{Digest, Sha256};
 
 /// For one message with its attributes, and also for a whole request.
@@ -27,7 +27,8 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(place: usize, message: &SavedMessage, fifo: bool) -> Result<Self, Failure> {
+    pub(super) fn new(place: usize, delivery: &Delivery, fifo: bool) -> Result<Self, Failure> {
+        let message = delivery.message();
         let payload = message.payload();
         let attributes = attributes(message)?;
         let sizes = attributes
@@ -58,7 +59,7 @@ impl Entry {
             .message_body(payload)
             .set_message_attributes(Some(values))
             .set_message_group_id(fifo.then(|| group(message)))
-            .set_message_deduplication_id(fifo.then(|| message.id().to_string()))
+            .set_message_deduplication_id(fifo.then(|| deduplication_id(delivery)))
             .build()?;
         Ok(Self {
             place,
@@ -136,4 +137,13 @@ fn group(message: &SavedMessage) -> String {
     }
     let hash = Sha256::digest(group);
     hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The same for every attempt, so that SQS drops a resend, and another for each replay.
+fn deduplication_id(delivery: &Delivery) -> String {
+    let id = delivery.message().id();
+    match delivery.replays() {
+        0 => id.to_string(),
+        replays => format!("{id}-{replays}"),
+    }
 }

@@ -104,7 +104,7 @@ impl Destination for Sqs {
     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
         let (mut entries, mut results) = (Vec::new(), Vec::new());
         for (place, delivery) in batch.iter().enumerate() {
-            let entry = Entry::new(place, delivery.message(), self.fifo);
+            let entry = Entry::new(place, delivery, self.fifo);
             results.push(entry.map(|entry| entries.push(entry)));
         }
         self.send_entries(&entries, &mut results).await;

@@ -248,14 +248,16 @@ async fn each_aggregate_is_a_fifo_group_of_its_own() {
 }
 
 #[tokio::test]
-async fn a_fifo_queue_drops_a_resend_but_not_an_equal_payload() {
+async fn a_fifo_queue_drops_a_resend_but_not_an_equal_payload_or_a_replay() {
     let (sqs, fake) = queue("q.fifo").await;
     let [first, twin] = [(); 2].map(|()| [delivery(message(1, "{}"))]);
-    for batch in [&first, &first, &twin] {
+    let replay = first.clone().map(|delivery| delivery.with_replays(1));
+    for batch in [&first, &first, &twin, &replay, &replay] {
         deliver(&sqs, batch).await;
     }
     let ids: Vec<_> = (fake.accepted().into_iter().flat_map(|m| m.deduplication_id)).collect();
-    assert_eq!(ids, [first, twin].map(|d| d[0].message().id().to_string()));
+    let [first, twin] = [first, twin].map(|d| d[0].message().id().to_string());
+    assert_eq!(ids, [first.as_str(), &twin, &format!("{first}-1")]);
 }
 
 #[tokio::test]

@@ -56,6 +56,8 @@ pub(super) struct Dispatcher {
     pub plan: Plan,
     pub retry: RetryPolicy,
     pub id: DestinationId,
+    /// The destination's, when memory was last known to hold nothing that is skipped.
+    pub epoch: i64,
     /// The shards that the roster gives to this relay, and those of them that it is to keep.
     pub held: Shards,
     pub active: Shards,
@@ -82,6 +84,7 @@ impl Dispatcher {
         Self {
             retry: plan.settings.retry.as_ref().unwrap_or(&relay.retry).clone(),
             id: 0,
+            epoch: 0,
             held: Shards::default(),
             active: Shards::default(),
             lines: Lines::default(),
@@ -188,9 +191,8 @@ impl Dispatcher {
         let mut next = Some(first);
         while let Some((hash, item)) = next.and_then(|hash| Some((hash, self.lines.start(hash)?))) {
             let attempt = item.progress.attempts.saturating_add(1);
-            batch
-                .deliveries
-                .push(Delivery::new(item.letter.message.clone(), attempt));
+            let delivery = Delivery::new(item.letter.message.clone(), attempt);
+            batch.deliveries.push(delivery.with_replays(item.replays));
             batch.hashes.push(hash);
             self.pacer.spend(now.mono);
             self.caution.count_message();

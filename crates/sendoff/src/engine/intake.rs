@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Now;
 use crate::RelaySettings;
-use crate::model::{MessageKey, RowId};
+use crate::model::{MessageKey, PostponedRow, Reason, RowId};
 use crate::time::{self, MILLISECOND, Micros};
 
 /// How many batches of row numbers one scan looks ahead.
@@ -26,12 +26,14 @@ const USUAL_SCAN: Micros = 2 * MILLISECOND;
 pub(crate) enum Candidate {
     Pending(RowId),
     Postponed(MessageKey),
+    Rejoining(MessageKey),
 }
 
 impl Candidate {
     pub fn row(self) -> RowId {
         match self {
-            Self::Pending(row) | Self::Postponed(MessageKey { row, .. }) => row,
+            Self::Pending(row) => row,
+            Self::Postponed(message) | Self::Rejoining(message) => message.row,
         }
     }
 }
@@ -40,7 +42,7 @@ pub(super) struct Intake {
     /// In the order first seen, with the time at which each is old enough. A scan sees every
     /// pending row below the ones it returns, so this is a valid order of delivery.
     pending: VecDeque<(RowId, Micros)>,
-    postponed: VecDeque<MessageKey>,
+    postponed: VecDeque<Candidate>,
     /// Every row from when it is seen until its routing is written, so that none is read twice.
     known: FxHashSet<RowId>,
     /// Those of them that have been written. A scan that is under way may still return them.
@@ -126,14 +128,18 @@ impl Intake {
             .then(|| self.known.len() + self.batch)
     }
 
-    pub fn resume(&mut self, due: &[MessageKey]) {
-        let new = due.iter().filter(|key| self.known.insert(key.row));
-        self.postponed.extend(new.take(self.batch));
+    pub fn resume(&mut self, due: &[PostponedRow]) {
+        let new = due.iter().filter(|row| self.known.insert(row.message.row));
+        let candidate = |row: &PostponedRow| match row.reason {
+            Reason::Scheduled | Reason::Unmatched => Candidate::Postponed(row.message),
+            Reason::Rejoining => Candidate::Rejoining(row.message),
+        };
+        self.postponed.extend(new.take(self.batch).map(candidate));
     }
 
     /// The rows that are ready, in order. They stay here until [`Self::remove`].
     pub fn candidates(&self, now: Now) -> impl Iterator<Item = Candidate> {
-        let postponed = self.postponed.iter().map(|&key| Candidate::Postponed(key));
+        let postponed = self.postponed.iter().copied();
         // Half a batch at most, so that a flood of them leaves room for new messages.
         let postponed = postponed.take(self.batch.div_ceil(2));
         let pending = self
@@ -149,7 +155,7 @@ impl Intake {
     pub fn remove(&mut self, candidate: Candidate) {
         match candidate {
             Candidate::Pending(_) => drop(self.pending.pop_front()),
-            Candidate::Postponed(_) => drop(self.postponed.pop_front()),
+            Candidate::Postponed(_) | Candidate::Rejoining(_) => drop(self.postponed.pop_front()),
         }
     }
 

@@ -35,8 +35,13 @@ pub(super) struct Journal {
 impl Journal {
     pub fn push(&mut self, change: Change) {
         match change {
-            Change::Append { line, .. } => self.delta_mut(line).appended += 1,
-            Change::Vanished { line, .. } => self.delta_mut(line).popped += 1,
+            // A rejoin may do nothing. To count too many only keeps a message off the direct path.
+            Change::Append { line, .. } | Change::Rejoin { line, .. } => {
+                self.delta_mut(line).appended += 1
+            }
+            Change::Vanished { line, .. } | Change::Passed { line, .. } => {
+                self.delta_mut(line).popped += 1
+            }
             Change::Attempt { line, outcome, .. } => {
                 let delta = self.delta_mut(line);
                 match outcome {

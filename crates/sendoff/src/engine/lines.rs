@@ -61,6 +61,7 @@ fn line_hash(message: &SavedMessage, ordered: bool) -> i64 {
 pub(super) struct Item {
     pub letter: Letter,
     pub progress: Progress,
+    pub replays: u32,
     /// Its entry in the ledger. Means nothing once the item is stored.
     pub ticket: Ticket,
 }

@@ -3,7 +3,7 @@
 use super::dispatcher::{Dispatcher, FULL_BYTES};
 use super::lines::{Item, Letter};
 use super::{Engine, Now};
-use crate::model::{Change, Found, LineKey, LineQuery, LineRow, LineSearch};
+use crate::model::{Change, DeliveryState, Found, LineKey, LineQuery, LineRow, LineSearch};
 use crate::time::Micros;
 
 /// A position to read, with its line as it was when the position was chosen.
@@ -159,15 +159,20 @@ impl Engine {
             }
             let dispatcher = &mut self.dispatchers[index];
             let is_out = dispatcher.health.outage().is_some();
+            let is_there = (delivery.as_ref().zip(row.as_ref()))
+                .is_some_and(|(delivery, row)| row.key() == delivery.message);
             match (delivery, row) {
                 // Only one probe at a time is loaded for a destination that is out.
                 _ if is_out
                     && (dispatcher.lines.oldest_ready().is_some()
                         || dispatcher.lines.contains(line.hash)) => {}
-                (Some(delivery), Some(row)) if row.key() == delivery.message => {
+                (Some(delivery), Some(row))
+                    if is_there && delivery.state != DeliveryState::Skipped =>
+                {
                     let item = Item {
                         letter: Letter::new(row),
                         progress: delivery.progress,
+                        replays: delivery.marks.replays,
                         ticket: 0,
                     };
                     dispatcher.lines.push(line.hash, item);
@@ -176,6 +181,10 @@ impl Engine {
                 }
                 // It is dropped when it reaches the front.
                 _ if dispatcher.lines.contains(line.hash) => {}
+                (Some(delivery), _) if is_there => {
+                    let message = delivery.message;
+                    self.journal.push(Change::Passed { line, message });
+                }
                 (delivery, _) => {
                     let message = delivery.map(|delivery| delivery.message);
                     self.journal.push(Change::Vanished {

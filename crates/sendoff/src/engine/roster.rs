@@ -7,7 +7,7 @@ use super::caution::{Caution, Stage};
 use super::routing::Route;
 use super::{Engine, Notice, Now};
 use crate::model::{
-    Claims, DestinationRow, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards,
+    Claims, DestinationRow, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards, Standing,
 };
 use crate::time::{self, Micros};
 
@@ -75,6 +75,8 @@ pub(crate) fn register(roster: &mut Roster, dead: &[RelayRow], offers: &[Offer])
                 name,
                 rules,
                 deaths: Vec::new(),
+                standing: Standing::Active,
+                epoch: 0,
             }),
         }
     }
@@ -108,9 +110,10 @@ fn offers_of<'a>(roster: &'a Roster, name: &str) -> Vec<&'a Offer> {
 /// The shards that a relay should hold. The router comes first, since only it has a direct path.
 fn due_shards(roster: &Roster, destination: &DestinationRow, id: RelayId) -> Vec<usize> {
     let (name, shards) = (&destination.name, destination.rules.shards);
-    if offers_of(roster, name)
-        .last()
-        .is_none_or(|newest| newest.shards != shards)
+    if destination.standing != Standing::Active
+        || offers_of(roster, name)
+            .last()
+            .is_none_or(|newest| newest.shards != shards)
     {
         return Vec::new();
     }
@@ -281,7 +284,7 @@ impl Engine {
         self.routes.clear();
         self.accused.clear();
 
-        for row in &roster.destinations {
+        for row in roster.registered() {
             let local = self
                 .dispatchers
                 .iter()
@@ -345,9 +348,12 @@ impl Engine {
             .any(|shard| !active.numbers.contains(shard));
         dispatcher.held = Shards { of, numbers: held };
         dispatcher.set_active(active.clone(), now);
+        let has_skips = std::mem::replace(&mut dispatcher.epoch, row.epoch) != row.epoch;
         if shrinks {
             dispatcher.health.forget_charges();
-            self.unload(index, |hash| !active.contains(hash));
+        }
+        if shrinks || has_skips {
+            self.unload(index, |hash| has_skips || !active.contains(hash));
         }
     }
 

@@ -6,7 +6,7 @@ use super::routing::STALL;
 use super::sending::Solo;
 use super::writes::GATHER;
 use super::{Engine, Now};
-use crate::model::{MessageKey, Pulse, RowId};
+use crate::model::{PostponedRow, Pulse, RowId};
 use crate::time::{self, MILLISECOND, Micros};
 
 /// The longest time between rounds, which bounds how long a takeover goes unnoticed.
@@ -123,7 +123,7 @@ impl Engine {
             .filter(|_| is_due && self.wants_messages(now))
     }
 
-    pub fn resume(&mut self, due: &[MessageKey]) {
+    pub fn resume(&mut self, due: &[PostponedRow]) {
         self.intake.resume(due);
     }
 

@@ -30,10 +30,7 @@ pub(super) struct Route {
 
 impl Route {
     fn matches(&self, message: &Message) -> bool {
-        self.rules
-            .filters
-            .iter()
-            .any(|filter| filter.matches(message))
+        self.rules.matches(message)
     }
 
     fn line(&self, letter: &Letter) -> LineKey {
@@ -56,6 +53,7 @@ impl Arrivals {
             let row = row.filter(|row| match candidate {
                 Candidate::Pending(_) => row.record.status == Status::Pending,
                 Candidate::Postponed(key) => row.key() == key && !row.record.status.is_finished(),
+                Candidate::Rejoining(key) => row.key() == key,
             });
             (
                 candidate,
@@ -139,17 +137,29 @@ impl Engine {
         for (candidate, found) in arrivals.arrivals {
             self.intake.remove(candidate);
             match (found, candidate) {
+                (Some((letter, _)), Candidate::Rejoining(_)) => self.rejoin(&letter),
                 (Some((letter, retry_count)), _) => {
                     let was_postponed = matches!(candidate, Candidate::Postponed(_));
                     if !self.postpone(&letter, retry_count, now) {
                         self.route_one(letter, was_postponed, &has_room, stored_length);
                     }
                 }
-                (None, Candidate::Postponed(message)) => {
+                (None, Candidate::Postponed(message) | Candidate::Rejoining(message)) => {
                     self.journal.push(Change::Resumed { message })
                 }
                 (None, Candidate::Pending(row)) => self.intake.forget(row),
             }
+        }
+    }
+
+    /// Lets a message that an operator has revived join the end of its lines. Only the router
+    /// knows where those end. The store picks the destinations, since the operator may yet add one.
+    fn rejoin(&mut self, letter: &Letter) {
+        self.store_aggregate(letter.aggregate);
+        let message = letter.key;
+        self.journal.push(Change::Resumed { message });
+        for line in self.routes.iter().map(|route| route.line(letter)) {
+            self.journal.push(Change::Rejoin { line, message });
         }
     }
 
@@ -269,6 +279,7 @@ impl Engine {
                 Item {
                     letter: letter.clone(),
                     progress: Progress::default(),
+                    replays: 0,
                     ticket,
                 },
             );

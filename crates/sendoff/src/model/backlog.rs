@@ -62,9 +62,18 @@ pub(crate) enum LineSearch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeliveryState {
     Waiting,
-    /// Only a delivery that met a failure is kept once delivered.
+    /// Only a delivery that met a failure or an operator is kept once delivered.
     Delivered,
     Failed,
+    /// It keeps its position until its line passes it, because a relay may have it in memory.
+    Skipped,
+}
+
+impl DeliveryState {
+    /// Whether it keeps its message from being completed.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Waiting | Self::Failed)
+    }
 }
 
 /// One message's state at one destination.
@@ -72,11 +81,60 @@ pub(crate) enum DeliveryState {
 pub(crate) struct DeliveryRow {
     pub message: MessageKey,
     pub line: LineKey,
-    /// `None` once it has left its line.
+    /// `None` once it has left its line, and while it waits for the router to let it join.
     pub position: Option<i64>,
     pub state: DeliveryState,
     pub progress: Progress,
     pub error: Option<String>,
+    pub marks: Marks,
+}
+
+impl DeliveryRow {
+    /// One that has not been tried, and is in no line yet.
+    pub fn new(message: MessageKey, line: LineKey) -> Self {
+        Self {
+            message,
+            line,
+            position: None,
+            state: DeliveryState::Waiting,
+            progress: Progress::default(),
+            error: None,
+            marks: Marks::default(),
+        }
+    }
+
+    pub fn is_rejoining(&self) -> bool {
+        self.state == DeliveryState::Waiting && self.position.is_none()
+    }
+
+    pub fn is_first_of(&self, line: &LineRow) -> bool {
+        self.line == line.key && self.position == Some(line.head)
+    }
+}
+
+/// What operators have done to a delivery.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks {
+    pub replays: u32,
+    pub replayed_at: Option<Micros>,
+    pub skipped_at: Option<Micros>,
+}
+
+/// A message that waits outside every line, for the router.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PostponedRow {
+    pub message: MessageKey,
+    pub due_at: Micros,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Scheduled,
+    /// No destination has matched it.
+    Unmatched,
+    /// It has been routed, and an operator wants some of its deliveries back in their lines.
+    Rejoining,
 }
 
 /// What is at a position of a line. Either part is missing if someone has deleted it.

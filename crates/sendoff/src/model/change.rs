@@ -27,6 +27,10 @@ pub(crate) enum Change {
     },
     /// A delivery joins the end of a line.
     Append { line: LineKey, message: MessageKey },
+    /// Likewise, if an operator has asked for that. Otherwise nothing happens.
+    Rejoin { line: LineKey, message: MessageKey },
+    /// A line's first delivery was found skipped, and leaves it unsent.
+    Passed { line: LineKey, message: MessageKey },
     /// What became of an attempt at a line's first delivery.
     Attempt {
         line: LineKey,

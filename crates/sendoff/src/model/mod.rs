@@ -7,12 +7,13 @@ mod roster;
 use sendoff_core::MessageId;
 
 pub(crate) use backlog::{
-    DeliveryRow, DeliveryState, Found, LineKey, LineQuery, LineRow, LineSearch, Progress,
+    DeliveryRow, DeliveryState, Found, LineKey, LineQuery, LineRow, LineSearch, Marks,
+    PostponedRow, Progress, Reason,
 };
 pub(crate) use change::{Change, Outcome};
 pub(crate) use roster::{
     Claims, DestinationRow, Filter, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards,
-    pattern_matches,
+    Standing, pattern_matches,
 };
 
 use crate::Record;
@@ -25,6 +26,18 @@ pub(crate) type DestinationId = i64;
 pub(crate) struct MessageKey {
     pub row: RowId,
     pub id: MessageId,
+}
+
+/// Stands for the destination in the record of a skipped message that none matched.
+pub(crate) const NOWHERE: DestinationId = 0;
+
+/// An outbox row without its payload and headers.
+#[derive(Clone, Debug)]
+pub(crate) struct Heading {
+    pub key: MessageKey,
+    pub record: Record,
+    /// `None` until it has been routed.
+    pub routed_to: Option<Vec<DestinationId>>,
 }
 
 /// An outbox row as the relay reads it.

@@ -21,6 +21,25 @@ pub(crate) struct Roster {
     pub destinations: Vec<DestinationRow>,
 }
 
+impl Roster {
+    /// The destinations that have not been removed.
+    pub fn registered(&self) -> impl Iterator<Item = &DestinationRow> {
+        self.destinations
+            .iter()
+            .filter(|row| !row.standing.is_removed())
+    }
+
+    /// Where a message would be routed now.
+    pub fn matching(&self, message: &Message) -> Vec<DestinationId> {
+        let matching = self.registered().filter(|row| row.rules.matches(message));
+        matching.map(|row| row.id).collect()
+    }
+
+    pub fn destination(&self, id: DestinationId) -> Option<&DestinationRow> {
+        self.destinations.iter().find(|row| row.id == id)
+    }
+}
+
 /// A relay's lease. What it claims is its own for as long as this row exists.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RelayRow {
@@ -63,6 +82,40 @@ pub(crate) struct DestinationRow {
     pub rules: Rules,
     /// For each shard, how many relays in a row have died soon after taking it over.
     pub deaths: Vec<u32>,
+    pub standing: Standing,
+    /// Rises when an operator skips what a relay may have in memory. It then reads all afresh.
+    pub epoch: i64,
+}
+
+impl DestinationRow {
+    /// What a removed destination's row is called, which frees its name. No real name has a `#`.
+    pub fn name_when_removed(&self, name: &str) -> String {
+        format!("#{} {name}", self.id).chars().take(64).collect()
+    }
+
+    /// Its name, or the one that it had before it was removed.
+    pub fn known_as(&self) -> &str {
+        self.name
+            .split_once(' ')
+            .map_or(&self.name, |(_, name)| name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Active,
+    /// No relay holds it, so its messages go to the backlog.
+    Paused,
+    /// Nothing is routed to it, and what it was owed is being skipped.
+    Removing,
+    /// Its row stays, so that its id is never used again.
+    Removed,
+}
+
+impl Standing {
+    pub fn is_removed(self) -> bool {
+        matches!(self, Self::Removing | Self::Removed)
+    }
 }
 
 /// How a destination is routed to, merged from the offers of the running relays.
@@ -71,6 +124,12 @@ pub(crate) struct Rules {
     pub filters: Vec<Filter>,
     pub ordered: bool,
     pub shards: usize,
+}
+
+impl Rules {
+    pub fn matches(&self, message: &Message) -> bool {
+        self.filters.iter().any(|filter| filter.matches(message))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

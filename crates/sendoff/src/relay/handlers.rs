@@ -31,6 +31,11 @@ impl<S> Context<S> {
     pub fn attempt(&self) -> u32 {
         self.delivery.attempt()
     }
+
+    /// How many times an operator has replayed the message to this handler.
+    pub fn replays(&self) -> u32 {
+        self.delivery.replays()
+    }
 }
 
 type Handler = Box<dyn Fn(&Delivery) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;

@@ -2,6 +2,7 @@
 //! store, clock and destinations. See `docs/guarantees.md`.
 
 mod judge;
+mod operator;
 mod process;
 mod receiver;
 mod run;
@@ -9,7 +10,7 @@ mod scenarios;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::run::Outcome;
+use self::judge::Outcome;
 
 /// Runs a future on one thread, with a clock that jumps whenever everything waits.
 fn simulate<T>(future: impl Future<Output = T>) -> T {
@@ -68,10 +69,11 @@ fn the_promises_hold_for_every_seed() {
         sends,
         duplicates,
         faults,
+        orders,
         ..
     } = total;
     println!(
-        "{} seeds: {messages} messages, {sends} sends, {faults} faults, {duplicates} duplicates",
+        "{} seeds: {messages} messages, {sends} sends, {faults} faults, {orders} changes by an operator, {duplicates} duplicates",
         seeds.end - seeds.start
     );
 }

@@ -1,81 +1,62 @@
 //! One seeded run: faults for some seconds, then everything heals and progress is demanded.
 
-use std::collections::BTreeSet;
-use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use fastrand::Rng;
 use sendoff_core::{Failure, FailureKind, Message, MessageId};
 use tokio::time::{Instant, sleep};
 
-use super::judge::{Terms, Written, charges, judge};
+use super::judge::{Outcome, Written, judge};
+use super::operator::{GHOST, Operator};
 use super::process::Process;
-use super::receiver::{Event, Fate, Receiver, Script};
+use super::receiver::{Fate, Receiver, Script};
 use crate::engine::{self, Plan};
 use crate::store::memory::{MemoryStore, OUTSIDE, Server, Weather};
-use crate::time::{self, Micros};
-use crate::{DestinationSettings, OnFailure, RelaySettings, Retention, RetryPolicy, Status, store};
+use crate::{
+    DestinationSettings, OnFailure, RelaySettings, Retention, RetryPolicy, Status, store, time,
+};
 
-const LEASE: Duration = Duration::from_secs(1);
+pub(super) const LEASE: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_millis(700);
 /// Far longer than a healed run needs, even after probes have backed off.
 const TIME_TO_HEAL: Duration = Duration::from_secs(300);
 const EVENT_TYPES: [&str; 2] = ["CREATED", "CHANGED"];
 
-fn millis(random: &mut Rng, most: u64) -> Duration {
+pub(super) fn millis(random: &mut Rng, most: u64) -> Duration {
     Duration::from_millis(random.u64(0..=most))
 }
 
-fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
+pub(super) fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
     choices[random.usize(..N)]
-}
-
-#[derive(Default)]
-pub(super) struct Outcome {
-    pub problems: Vec<String>,
-    pub messages: usize,
-    pub sends: usize,
-    pub duplicates: usize,
-    pub faults: usize,
-    /// A hash of all that the receivers saw, and when.
-    pub trace: u64,
-}
-
-impl Outcome {
-    pub fn add(&mut self, other: &Self) {
-        self.messages += other.messages;
-        self.sends += other.sends;
-        self.duplicates += other.duplicates;
-        self.faults += other.faults;
-    }
 }
 
 /// Which kinds of fault a run has. Leaving some out lets the judge demand more.
 #[derive(Clone, Copy, Debug)]
-struct Climate {
-    crashes: bool,
-    database: bool,
-    failures: bool,
-    hangs: bool,
+pub(super) struct Climate {
+    pub crashes: bool,
+    pub database: bool,
+    pub failures: bool,
+    pub hangs: bool,
     outages: bool,
+    operator: bool,
 }
 
-struct Site {
-    receiver: Receiver,
-    settings: DestinationSettings,
-    max_batch: usize,
+pub(super) struct Site {
+    pub receiver: Receiver,
+    pub settings: DestinationSettings,
+    pub max_batch: usize,
 }
 
-struct World {
+pub(super) struct World {
     random: Rng,
-    climate: Climate,
-    server: Server,
+    pub climate: Climate,
+    pub server: Server,
     settings: RelaySettings,
-    max_retries: u32,
-    sites: Vec<Site>,
+    pub max_retries: u32,
+    pub sites: Vec<Site>,
     processes: Vec<Process>,
-    faults: usize,
-    crashes: u32,
+    pub faults: usize,
+    pub crashes: u32,
 }
 
 pub(super) async fn run(seed: u64) -> Outcome {
@@ -91,6 +72,18 @@ pub(super) async fn run(seed: u64) -> Outcome {
         ))
     };
     let writers: Vec<_> = (0..3).map(writer).collect();
+    let names = world
+        .sites
+        .iter()
+        .map(|site| site.receiver.name())
+        .collect();
+    let shift = if world.climate.operator {
+        length
+    } else {
+        Duration::ZERO
+    };
+    let operator =
+        tokio::spawn(Operator::new(&world.server, names).meddle(shift, world.random.fork()));
 
     let end = Instant::now() + length;
     while Instant::now() < end {
@@ -102,8 +95,9 @@ pub(super) async fn run(seed: u64) -> Outcome {
     for writer in writers {
         written.extend(writer.await.unwrap());
     }
-    let (healed, calm_until) = world.heal().await;
-    world.judge(&written, healed, calm_until)
+    let mut operator = operator.await.unwrap();
+    let is_healed = world.heal(&mut operator).await;
+    judge(&world, &operator, &written, is_healed)
 }
 
 /// Writes to aggregates of its own, so that their order of commits is known.
@@ -198,14 +192,15 @@ fn script(climate: Climate, outage: Option<Failure>, mut random: Rng) -> Script 
 impl World {
     async fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let [crashes, database, failures, hangs, outages] =
-            [0.5, 0.5, 0.6, 0.3, 0.5].map(|chance| random.f64() < chance);
+        let [crashes, database, failures, hangs, outages, operator] =
+            [0.5, 0.5, 0.6, 0.3, 0.5, 0.5].map(|chance| random.f64() < chance);
         let climate = Climate {
             crashes,
             database,
             failures,
             hangs,
             outages,
+            operator,
         };
         let (server, max_retries) = (
             Server::new(random.u64(..)),
@@ -270,7 +265,16 @@ impl World {
             settings: site.settings.clone(),
             max_batch: 1,
         };
-        let offers: Vec<_> = sites.iter().map(|site| plan(site).offer()).collect();
+        let mut offers: Vec<_> = sites.iter().map(|site| plan(site).offer()).collect();
+        if operator && random.u8(..) < 40 {
+            offers.push(
+                Plan {
+                    name: GHOST.into(),
+                    ..plan(&sites[0])
+                }
+                .offer(),
+            );
+        }
         let mut store = MemoryStore::new(&server, LEASE);
         store::roster::update(&mut store, None, |roster, dead| {
             engine::register(roster, dead, &offers)
@@ -374,9 +378,8 @@ impl World {
         self.crashes += u32::from(climate.crashes || climate.database);
     }
 
-    /// Ends every fault, and releases failed messages as an operator would. Tells whether all was
-    /// then delivered in time, and when the first was released.
-    async fn heal(&mut self) -> (bool, Micros) {
+    /// Ends every fault, and retries what has failed. Tells whether all was then settled in time.
+    async fn heal(&mut self, operator: &mut Operator) -> bool {
         self.server.state().weather = Weather::default();
         for site in &self.sites {
             site.receiver.state().script = Box::new(|_| (Duration::ZERO, Fate::Accept));
@@ -384,134 +387,37 @@ impl World {
         let process = self.start(true);
         self.processes.push(process);
 
-        let (end, mut first_release) = (Instant::now() + TIME_TO_HEAL, Micros::MAX);
+        let (end, mut is_tidy) = (Instant::now() + TIME_TO_HEAL, false);
         while Instant::now() < end {
             sleep(Duration::from_millis(300)).await;
             self.supervise(true).await;
-            let mut state = self.server.state();
-            let rows = |status| {
-                state
-                    .outbox
-                    .rows(OUTSIDE)
-                    .filter(move |row| row.status == status)
-                    .map(|row| row.row)
-            };
-            let is_quiet = rows(Status::Pending).next().is_none()
-                && state.lines.rows(OUTSIDE).all(|line| line.due_at.is_none());
-            let failed: Vec<_> = rows(Status::Failed).collect();
-            if is_quiet && failed.is_empty() && rows(Status::Processing).next().is_none() {
-                return (true, first_release);
+            // Either can fail on a lock that a broken connection has left behind.
+            is_tidy = is_tidy || operator.tidy().await.is_ok();
+            if self.is_quiet() {
+                let _ = operator.retry_all().await;
             }
-            let tx = state.begin();
-            for row in failed.into_iter().filter(|_| is_quiet) {
-                first_release = first_release.min(state.now());
-                if let Ok(Some(record)) = state.outbox.edit(tx, row) {
-                    (record.status, record.processed_at) = (Status::Pending, None);
-                }
+            operator.audit();
+            let state = self.server.state();
+            if state
+                .outbox
+                .rows(OUTSIDE)
+                .all(|row| row.status == Status::Completed)
+                && state.lines.rows(OUTSIDE).next().is_none()
+                && state.postponed.rows(OUTSIDE).next().is_none()
+            {
+                return true;
             }
-            state.end(tx, true);
         }
-        (false, first_release)
+        false
     }
 
-    fn judge(self, written: &[Written], healed: bool, first_release: Micros) -> Outcome {
-        let Climate {
-            crashes,
-            database,
-            failures,
-            hangs,
-            ..
-        } = self.climate;
-        let (state, mut trace) = (self.server.state(), rustc_hash::FxHasher::default());
-        let mut outcome = Outcome {
-            messages: written.len(),
-            faults: self.faults,
-            ..Outcome::default()
-        };
-        let mut require = |holds: bool, problem: &str| {
-            outcome
-                .problems
-                .extend((!holds).then(|| problem.to_owned()))
-        };
-        require(
-            healed,
-            "stuck: messages were still owed long after everything healed",
-        );
-        require(
-            state.unfenced_writes == 0,
-            "unfenced: a relay changed the outbox after it had lost its lease",
-        );
-        require(
-            !healed || state.lines.rows(OUTSIDE).next().is_none(),
-            "a line outlived its messages",
-        );
-        require(
-            !healed || state.postponed.rows(OUTSIDE).next().is_none(),
-            "a postponed row outlived its message",
-        );
-        for (before, _) in &state.history {
-            let justified =
-                |site: &Site| charges(&site.receiver.state().events, before.message.id());
-            let most = self.sites.iter().map(justified).max().unwrap_or(0) + self.crashes;
-            let is_innocent = !(crashes || database || failures || hangs);
-            require(
-                before.retry_count <= if is_innocent { 0 } else { most },
-                "charged: a message paid for a fault that was not its own",
-            );
-        }
-
-        let removed = state
-            .history
-            .iter()
-            .filter(|(before, after)| before.status == Status::Failed && after.is_none());
-        let given_up: BTreeSet<_> = removed.map(|(before, _)| before.message.id()).collect();
-        for Site {
-            receiver,
-            settings,
-            max_batch,
-        } in &self.sites
-        {
-            let is_calm = !(crashes || database || hangs && *max_batch > 1);
-            let terms = Terms {
-                ordered: settings.ordered,
-                released_after: (settings.on_failure == OnFailure::Continue)
-                    .then_some(self.max_retries),
-                given_up: given_up.clone(),
-                calm_until: if is_calm { first_release } else { 0 },
-                crashes: self.crashes,
-            };
-            let matching: Vec<_> = written
-                .iter()
-                .filter(|m| settings.events[0] == "*" || settings.events[0] == m.event_type)
-                .collect();
-            let seen = receiver.state();
-            let verdict = judge(&matching, &seen.events, &terms);
-            outcome.problems.extend(
-                verdict
-                    .problems
-                    .iter()
-                    .map(|problem| format!("{problem}, at {}", receiver.name())),
-            );
-            if is_calm && seen.most_requests > settings.concurrency {
-                outcome.problems.push(format!(
-                    "{} had {} requests at once",
-                    receiver.name(),
-                    seen.most_requests
-                ));
-            }
-            outcome.duplicates += verdict.duplicates;
-            for (at, event) in &seen.events {
-                if let Event::Sent(id, _) = event {
-                    outcome.sends += 1;
-                    (at, id).hash(&mut trace);
-                }
-            }
-        }
-        outcome.trace = trace.finish();
-        outcome.problems.dedup();
-        if !outcome.problems.is_empty() {
-            outcome.problems.push(format!("in {:?}", self.climate));
-        }
-        outcome
+    /// Whether the relays have done all that they can by themselves.
+    fn is_quiet(&self) -> bool {
+        let state = self.server.state();
+        state
+            .outbox
+            .rows(OUTSIDE)
+            .all(|row| row.status != Status::Pending)
+            && state.lines.rows(OUTSIDE).all(|line| line.due_at.is_none())
     }
 }

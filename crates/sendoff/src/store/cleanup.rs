@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Finished, Store, read};
+use super::{Finished, Store, backlog, read};
 use crate::Status;
 use crate::error::Result;
 use crate::model::{DeliveryRow, DeliveryState, LineKey, MessageKey};
@@ -53,7 +53,8 @@ impl Pass {
     }
 }
 
-/// Removes messages with what is kept of their deliveries, and gives those that went.
+/// Removes messages with what is kept of their deliveries, and gives those that went. A skipped
+/// delivery that is still in a line stays, until the line reaches it and finds its message gone.
 pub(super) async fn remove(
     store: &mut impl Store,
     messages: &[MessageKey],
@@ -96,12 +97,11 @@ async fn remove_failed(
     let removed = remove(store, &messages, Status::Failed, archive_at).await?;
 
     let ids: FxHashSet<_> = removed.iter().map(|message| message.id).collect();
-    let emptied = in_lines
-        .iter()
-        .filter(|delivery| ids.contains(&delivery.message.id));
-    store
-        .remove_lines(&emptied.map(|delivery| delivery.line).collect::<Vec<_>>())
-        .await?;
+    in_lines.retain(|delivery| ids.contains(&delivery.message.id));
+    let emptied: Vec<_> = in_lines.iter().map(|delivery| delivery.line).collect();
+    store.remove_lines(&emptied).await?;
+    let slots = in_lines.iter().map(backlog::slot).collect();
+    backlog::remove_deliveries(store, slots).await?;
     Ok(removed)
 }
 

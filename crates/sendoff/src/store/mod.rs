@@ -5,6 +5,7 @@
 
 mod backlog;
 pub(crate) mod cleanup;
+pub(crate) mod operate;
 pub(crate) mod read;
 pub(crate) mod record;
 pub(crate) mod roster;
@@ -28,8 +29,8 @@ use sendoff_core::MessageId;
 use crate::Status;
 use crate::error::Result;
 use crate::model::{
-    DeliveryRow, DestinationId, DestinationRow, LineKey, LineQuery, LineRow, MessageKey,
-    MessageRow, Pulse, RelayId, RelayRow, Roster, RowId,
+    DeliveryRow, DestinationId, DestinationRow, Heading, LineKey, LineQuery, LineRow, MessageKey,
+    MessageRow, PostponedRow, Pulse, RelayId, RelayRow, Roster, RowId,
 };
 use crate::time::Micros;
 
@@ -59,15 +60,6 @@ pub(crate) struct Summary {
     pub routed_to: Option<Vec<DestinationId>>,
 }
 
-/// A message that waits outside every line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct PostponedRow {
-    pub message: MessageKey,
-    pub due_at: Micros,
-    /// It waits for a destination to match it, and not for its scheduled time.
-    pub retrying: bool,
-}
-
 /// A finished message, with its `processed_at`. These sort in the order that clean-up pages in.
 pub(crate) type Finished = (Micros, MessageKey);
 
@@ -79,7 +71,8 @@ impl<T, F: Future<Output = Result<T>> + Send> Call<T> for F {}
 /// reconnects. Reads take no locks, and see what had committed when they began.
 ///
 /// Locks are taken in one order: [`lock`](Self::lock), a relay's row, the backlog, the outbox.
-/// Only [`record::complete`] takes its relay's row last, and no other writer wants its rows.
+/// Only [`record::complete`] takes its relay's row last, and an operator takes the outbox
+/// before the backlog, as clean-up does. The database ends a deadlock among them, and they repeat.
 pub(crate) trait Store:
     Session + RosterRows + MessageRows + BacklogRows + Send + 'static
 {
@@ -97,13 +90,14 @@ pub(crate) trait Session {
     /// Takes the one lock under which the roster and the backlog change. Producers never do.
     fn lock(&mut self) -> impl Call<()>;
     fn pulse(&mut self) -> impl Call<Pulse>;
-    /// Whether any message is pending, waiting for a destination, or postponed and either
-    /// retrying or due.
+    /// Whether any message is pending, waiting for an active destination, or postponed and
+    /// either unmatched or due.
     fn has_work(&mut self, now: Micros) -> impl Call<bool>;
 }
 
 pub(crate) trait RosterRows {
     fn roster(&mut self) -> impl Call<Roster>;
+    fn removed_destinations(&mut self) -> impl Call<Vec<DestinationId>>;
     fn raise_version(&mut self) -> impl Call<()>;
     fn put_destination(&mut self, row: &DestinationRow) -> impl Call<()>;
     fn put_relay(&mut self, row: &RelayRow) -> impl Call<()>;
@@ -122,6 +116,12 @@ pub(crate) trait MessageRows {
     fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> impl Call<Vec<MessageRow>>;
     /// Those of the rows that exist, in any order.
     fn message_keys(&mut self, rows: &[RowId]) -> impl Call<Vec<MessageKey>>;
+    /// Those of the rows that exist, in order.
+    fn headings(&mut self, rows: &[RowId]) -> impl Call<Vec<Heading>>;
+    /// Likewise, and keeps completions and clean-up off them until the commit.
+    fn lock_headings(&mut self, rows: &[RowId]) -> impl Call<Vec<Heading>>;
+    /// Makes finished messages `PROCESSING` again.
+    fn reopen(&mut self, messages: &[MessageKey]) -> impl Call<()>;
     /// Leaves alone each message for which the change of status is illegal.
     fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> impl Call<()>;
     /// Messages that were finished by a time, in order, from after the cursor.
@@ -144,7 +144,7 @@ pub(crate) trait MessageRows {
 
 pub(crate) trait BacklogRows {
     /// The postponed messages that are due, by time and then row number.
-    fn postponed(&mut self, due_by: Micros, limit: usize) -> impl Call<Vec<MessageKey>>;
+    fn postponed(&mut self, due_by: Micros, limit: usize) -> impl Call<Vec<PostponedRow>>;
     fn put_postponed(&mut self, rows: &[PostponedRow]) -> impl Call<()>;
     fn remove_postponed(&mut self, rows: &[RowId]) -> impl Call<()>;
 
@@ -161,8 +161,15 @@ pub(crate) trait BacklogRows {
         destination: DestinationId,
         positions: &[i64],
     ) -> impl Call<Vec<DeliveryRow>>;
+    /// A destination's deliveries that are open or in a line, in the order of their message ids.
+    fn deliveries_to(
+        &mut self,
+        destination: DestinationId,
+        after: Option<MessageId>,
+        limit: usize,
+    ) -> impl Call<Vec<DeliveryRow>>;
     fn put_deliveries(&mut self, rows: &[DeliveryRow]) -> impl Call<()>;
-    /// At one destination, or at all.
+    /// At one destination, or else all that are in no line.
     fn remove_deliveries(
         &mut self,
         messages: &[MessageId],

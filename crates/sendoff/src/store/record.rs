@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::backlog::Backlog;
-use super::{Fence, PostponedRow, Store, Summary, cleanup};
+use super::{Fence, Store, Summary, cleanup};
 use crate::Status;
 use crate::error::Result;
-use crate::model::{Change, MessageKey, RelayId};
+use crate::model::{Change, MessageKey, PostponedRow, Reason, RelayId};
 use crate::time::{self, Micros};
 
 /// One write of one relay. It can be repeated after any error.
@@ -75,6 +75,8 @@ async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()>
             );
         };
         match change {
+            Change::Postponed { message, .. } | Change::Unroutable { message, .. }
+                if backlog.is_overtaken(message.id) => {}
             Change::Routed { message, to } => {
                 backlog.forget_finished(message.id);
                 let summary = Summary {
@@ -92,8 +94,13 @@ async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()>
                 let row = PostponedRow {
                     message: *message,
                     due_at: *until,
-                    retrying: error.is_some(),
+                    reason: if error.is_some() {
+                        Reason::Unmatched
+                    } else {
+                        Reason::Scheduled
+                    },
                 };
+                backlog.forget_finished(message.id);
                 postponed.insert(message.row, Some(row));
                 summarize(message, Status::Processing, *retry_count, error.clone());
             }
@@ -103,6 +110,7 @@ async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()>
                 retry_count,
                 error,
             } => {
+                backlog.forget_finished(message.id);
                 postponed.insert(message.row, None);
                 summarize(message, Status::Failed, *retry_count, Some(error.clone()));
             }
@@ -121,6 +129,19 @@ async fn apply(store: &mut impl Store, write: &Write, now: Micros) -> Result<()>
                     ..summary
                 },
             );
+        }
+    }
+    // A delivery that waits to rejoin its line always has a row that brings it to the router.
+    for (message, is_new) in backlog.rejoining() {
+        if is_new {
+            let row = PostponedRow {
+                message,
+                due_at: now,
+                reason: Reason::Rejoining,
+            };
+            postponed.insert(message.row, Some(row));
+        } else {
+            postponed.remove(&message.row);
         }
     }
     backlog.write(store).await?;

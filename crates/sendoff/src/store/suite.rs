@@ -13,7 +13,8 @@ use super::sql::{Connector, SqlStore};
 use super::*;
 use crate::Table;
 use crate::model::{
-    Change, Claims, DeliveryState, Filter, LineSearch, Offer, Outcome, Progress, Rules, Shards,
+    Change, Claims, DeliveryState, Filter, LineSearch, Marks, Offer, Outcome, Progress, Rules,
+    Shards, Standing,
 };
 use crate::time::{self, HOUR, SECOND};
 
@@ -206,7 +207,13 @@ fn relay(id: RelayId, expires_at: Micros) -> RelayRow {
 async fn joined(fixture: &impl Fixture) -> impl Store {
     let mut store = fixture.store(LEASE);
     roster::update(&mut store, None, |roster, _| {
-        roster.relays.push(relay(7, roster.now + HOUR))
+        roster.relays.push(relay(7, roster.now + HOUR));
+        let offer = relay(0, 0).offers.remove(0);
+        let named = |name: &str| Offer {
+            name: name.into(),
+            ..offer.clone()
+        };
+        crate::engine::register(roster, &[], &[named("another")]);
     })
     .await
     .unwrap();
@@ -385,6 +392,8 @@ async fn the_roster_keeps_what_is_put_and_evicts_the_expired(fixture: impl Fixtu
             name: name.into(),
             rules: rules.clone(),
             deaths: vec![0, 2],
+            standing: Standing::Paused,
+            epoch: 5,
         };
         roster
             .destinations
@@ -531,6 +540,7 @@ async fn a_line_moves_and_its_messages_follow(mut fixture: impl Fixture) {
         state: DeliveryState::Failed,
         progress,
         error: Some("no".into()),
+        marks: Marks::default(),
     };
     assert_eq!(store.deliveries_at(1, &[head]).await.unwrap(), [held]);
     assert!(store.has_work(NOW).await.unwrap());
@@ -665,8 +675,10 @@ async fn postponed_messages_come_by_time(mut fixture: impl Fixture) {
         ),
         (false, true)
     );
+    let messages =
+        |rows: Vec<PostponedRow>| -> Vec<_> { rows.iter().map(|row| row.message).collect() };
     assert_eq!(
-        store.postponed(20, 9).await.unwrap(),
+        messages(store.postponed(20, 9).await.unwrap()),
         [keys[1], keys[0], keys[2]]
     );
 
@@ -676,5 +688,5 @@ async fn postponed_messages_come_by_time(mut fixture: impl Fixture) {
         vec![Change::Resumed { message: keys[1] }, until(0, 30)],
     )
     .await;
-    assert_eq!(store.postponed(20, 9).await.unwrap(), [keys[2]]);
+    assert_eq!(messages(store.postponed(20, 9).await.unwrap()), [keys[2]]);
 }

@@ -3,12 +3,11 @@ use sendoff_core::{Message, MessageId, SavedMessage};
 use super::{MemoryStore, State, Tx};
 use crate::error::Result;
 use crate::model::{
-    DeliveryRow, DestinationId, DestinationRow, LineKey, LineQuery, LineRow, LineSearch,
-    MessageKey, MessageRow, Pulse, RelayId, RelayRow, Roster, RowId,
+    DeliveryRow, DestinationId, DestinationRow, Heading, LineKey, LineQuery, LineRow, LineSearch,
+    MessageKey, MessageRow, PostponedRow, Pulse, Reason, RelayId, RelayRow, Roster, RowId,
+    Standing,
 };
-use crate::store::{
-    BacklogRows, Fence, Finished, MessageRows, PostponedRow, RosterRows, Session, Summary,
-};
+use crate::store::{BacklogRows, Fence, Finished, MessageRows, RosterRows, Session, Summary};
 use crate::time::{self, Micros};
 use crate::{Record, Status};
 
@@ -17,6 +16,19 @@ fn key(record: &Record) -> MessageKey {
         row: record.row,
         id: record.message.id(),
     }
+}
+
+fn headings(state: &State, tx: Tx, rows: &[RowId]) -> Vec<Heading> {
+    let records = state
+        .outbox
+        .rows(tx)
+        .filter(|record| rows.contains(&record.row));
+    let heading = |record: &Record| Heading {
+        key: key(record),
+        record: record.clone(),
+        routed_to: state.routed_to.get(tx, record.row).cloned(),
+    };
+    records.map(heading).collect()
 }
 
 fn version(state: &State, tx: Tx) -> i64 {
@@ -109,15 +121,21 @@ impl Session for MemoryStore {
 
     async fn has_work(&mut self, now: Micros) -> Result<bool> {
         self.call(|state, tx| {
+            let is_active = |id| {
+                (state.destinations.get(tx, id)).is_some_and(|row| row.standing == Standing::Active)
+            };
             Ok(state
                 .outbox
                 .rows(tx)
                 .any(|record| record.status == Status::Pending)
-                || state.lines.rows(tx).any(|line| line.due_at.is_some())
+                || state
+                    .lines
+                    .rows(tx)
+                    .any(|line| line.due_at.is_some() && is_active(line.key.destination))
                 || state
                     .postponed
                     .rows(tx)
-                    .any(|row| row.retrying || row.due_at <= now))
+                    .any(|row| row.reason == Reason::Unmatched || row.due_at <= now))
         })
         .await
     }
@@ -138,6 +156,12 @@ impl RosterRows for MemoryStore {
             })
         })
         .await
+    }
+
+    async fn removed_destinations(&mut self) -> Result<Vec<DestinationId>> {
+        let mut rows = self.roster().await?.destinations;
+        rows.retain(|row| row.standing.is_removed());
+        Ok(rows.iter().map(|row| row.id).collect())
     }
 
     async fn raise_version(&mut self) -> Result<()> {
@@ -256,6 +280,35 @@ impl MessageRows for MemoryStore {
         )
     }
 
+    async fn headings(&mut self, rows: &[RowId]) -> Result<Vec<Heading>> {
+        unless_empty!(rows, self.call(|state, tx| Ok(headings(state, tx, rows))))
+    }
+
+    async fn lock_headings(&mut self, rows: &[RowId]) -> Result<Vec<Heading>> {
+        let lock = |state: &mut State, tx| {
+            for heading in headings(state, tx, rows) {
+                state.outbox.edit(tx, heading.key.row)?;
+            }
+            Ok(headings(state, tx, rows))
+        };
+        unless_empty!(rows, self.call(lock))
+    }
+
+    async fn reopen(&mut self, messages: &[MessageKey]) -> Result<()> {
+        let reopen = |state: &mut State, tx| {
+            for message in messages {
+                let record = state.outbox.edit(tx, message.row)?.as_mut();
+                if let Some(record) =
+                    record.filter(|record| key(record) == *message && record.status.is_finished())
+                {
+                    (record.status, record.processed_at) = (Status::Processing, None);
+                }
+            }
+            Ok(())
+        };
+        unless_empty!(messages, self.call(reopen))
+    }
+
     async fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> Result<()> {
         self.call(|state, tx| {
             for (message, summary) in summaries {
@@ -268,6 +321,11 @@ impl MessageRows for MemoryStore {
                     record.error_message.clone_from(&summary.error);
                     record.processed_at =
                         summary.status.is_finished().then(|| time::to_system(now));
+                    if summary.routed_to.is_some() {
+                        state
+                            .routed_to
+                            .set(tx, message.row, summary.routed_to.clone())?;
+                    }
                 }
             }
             Ok(())
@@ -323,17 +381,13 @@ impl MessageRows for MemoryStore {
 }
 
 impl BacklogRows for MemoryStore {
-    async fn postponed(&mut self, due_by: Micros, limit: usize) -> Result<Vec<MessageKey>> {
+    async fn postponed(&mut self, due_by: Micros, limit: usize) -> Result<Vec<PostponedRow>> {
         self.call(|state, tx| {
-            let due = state
-                .postponed
-                .rows(tx)
-                .filter(|row| row.due_at <= due_by)
-                .map(|row| (row.due_at, row.message));
-            Ok(first(due, limit)
-                .into_iter()
-                .map(|(_, message)| message)
-                .collect())
+            let due = state.postponed.rows(tx).filter(|row| row.due_at <= due_by);
+            let mut due: Vec<_> = due.copied().collect();
+            due.sort_by_key(|row| (row.due_at, row.message));
+            due.truncate(limit);
+            Ok(due)
         })
         .await
     }
@@ -458,6 +512,29 @@ impl BacklogRows for MemoryStore {
         .await
     }
 
+    async fn deliveries_to(
+        &mut self,
+        destination: DestinationId,
+        after: Option<MessageId>,
+        limit: usize,
+    ) -> Result<Vec<DeliveryRow>> {
+        let is_wanted = |row: &&DeliveryRow| {
+            row.line.destination == destination
+                && Some(row.message.id) > after
+                && (row.position.is_some() || row.state.is_open())
+        };
+        self.call(|state, tx| {
+            Ok(state
+                .deliveries
+                .rows(tx)
+                .filter(is_wanted)
+                .take(limit)
+                .cloned()
+                .collect())
+        })
+        .await
+    }
+
     async fn put_deliveries(&mut self, rows: &[DeliveryRow]) -> Result<()> {
         let put = |state: &mut State, tx, row: &DeliveryRow| {
             state.deliveries.set(
@@ -478,14 +555,14 @@ impl BacklogRows for MemoryStore {
         destination: Option<DestinationId>,
     ) -> Result<()> {
         let remove = |state: &mut State, tx| {
-            let keys = state
-                .deliveries
-                .rows(tx)
-                .map(|row| (row.message.id, row.line.destination));
-            let keys: Vec<_> = keys
-                .filter(|(id, at)| {
-                    messages.contains(id) && destination.is_none_or(|only| only == *at)
-                })
+            let is_meant = |row: &&DeliveryRow| {
+                let only = |destination| row.line.destination == destination;
+                messages.contains(&row.message.id)
+                    && destination.map_or(row.position.is_none(), only)
+            };
+            let rows = state.deliveries.rows(tx).filter(is_meant);
+            let keys: Vec<_> = rows
+                .map(|row| (row.message.id, row.line.destination))
                 .collect();
             keys.into_iter()
                 .try_for_each(|key| state.deliveries.set(tx, key, None))

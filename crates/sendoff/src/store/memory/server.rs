@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::table::{OUTSIDE, Table, Tx};
 use crate::model::{
-    DeliveryRow, DestinationId, DestinationRow, LineKey, LineRow, RelayId, RelayRow, RowId,
+    DeliveryRow, DestinationId, DestinationRow, LineKey, LineRow, PostponedRow, RelayId, RelayRow,
+    RowId,
 };
-use crate::store::PostponedRow;
 use crate::time::{self, Micros, SECOND};
 use crate::{Record, Status};
 
@@ -38,6 +38,7 @@ pub(crate) struct State {
     pub relays: Table<RelayId, (RelayRow, u64)>,
     pub destinations: Table<DestinationId, DestinationRow>,
     pub outbox: Table<RowId, Record>,
+    pub routed_to: Table<RowId, Vec<DestinationId>>,
     pub archive: Table<RowId, Record>,
     pub postponed: Table<RowId, PostponedRow>,
     pub lines: Table<LineKey, LineRow>,
@@ -71,6 +72,7 @@ impl Server {
             relays: Table::default(),
             destinations: Table::default(),
             outbox: Table::default(),
+            routed_to: Table::default(),
             archive: Table::default(),
             postponed: Table::default(),
             lines: Table::default(),
@@ -166,6 +168,7 @@ impl State {
         self.relays.end(tx, commit);
         self.destinations.end(tx, commit);
         self.outbox.end(tx, commit);
+        self.routed_to.end(tx, commit);
         self.archive.end(tx, commit);
         self.postponed.end(tx, commit);
         self.lines.end(tx, commit);

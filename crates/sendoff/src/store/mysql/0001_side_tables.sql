@@ -20,14 +20,16 @@ CREATE TABLE IF NOT EXISTS `{table}_destinations` (
   id INTEGER PRIMARY KEY,
   name VARCHAR(64) NOT NULL UNIQUE,
   rules MEDIUMTEXT NOT NULL,
-  deaths TEXT NOT NULL
+  deaths TEXT NOT NULL,
+  standing VARCHAR(20) NOT NULL,
+  epoch BIGINT NOT NULL
 ) ENGINE = InnoDB CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
 CREATE TABLE IF NOT EXISTS `{table}_scheduled` (
   row_id BIGINT PRIMARY KEY,
   message_id CHAR(36) CHARACTER SET ascii COLLATE ascii_bin NOT NULL,
   due_at BIGINT NOT NULL,
-  retrying SMALLINT NOT NULL,
+  reason VARCHAR(20) NOT NULL,
   KEY by_due (due_at)
 ) ENGINE = InnoDB CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
@@ -56,6 +58,9 @@ CREATE TABLE IF NOT EXISTS `{table}_deliveries` (
   blamed SMALLINT NOT NULL,
   suspect SMALLINT NOT NULL,
   error TEXT,
+  replays BIGINT NOT NULL,
+  replayed_at BIGINT,
+  skipped_at BIGINT,
   PRIMARY KEY (message_id, destination),
   KEY by_place (place)
 ) ENGINE = InnoDB CHARSET = utf8mb4 COLLATE = utf8mb4_bin;

@@ -86,14 +86,16 @@ CREATE TABLE IF NOT EXISTS "{table}_destinations" (
   id INTEGER PRIMARY KEY,
   name VARCHAR(64) NOT NULL UNIQUE,
   rules TEXT NOT NULL,
-  deaths TEXT NOT NULL
+  deaths TEXT NOT NULL,
+  standing VARCHAR(20) NOT NULL,
+  epoch BIGINT NOT NULL
 );
 
 CREATE TABLE IF NOT EXISTS "{table}_scheduled" (
   row_id BIGINT PRIMARY KEY,
   message_id TEXT COLLATE "C" NOT NULL,
   due_at BIGINT NOT NULL,
-  retrying SMALLINT NOT NULL
+  reason VARCHAR(20) NOT NULL
 );
 
 CREATE INDEX IF NOT EXISTS {table}_scheduled_by_due ON "{table}_scheduled" (due_at, row_id);
@@ -124,6 +126,9 @@ CREATE TABLE IF NOT EXISTS "{table}_deliveries" (
   blamed SMALLINT NOT NULL,
   suspect SMALLINT NOT NULL,
   error TEXT,
+  replays BIGINT NOT NULL,
+  replayed_at BIGINT,
+  skipped_at BIGINT,
   PRIMARY KEY (message_id, destination)
 );
 

@@ -8,29 +8,40 @@ use super::messages::message_key;
 use super::{Access, CHUNK, SqlStore, by_word};
 use crate::error::Result;
 use crate::model::{
-    DeliveryRow, DeliveryState, DestinationId, LineKey, LineQuery, LineRow, LineSearch, MessageKey,
-    Progress, RowId,
+    DeliveryRow, DeliveryState, DestinationId, LineKey, LineQuery, LineRow, LineSearch, Marks,
+    PostponedRow, Progress, Reason, RowId,
 };
-use crate::store::{BacklogRows, PostponedRow};
+use crate::store::BacklogRows;
 use crate::time::Micros;
 
 const LINE_STATE: &str = "head, length, due_at, tried";
-const DELIVERY_STATE: &str =
-    "line, place, state, attempts, retry_count, tried_at, first_failed_at, blamed, suspect, error";
+const DELIVERY_STATE: &str = "line, place, state, attempts, retry_count, tried_at, first_failed_at, \
+                              blamed, suspect, error, replays, replayed_at, skipped_at";
 /// With the longest errors, so many deliveries still fit MariaDB's default packet.
 const DELIVERIES_PER_INSERT: usize = 1000;
 
-const STATES: [DeliveryState; 3] = [
+const STATES: [DeliveryState; 4] = [
     DeliveryState::Waiting,
     DeliveryState::Delivered,
     DeliveryState::Failed,
+    DeliveryState::Skipped,
 ];
+const REASONS: [Reason; 3] = [Reason::Scheduled, Reason::Unmatched, Reason::Rejoining];
 
 fn word(state: DeliveryState) -> &'static str {
     match state {
         DeliveryState::Waiting => "WAITING",
         DeliveryState::Delivered => "DELIVERED",
         DeliveryState::Failed => "FAILED",
+        DeliveryState::Skipped => "SKIPPED",
+    }
+}
+
+fn reason_word(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Scheduled => "SCHEDULED",
+        Reason::Unmatched => "UNMATCHED",
+        Reason::Rejoining => "REJOINING",
     }
 }
 
@@ -57,36 +68,36 @@ impl SqlStore {
 }
 
 impl BacklogRows for SqlStore {
-    async fn postponed(&mut self, due_by: Micros, limit: usize) -> Result<Vec<MessageKey>> {
+    async fn postponed(&mut self, due_by: Micros, limit: usize) -> Result<Vec<PostponedRow>> {
         let table = self.via("_scheduled", Access::Index("by_due"));
         let sql = format!(
-            "SELECT row_id, message_id FROM {table} WHERE due_at <= {due_by} ORDER BY due_at, row_id LIMIT {limit}"
+            "SELECT row_id, message_id, due_at, reason FROM {table} WHERE due_at <= {due_by} ORDER BY due_at, row_id LIMIT {limit}"
         );
-        self.connection.fetch(sql, message_key).await
+        let postponed = |row: &dyn Row| {
+            Ok(PostponedRow {
+                message: message_key(row)?,
+                due_at: row.int(2)?,
+                reason: by_word(&REASONS, reason_word, row.text(3)?)?,
+            })
+        };
+        self.connection.fetch(sql, postponed).await
     }
 
     async fn put_postponed(&mut self, rows: &[PostponedRow]) -> Result<()> {
         for chunk in rows.chunks(CHUNK) {
-            let values = chunk.iter().map(
-                |PostponedRow {
-                     message,
-                     due_at,
-                     retrying,
-                 }| {
-                    format!(
-                        "({}, '{}', {due_at}, {})",
-                        message.row,
-                        message.id,
-                        u8::from(*retrying)
-                    )
-                },
-            );
+            let values = chunk.iter().map(|row| {
+                let (message, reason) = (row.message, reason_word(row.reason));
+                format!(
+                    "({}, '{}', {}, '{reason}')",
+                    message.row, message.id, row.due_at
+                )
+            });
             let sql = format!(
-                "INSERT INTO {} (row_id, message_id, due_at, retrying) VALUES {} {}",
+                "INSERT INTO {} (row_id, message_id, due_at, reason) VALUES {} {}",
                 self.name("_scheduled"),
                 list(values),
                 self.dialect()
-                    .or_update("row_id", "message_id, due_at, retrying"),
+                    .or_update("row_id", "message_id, due_at, reason"),
             );
             self.connection.run(sql).await?;
         }
@@ -237,6 +248,20 @@ impl BacklogRows for SqlStore {
         Ok(found)
     }
 
+    async fn deliveries_to(
+        &mut self,
+        destination: DestinationId,
+        after: Option<MessageId>,
+        limit: usize,
+    ) -> Result<Vec<DeliveryRow>> {
+        let after = after.map(|id| id.to_string()).unwrap_or_default();
+        let condition = format!(
+            "message_id > '{after}' AND destination + 0 = {destination} \
+             AND (place IS NOT NULL OR state IN ('WAITING', 'FAILED')) ORDER BY message_id LIMIT {limit}"
+        );
+        self.select_deliveries(Access::Key, &condition).await
+    }
+
     async fn put_deliveries(&mut self, rows: &[DeliveryRow]) -> Result<()> {
         for chunk in rows.chunks(DELIVERIES_PER_INSERT) {
             let text = format!(
@@ -261,9 +286,10 @@ impl BacklogRows for SqlStore {
         messages: &[MessageId],
         destination: Option<DestinationId>,
     ) -> Result<()> {
-        let only = destination
-            .map(|id| format!("AND destination = {id}"))
-            .unwrap_or_default();
+        let only = match destination {
+            Some(id) => format!("AND destination = {id}"),
+            None => "AND place + 0 IS NULL".into(),
+        };
         for chunk in messages.chunks(CHUNK) {
             let sql = format!(
                 "{} WHERE message_id IN ({}) {only}",
@@ -316,7 +342,7 @@ fn delivery_values(row: &DeliveryRow) -> String {
         suspect,
     } = row.progress;
     format!(
-        "({}, '{}', {}, {}, {}, '{}', {attempts}, {retry_count}, {}, {}, {}, {}, {})",
+        "({}, '{}', {}, {}, {}, '{}', {attempts}, {retry_count}, {}, {}, {}, {}, {}, {}, {}, {})",
         row.message.row,
         row.message.id,
         row.line.destination,
@@ -328,6 +354,9 @@ fn delivery_values(row: &DeliveryRow) -> String {
         u8::from(blamed),
         u8::from(suspect),
         if row.error.is_some() { "?" } else { "NULL" },
+        row.marks.replays,
+        nullable(row.marks.replayed_at),
+        nullable(row.marks.skipped_at),
     )
 }
 
@@ -349,5 +378,10 @@ fn delivery_row(row: &dyn Row) -> sqlx::Result<DeliveryRow> {
             suspect: row.int(11)? != 0,
         },
         error: row.optional_text(12)?.map(str::to_owned),
+        marks: Marks {
+            replays: row.count(13)?,
+            replayed_at: row.optional_int(14)?,
+            skipped_at: row.optional_int(15)?,
+        },
     })
 }

@@ -105,6 +105,21 @@ impl Connection {
         self.checked("unexpected data in", Duration::ZERO, Ok(mapped))
     }
 
+    /// Fetches, also outside a transaction and with bound values. For those PostgreSQL needs one,
+    /// to carry the settings and to pass a pooler. SQLite's would keep writers out.
+    pub async fn look_up<T>(
+        &mut self,
+        sql: Sql<'_>,
+        map: impl Fn(&dyn Row) -> sqlx::Result<T>,
+    ) -> Result<Vec<T>> {
+        if self.dialect != Dialect::Postgres || self.began.is_some() || sql.values.is_empty() {
+            return self.fetch(sql, map).await;
+        }
+        self.begin().await?;
+        let rows = self.fetch(sql, map).await?;
+        self.commit().await.map(|()| rows)
+    }
+
     pub async fn begin(&mut self) -> Result<()> {
         if self.began.take().is_some() {
             self.open = None;

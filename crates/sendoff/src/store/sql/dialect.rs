@@ -200,6 +200,29 @@ impl Dialect {
         }
     }
 
+    /// Whether a column contains a bound text, in which no character is special.
+    pub(super) fn contains(self, column: &str) -> String {
+        let function = if self == Self::Postgres {
+            "strpos"
+        } else {
+            "INSTR"
+        };
+        format!("{function}({column}, ?) > 0")
+    }
+
+    pub(super) fn integer(self, number: &str) -> String {
+        let kind = if self.is_mysql() { "SIGNED" } else { "BIGINT" };
+        format!("CAST({number} AS {kind})")
+    }
+
+    /// Compares a producer's time, which on SQLite is text in one of several forms.
+    pub(super) fn compare_time(self, column: &str, comparison: &str, instant: Micros) -> String {
+        match self {
+            Self::Sqlite => format!("{} {comparison} {instant}", self.micros(column)),
+            _ => format!("{column} {comparison} '{}'", self.time(instant)),
+        }
+    }
+
     /// The database's present, in microseconds.
     pub(super) fn now(self) -> String {
         self.micros(match self {

@@ -6,7 +6,7 @@ use super::dialect::{list, quoted_list};
 use super::driver::{Row, Sql};
 use super::{Access, CHUNK, SqlStore, by_word, parsed};
 use crate::error::Result;
-use crate::model::{MessageKey, MessageRow, RowId};
+use crate::model::{Heading, MessageKey, MessageRow, RowId};
 use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::{Finished, MessageRows, Summary};
 use crate::time::{self, Micros};
@@ -28,15 +28,37 @@ impl SqlStore {
                 dialect.text(column)
             )
         };
+        let (payload, headers) = (if_small("payload"), if_small("headers"));
+        self.columns_around(&format!(
+            "{payload}, {headers}, {payload_bytes}, {header_bytes}"
+        ))
+    }
+
+    /// `contents` gives the payload, the headers, and the size of each.
+    fn columns_around(&self, contents: &str) -> String {
+        let dialect = self.dialect();
         format!(
-            "id, message_id, aggregate_type, aggregate_id, event_type, {}, {}, {payload_bytes}, {header_bytes}, \
+            "id, message_id, aggregate_type, aggregate_id, event_type, {contents}, \
              idempotency_key, {}, max_retries, {}, status, retry_count, {}, error_message",
-            if_small("payload"),
-            if_small("headers"),
             dialect.micros("scheduled_at"),
             dialect.micros("created_at"),
             dialect.micros("processed_at"),
         )
+    }
+
+    async fn select_headings(&mut self, rows: &[RowId], locking: &str) -> Result<Vec<Heading>> {
+        let mut found = Vec::new();
+        for chunk in rows.chunks(CHUNK) {
+            let sql = format!(
+                "SELECT {}, routed_to FROM {} WHERE id IN ({}) {locking}",
+                self.columns_around("NULL, NULL, 0, 0"),
+                self.via("", Access::Row),
+                list(chunk)
+            );
+            found.extend(self.connection.fetch(sql, heading).await?);
+        }
+        found.sort_by_key(|heading| heading.key);
+        Ok(found)
     }
 
     /// Writes summaries that differ in nothing but their errors.
@@ -174,6 +196,28 @@ impl MessageRows for SqlStore {
         Ok(found)
     }
 
+    async fn headings(&mut self, rows: &[RowId]) -> Result<Vec<Heading>> {
+        self.select_headings(rows, "").await
+    }
+
+    async fn lock_headings(&mut self, rows: &[RowId]) -> Result<Vec<Heading>> {
+        self.select_headings(rows, self.dialect().for_update())
+            .await
+    }
+
+    async fn reopen(&mut self, messages: &[MessageKey]) -> Result<()> {
+        for chunk in messages.chunks(CHUNK) {
+            let sql = format!(
+                "UPDATE {} SET status = 'PROCESSING', processed_at = NULL WHERE {} AND {} IN ('COMPLETED', 'FAILED')",
+                self.via("", Access::Row),
+                matching(chunk.iter()),
+                self.dialect().unindexed_status(),
+            );
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+
     async fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> Result<()> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for row @ (_, summary) in summaries {
@@ -259,6 +303,16 @@ pub(super) fn message_key(row: &dyn Row) -> sqlx::Result<MessageKey> {
     Ok(MessageKey {
         row: row.int(0)?,
         id: parsed(row.text(1)?.parse())?,
+    })
+}
+
+fn heading(row: &dyn Row) -> sqlx::Result<Heading> {
+    let ids = |text: &str| text.split(',').filter_map(|id| id.parse().ok()).collect();
+    let found = message_row(row)?;
+    Ok(Heading {
+        key: found.key(),
+        record: found.record,
+        routed_to: row.optional_text(17)?.map(ids),
     })
 }
 

@@ -1,27 +1,33 @@
 //! The [`Store`](super::Store) for every SQL database, and the statements that only users call.
 
 mod backlog;
+mod conditions;
 mod connection;
 mod diagnose;
 mod dialect;
 pub(super) mod driver;
 pub(super) mod errors;
+mod figures;
+mod groups;
 mod messages;
 mod migrate;
-mod overview;
 mod producer;
 mod roster;
+mod search;
 mod session;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::conditions::Search;
 use self::connection::Connection;
 use self::dialect::Access;
 pub use self::dialect::Dialect;
 pub(crate) use self::driver::Connector;
 pub use self::driver::Database;
+pub(crate) use self::figures::{Depth, Load};
 pub(crate) use self::producer::Producer;
+pub(crate) use self::search::Span;
 use crate::Table;
 
 /// The most rows that one statement names, which keeps it within every database's limits.
@@ -43,6 +49,13 @@ impl SqlStore {
     pub fn for_commands(connector: Arc<dyn Connector>, table: Table) -> Self {
         let connection =
             Connection::new(connector, Duration::from_secs(5), Duration::from_secs(600));
+        Self { connection, table }
+    }
+
+    /// For reads that hold no lock, and come now and then.
+    pub fn for_reading(connector: Arc<dyn Connector>, table: Table) -> Self {
+        let connection =
+            Connection::new(connector, Duration::from_secs(120), Duration::from_secs(30));
         Self { connection, table }
     }
 

@@ -1,11 +1,27 @@
 use serde::Serialize;
 
 use super::driver::Sql;
-use super::{Access, SqlStore, parsed};
+use super::{Access, SqlStore, by_word, parsed};
 use crate::error::Result;
-use crate::model::{DestinationRow, RelayId, RelayRow, Roster};
+use crate::model::{DestinationId, DestinationRow, RelayId, RelayRow, Roster, Standing};
 use crate::store::{Fence, RosterRows};
 use crate::time::Micros;
+
+const STANDINGS: [Standing; 4] = [
+    Standing::Active,
+    Standing::Paused,
+    Standing::Removing,
+    Standing::Removed,
+];
+
+fn word(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Active => "ACTIVE",
+        Standing::Paused => "PAUSED",
+        Standing::Removing => "REMOVING",
+        Standing::Removed => "REMOVED",
+    }
+}
 
 /// The roster's types have only strings as keys, so they always have a JSON form.
 fn json(value: &impl Serialize) -> Option<String> {
@@ -41,7 +57,7 @@ impl RosterRows for SqlStore {
         let relays = relays.await?;
 
         let sql = format!(
-            "SELECT id, name, rules, deaths FROM {} ORDER BY id",
+            "SELECT id, name, rules, deaths, standing, epoch FROM {} ORDER BY id",
             self.name("_destinations")
         );
         let destinations = self.connection.fetch(sql, |row| {
@@ -50,6 +66,8 @@ impl RosterRows for SqlStore {
                 name: row.text(1)?.to_owned(),
                 rules: parsed(serde_json::from_str(row.text(2)?))?,
                 deaths: parsed(serde_json::from_str(row.text(3)?))?,
+                standing: by_word(&STANDINGS, word, row.text(4)?)?,
+                epoch: row.int(5)?,
             })
         });
         Ok(Roster {
@@ -58,6 +76,12 @@ impl RosterRows for SqlStore {
             relays,
             destinations: destinations.await?,
         })
+    }
+
+    async fn removed_destinations(&mut self) -> Result<Vec<DestinationId>> {
+        let table = self.name("_destinations");
+        let sql = format!("SELECT id FROM {table} WHERE standing IN ('REMOVING', 'REMOVED')");
+        self.connection.fetch(sql, |row| row.int(0)).await
     }
 
     async fn raise_version(&mut self) -> Result<()> {
@@ -70,10 +94,13 @@ impl RosterRows for SqlStore {
 
     async fn put_destination(&mut self, row: &DestinationRow) -> Result<()> {
         let text = format!(
-            "INSERT INTO {} (id, name, rules, deaths) VALUES ({}, ?, ?, ?) {}",
+            "INSERT INTO {} (id, name, rules, deaths, standing, epoch) VALUES ({}, ?, ?, ?, '{}', {}) {}",
             self.name("_destinations"),
             row.id,
-            self.dialect().or_update("id", "rules, deaths"),
+            word(row.standing),
+            row.epoch,
+            self.dialect()
+                .or_update("id", "name, rules, deaths, standing, epoch"),
         );
         self.connection
             .run(Sql::new(

@@ -75,11 +75,13 @@ impl Session for SqlStore {
         // One statement, so that a message on its way from one table to another is seen.
         let sql = format!(
             "SELECT 1 FROM {control} WHERE EXISTS (SELECT 1 FROM {outbox} WHERE status = 'PENDING') \
-             OR EXISTS (SELECT 1 FROM {lines} WHERE due_at IS NOT NULL) \
-             OR EXISTS (SELECT 1 FROM {scheduled} WHERE retrying = 1 OR due_at <= {now})",
+             OR EXISTS (SELECT 1 FROM {destinations} d WHERE standing = 'ACTIVE' AND \
+               (SELECT 1 FROM {lines} WHERE destination = d.id AND due_at IS NOT NULL LIMIT 1) = 1) \
+             OR EXISTS (SELECT 1 FROM {scheduled} WHERE reason = 'UNMATCHED' OR due_at <= {now})",
             control = self.name("_control"),
             outbox = self.via("", Access::Index("by_status")),
-            lines = self.name("_lines"),
+            destinations = self.name("_destinations"),
+            lines = self.via("_lines", Access::Index("by_due")),
             scheduled = self.name("_scheduled"),
         );
         Ok(!self.connection.run(sql).await?.rows.is_empty())

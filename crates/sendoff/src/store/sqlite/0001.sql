@@ -88,14 +88,16 @@ CREATE TABLE IF NOT EXISTS "{table}_destinations" (
   id INTEGER PRIMARY KEY,
   name VARCHAR(64) NOT NULL UNIQUE,
   rules TEXT NOT NULL,
-  deaths TEXT NOT NULL
+  deaths TEXT NOT NULL,
+  standing VARCHAR(20) NOT NULL,
+  epoch BIGINT NOT NULL
 );
 
 CREATE TABLE IF NOT EXISTS "{table}_scheduled" (
   row_id BIGINT PRIMARY KEY,
   message_id TEXT NOT NULL,
   due_at BIGINT NOT NULL,
-  retrying SMALLINT NOT NULL
+  reason VARCHAR(20) NOT NULL
 ) WITHOUT ROWID;
 
 CREATE INDEX IF NOT EXISTS {table}_scheduled_by_due ON "{table}_scheduled" (due_at, row_id);
@@ -126,6 +128,9 @@ CREATE TABLE IF NOT EXISTS "{table}_deliveries" (
   blamed SMALLINT NOT NULL,
   suspect SMALLINT NOT NULL,
   error TEXT,
+  replays BIGINT NOT NULL,
+  replayed_at BIGINT,
+  skipped_at BIGINT,
   PRIMARY KEY (message_id, destination)
 ) WITHOUT ROWID;
 

@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use sendoff_core::{FailureKind, MessageId};
 use sendoff_testkit::Checker;
 
-use super::receiver::{Event, Fate};
+use crate::operations::Action;
+use crate::simulation::operator::{Act, Deed};
+use crate::simulation::receiver::{Event, Fate};
 use crate::time::Micros;
 
 /// A message that a writer inserted. An aggregate's are in the order of their commits.
 #[derive(Clone, Debug)]
-pub(super) struct Written {
+pub(crate) struct Written {
     pub id: MessageId,
     pub aggregate: String,
     pub event_type: &'static str,
@@ -28,10 +30,29 @@ pub(super) struct Terms {
     pub released_after: Option<u32>,
     /// The messages that were visibly `FAILED` and then removed.
     pub given_up: BTreeSet<MessageId>,
-    /// No process crashed or froze, and no lease or reply was lost, before this time.
-    pub calm_until: Micros,
+    /// No process crashed or froze, and no lease or reply was lost.
+    pub is_calm: bool,
+    /// Nothing held up the relays' rounds.
+    pub is_prompt: bool,
     /// How many times a crash or a lost lease could have charged a message.
     pub crashes: u32,
+    /// What the operator did here, in order.
+    pub deeds: Vec<Deed>,
+    pub replayed_anywhere: BTreeSet<MessageId>,
+}
+
+impl Terms {
+    /// Whether it goes to the end of its line as that is then, where an elder may not be yet.
+    fn joins_late(&self, message: &Written) -> bool {
+        let was = |action| self.count(action, message.id, Micros::MAX) > 0;
+        message.is_scheduled || was(Action::Skip) && was(Action::Replay)
+    }
+
+    /// How often the operator had begun to do this to a message by a time.
+    fn count(&self, action: Action, id: MessageId, by: Micros) -> usize {
+        let is_it = |deed: &&Deed| deed.act == Act::Change(action, id) && deed.began_at <= by;
+        self.deeds.iter().filter(is_it).count()
+    }
 }
 
 pub(super) struct Verdict {
@@ -72,12 +93,11 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
         .map(|(index, message)| (message.id, (index, *message)))
         .collect();
     let (checker, mut problems) = (Checker::new(), Vec::new());
-    let (mut accepted, mut in_flight, mut passed) =
-        (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let (mut in_flight, mut passed) = (BTreeSet::new(), BTreeSet::new());
+    let mut accepted = BTreeMap::<MessageId, usize>::new();
     let (mut charged, mut unheard) = (BTreeMap::<MessageId, u32>::new(), BTreeSet::new());
 
     for (at, event) in events {
-        let is_calm = *at < terms.calm_until;
         match event {
             Event::Sent(id, fate) => {
                 let Some(&(index, message)) = by_id.get(id) else {
@@ -90,21 +110,26 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
                         message.not_before - at
                     ));
                 }
-                if is_calm && accepted.contains(id) && !unheard.contains(id) {
+                let is_repeat = accepted
+                    .get(id)
+                    .is_some_and(|&times| times > terms.count(Action::Replay, *id, *at));
+                if terms.is_calm && is_repeat && !unheard.contains(id) {
                     problems.push(format!("duplicated without a fault: {id}"));
                 }
-                if terms.ordered && !in_flight.insert(&message.aggregate) && is_calm {
+                if terms.ordered && !in_flight.insert(&message.aggregate) && terms.is_calm {
                     problems.push(format!(
                         "overlap: {id} was sent while another of its aggregate was in flight"
                     ));
                 }
-                let is_in_line = |m: &Written| terms.ordered && m.is_committed && !m.is_scheduled;
+                let is_in_line =
+                    |m: &Written| terms.ordered && m.is_committed && !terms.joins_late(m);
                 let elders = written[..index].iter().filter(|m| {
                     m.aggregate == message.aggregate && is_in_line(m) && is_in_line(message)
                 });
-                for elder in elders.filter(|elder| !accepted.contains(&elder.id)) {
+                for elder in elders.filter(|elder| !accepted.contains_key(&elder.id)) {
                     let count = charged.get(&elder.id).copied().unwrap_or(0) + terms.crashes;
-                    let is_released = terms.released_after.is_some_and(|limit| count >= limit);
+                    let is_released = terms.released_after.is_some_and(|limit| count >= limit)
+                        || terms.count(Action::Skip, elder.id, *at) > 0;
                     if passed.insert(elder.id)
                         && !is_released
                         && !terms.given_up.contains(&elder.id)
@@ -121,7 +146,7 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
                 }
             }
             Event::Accepted(id, body) => {
-                accepted.insert(*id);
+                *accepted.entry(*id).or_default() += 1;
                 checker.accepted(*id, body);
             }
             Event::Ended(id) => {
@@ -133,12 +158,16 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
     }
 
     for message in written {
-        let has_own_line = !terms.ordered || message.is_scheduled || passed.contains(&message.id);
+        let has_own_line =
+            !terms.ordered || terms.joins_late(message) || passed.contains(&message.id);
         let line = if has_own_line {
             message.id.to_string()
         } else {
             message.aggregate.clone()
         };
+        if terms.count(Action::Skip, message.id, Micros::MAX) > 0 {
+            checker.failed(message.id);
+        }
         if message.is_committed {
             checker.committed(message.id, &line, &message.payload);
         } else {

@@ -1,0 +1,237 @@
+//! Retry, skip and replay: counted first, and then made a batch at a time.
+
+use std::fmt;
+
+use super::{Action, Batch, MessageFilter, Operations, Plan, bad_cursor, finding};
+use crate::Status;
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::RowId;
+use crate::store::operate::{self, BATCH, Order};
+use crate::store::sql::{Search, Span, SqlStore};
+use crate::store::{MessageRows, RosterRows, Session};
+use crate::time::Micros;
+
+/// How many matches one step of a count takes.
+const COUNTED_AT_ONCE: usize = 25_000;
+/// How often a batch is tried that loses a deadlock to a relay.
+const TRIES: usize = 4;
+
+/// The rows that a plan has yet to go through.
+#[derive(Clone, Copy)]
+struct Cursor {
+    action: Action,
+    span: Span,
+    planned_at: Micros,
+}
+
+impl Cursor {
+    fn parse(text: &str, action: Action) -> Option<Self> {
+        let numbers = text.strip_prefix(&format!("{action}."))?.split('.');
+        let numbers: Vec<i64> = numbers.map(|n| n.parse().ok()).collect::<Option<_>>()?;
+        let [after, before, planned_at] = numbers.try_into().ok()?;
+        let span = Span {
+            after,
+            before,
+            oldest_first: true,
+        };
+        Some(Self {
+            action,
+            span,
+            planned_at,
+        })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Span { after, before, .. } = self.span;
+        write!(f, "{}.{after}.{before}.{}", self.action, self.planned_at)
+    }
+}
+
+impl Operations {
+    /// Counts what an action would change, and changes nothing. With a `limit` it takes only the
+    /// oldest so many. Messages that are saved later are never part of the plan.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown id or destination. `IllegalChange` if the action does not apply
+    /// to one of the filter's `ids`. `NothingMatched` if it would change nothing.
+    pub async fn plan(
+        &self,
+        action: Action,
+        filter: &MessageFilter,
+        limit: Option<u64>,
+    ) -> Result<Plan> {
+        let mut store = self.0.readers.take().await?;
+        let roster = store.roster().await?;
+        let mut search = self.strict_search(&mut store, &roster, filter).await?;
+        refuse_illegal(&mut store, action, &search).await?;
+        search.filter.eligible_for = Some(action);
+
+        let limit = limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX));
+        let (mut count, mut ends) = (0, None);
+        let mut rest = Some(Span::all(true));
+        while let Some(span) = rest.filter(|_| count < limit) {
+            let (rows, reached) = store
+                .search(&search, span, COUNTED_AT_ONCE.min(limit - count))
+                .await?;
+            if let Some((&first, &last)) = rows.first().zip(rows.last()) {
+                ends = Some((ends.map_or(first, |(first, _)| first), last));
+            }
+            count += rows.len();
+            rest = reached.map(|row| span.past(row));
+        }
+        let Some((first, last)) = store.end(ends)? else {
+            let text = format!(
+                "no message that the filter chooses is {}, so there is nothing to {action}",
+                requirement(action)
+            );
+            return Err(Error::new(ErrorKind::NothingMatched, text));
+        };
+        let span = Span {
+            after: first.saturating_sub(1),
+            before: last.saturating_add(1),
+            oldest_first: true,
+        };
+        Ok(Plan {
+            action,
+            count: count as u64,
+            cursor: Cursor {
+                action,
+                span,
+                planned_at: roster.now,
+            }
+            .to_string(),
+        })
+    }
+
+    /// Makes one batch of a planned change, in one transaction and in the order of the rows. Pass
+    /// the plan's action and filter each time, first with its cursor and then with each `next`.
+    ///
+    /// After an interruption, go on from any cursor of the same plan, also in another process.
+    /// One plan never replays a message twice. A new plan would.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a cursor that is not from a plan of this action. `NotFound` for an
+    /// unknown destination.
+    pub async fn apply(
+        &self,
+        action: Action,
+        filter: &MessageFilter,
+        cursor: &str,
+    ) -> Result<Batch> {
+        let source = format!("a plan to {action}, or its last batch");
+        let cursor = Cursor::parse(cursor, action).ok_or_else(|| bad_cursor(cursor, &source))?;
+        for _ in 1..TRIES {
+            match self.apply_once(filter, cursor).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                other => return other,
+            }
+        }
+        self.apply_once(filter, cursor).await
+    }
+
+    async fn apply_once(&self, filter: &MessageFilter, cursor: Cursor) -> Result<Batch> {
+        let Cursor {
+            action,
+            span,
+            planned_at,
+        } = cursor;
+        let mut store = self.0.writers.take().await?;
+        let roster = store.roster().await?;
+        // Retention may have removed one of the ids since the plan.
+        let (mut search, _) = finding::search(&mut store, &roster, filter).await?;
+        search.filter.eligible_for = Some(action);
+        let (rows, reached) = store.search(&search, span, BATCH).await?;
+
+        let mut changed = 0;
+        if !rows.is_empty() {
+            store.begin().await?;
+            store.lock().await?;
+            // The search ran without the lock, and some may have moved on.
+            search.rows = Some(rows);
+            let (rows, _) = store.search(&search, span, BATCH).await?;
+            let order = Order {
+                action,
+                destination: search.destination,
+                planned_at,
+            };
+            let clock = self.0.clock.now();
+            changed = operate::carry_out(&mut *store, order, &rows, clock)
+                .await?
+                .len() as u64;
+            store.commit().await?;
+        }
+        let next = reached.map(|row| {
+            Cursor {
+                span: span.past(row),
+                ..cursor
+            }
+            .to_string()
+        });
+        store.end(Batch { changed, next })
+    }
+
+    /// Plans a change and applies all of it. Tells how many messages it changed.
+    ///
+    /// # Errors
+    /// As for [`plan`](Self::plan). The batches before an error stay made.
+    pub async fn change(&self, action: Action, filter: &MessageFilter) -> Result<u64> {
+        let (mut changed, mut next) = (0, Some(self.plan(action, filter, None).await?.cursor));
+        while let Some(cursor) = next {
+            let batch = self.apply(action, filter, &cursor).await?;
+            (changed, next) = (changed + batch.changed, batch.next);
+        }
+        Ok(changed)
+    }
+}
+
+fn requirement(action: Action) -> &'static str {
+    match action {
+        Action::Retry => "failed",
+        Action::Skip => "failed, waiting or scheduled",
+        Action::Replay => "completed",
+    }
+}
+
+async fn all_rows(store: &mut SqlStore, search: &Search) -> Result<Vec<RowId>> {
+    let (mut found, mut rest) = (Vec::new(), Some(Span::all(true)));
+    while let Some(span) = rest {
+        let (rows, reached) = store.search(search, span, COUNTED_AT_ONCE).await?;
+        found.extend(rows);
+        rest = reached.map(|row| span.past(row));
+    }
+    Ok(found)
+}
+
+/// Whoever names a message means it, so it is an error if the action would pass over it.
+async fn refuse_illegal(store: &mut SqlStore, action: Action, search: &Search) -> Result<()> {
+    if search.rows.is_none() {
+        return Ok(());
+    }
+    let mut search = search.clone();
+    search.filter.eligible_for = None;
+    let mut illegal = all_rows(store, &search).await?;
+    search.filter.eligible_for = Some(action);
+    let eligible = all_rows(store, &search).await?;
+    illegal.retain(|row| eligible.binary_search(row).is_err());
+    let Some(heading) = store.headings(&illegal).await?.into_iter().next() else {
+        return Ok(());
+    };
+
+    let (status, wanted) = (heading.record.status, requirement(action));
+    let state = match &search.filter.destination {
+        Some(name) => format!("is not {wanted} at {name}"),
+        None => format!("is {status}, and not {wanted}"),
+    };
+    let advice = match (status, action) {
+        (Status::Completed, Action::Retry) => "to send it again, replay it",
+        (Status::Failed, Action::Replay) => "to send it again, retry it",
+        _ => "show tells how far it has got",
+    };
+    let text = format!(
+        "cannot {action} the message {} (row {}): it {state}; {advice}",
+        heading.key.id, heading.key.row
+    );
+    Err(Error::new(ErrorKind::IllegalChange, text))
+}

@@ -1,0 +1,189 @@
+//! Pauses, resumes, renames and removes destinations, for all relays at once.
+
+use sendoff_core::MessageId;
+
+use super::{Batch, Operations, bad_cursor};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{DestinationId, DestinationRow, Roster, Standing};
+use crate::store::{self, RosterRows, Store, operate};
+use crate::{DestinationSettings, engine};
+
+impl Operations {
+    /// Stops all relays from sending to a destination, from their next round on. Its messages
+    /// wait in order. Tells whether it was not paused before.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown destination.
+    pub async fn pause(&self, destination: &str) -> Result<bool> {
+        self.set_standing(destination, Standing::Paused).await
+    }
+
+    /// Ends a pause. Tells whether there was one.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown destination.
+    pub async fn resume(&self, destination: &str) -> Result<bool> {
+        self.set_standing(destination, Standing::Active).await
+    }
+
+    async fn set_standing(&self, destination: &str, standing: Standing) -> Result<bool> {
+        let mut store = self.0.writers.take().await?;
+        let is_changed = set_standing(&mut *store, destination, standing).await?;
+        store.end(is_changed)
+    }
+
+    /// Gives a destination, with all that it is owed, another name.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown destination. `InvalidInput` for a name that is not allowed.
+    /// `InUse` if the new name is taken, or a running relay has the old one.
+    pub async fn rename(&self, destination: &str, new_name: &str) -> Result<()> {
+        if let Some(problem) = DestinationSettings::default().problems(new_name).first() {
+            let text = format!("cannot rename {destination:?}: {problem}");
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        let mut store = self.0.writers.take().await?;
+        let rename = |roster: &Roster| {
+            let row = unused(roster, destination, "rename")?;
+            if named(roster, new_name).is_ok() {
+                let text = format!(
+                    "cannot rename {destination}: a destination named {new_name} exists; choose another name, or remove that one first"
+                );
+                return Err(Error::new(ErrorKind::InUse, text));
+            }
+            Ok(DestinationRow {
+                name: new_name.to_owned(),
+                ..row.clone()
+            })
+        };
+        edit(&mut *store, rename).await?;
+        store.end(())
+    }
+
+    /// Removes a destination, and skips one batch of what it was owed or had failed. Call it
+    /// without a cursor, and then with each `next`. After an interruption, start again.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown destination. `InUse` if a running relay has it, because that
+    /// relay would register it again. `InvalidInput` for a bad cursor.
+    pub async fn remove(&self, destination: &str, cursor: Option<&str>) -> Result<Batch> {
+        let mut store = self.0.writers.take().await?;
+        let (row, after) = match cursor {
+            None => (start_removal(&mut *store, destination).await?, None),
+            Some(text) => {
+                let roster = store.roster().await?;
+                let find = |(id, after)| {
+                    let row = roster.destination(id)?;
+                    (row.name == row.name_when_removed(destination)).then(|| (row.clone(), after))
+                };
+                let found = parse_cursor(text).and_then(find);
+                found.ok_or_else(|| bad_cursor(text, "the last batch of this removal"))?
+            }
+        };
+        let released = operate::release(&mut *store, &row, after, self.0.clock.now()).await?;
+        let after = released.after.map(|id| id.to_string()).unwrap_or_default();
+        store.end(Batch {
+            changed: released.skipped as u64,
+            next: (!released.is_done).then(|| format!("remove.{}.{after}", row.id)),
+        })
+    }
+}
+
+fn parse_cursor(text: &str) -> Option<(DestinationId, Option<MessageId>)> {
+    let (id, after) = text.strip_prefix("remove.")?.split_once('.')?;
+    let after = (!after.is_empty())
+        .then(|| after.parse())
+        .transpose()
+        .ok()?;
+    Some((id.parse().ok()?, after))
+}
+
+pub(super) fn named<'a>(roster: &'a Roster, name: &str) -> Result<&'a DestinationRow> {
+    roster
+        .registered()
+        .find(|row| row.name == name)
+        .ok_or_else(|| {
+            let mut names: Vec<_> = roster.registered().map(|row| row.name.as_str()).collect();
+            names.sort_unstable();
+            let known = match names.is_empty() {
+                true => "none is registered until `sendoff migrate` or a relay has run".to_owned(),
+                false => format!("use one of: {}", names.join(", ")),
+            };
+            Error::new(
+                ErrorKind::NotFound,
+                format!("no destination is named {name:?}; {known}"),
+            )
+        })
+}
+
+/// A destination that no running relay would register again.
+fn unused<'a>(roster: &'a Roster, name: &str, verb: &str) -> Result<&'a DestinationRow> {
+    if let Some(relay) = roster
+        .relays
+        .iter()
+        .find(|relay| relay.offer(name).is_some())
+    {
+        let text = format!(
+            "cannot {verb} {name}: the running relay {:016x} has it, and would register it again; \
+             first stop the relays that have it, or restart them without it",
+            relay.id
+        );
+        return Err(Error::new(ErrorKind::InUse, text));
+    }
+    named(roster, name)
+}
+
+/// Replaces one destination's row under the lock. Gives it, and whether it has changed.
+async fn edit(
+    store: &mut impl Store,
+    change: impl FnOnce(&Roster) -> Result<DestinationRow> + Send,
+) -> Result<(DestinationRow, bool)> {
+    let (_, result) = store::roster::update(store, None, |roster, dead| {
+        engine::register(roster, dead, &[]);
+        let new = change(roster)?;
+        let is_changed = !roster.destinations.contains(&new);
+        for row in roster
+            .destinations
+            .iter_mut()
+            .filter(|row| row.id == new.id)
+        {
+            row.clone_from(&new);
+        }
+        Ok((new, is_changed))
+    })
+    .await?;
+    result
+}
+
+pub(crate) async fn set_standing(
+    store: &mut impl Store,
+    name: &str,
+    standing: Standing,
+) -> Result<bool> {
+    let change = |roster: &Roster| {
+        Ok(DestinationRow {
+            standing,
+            ..named(roster, name)?.clone()
+        })
+    };
+    Ok(edit(store, change).await?.1)
+}
+
+/// Ends the routing to a destination and frees its name, or finds that done already.
+pub(crate) async fn start_removal(store: &mut impl Store, name: &str) -> Result<DestinationRow> {
+    let change = |roster: &Roster| {
+        let was_begun = |row: &&DestinationRow| {
+            row.standing == Standing::Removing && row.name == row.name_when_removed(name)
+        };
+        if let Some(row) = roster.destinations.iter().find(was_begun) {
+            return Ok(row.clone());
+        }
+        let row = unused(roster, name, "remove")?;
+        Ok(DestinationRow {
+            name: row.name_when_removed(name),
+            standing: Standing::Removing,
+            ..row.clone()
+        })
+    };
+    Ok(edit(store, change).await?.0)
+}

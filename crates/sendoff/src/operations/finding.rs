@@ -1,0 +1,179 @@
+//! Lists the messages that a filter chooses, and groups them by error.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{
+    ErrorGroup, MessageFilter, MessageRef, MessageSummary, Operations, Page, Paging, bad_cursor,
+    destinations,
+};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{DeliveryRow, DeliveryState, Heading, Roster, RowId};
+use crate::store::sql::{Search, Span, SqlStore};
+use crate::store::{BacklogRows, MessageRows, RosterRows};
+use crate::{Status, Table};
+
+impl Operations {
+    /// One page of the messages that a filter chooses. No match is an empty page.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown id or destination. `InvalidInput` for a bad limit or cursor.
+    pub async fn list(&self, filter: &MessageFilter, paging: &Paging) -> Result<Page> {
+        let (limit, most) = (paging.limit, Paging::MAX_LIMIT);
+        if !(1..=most).contains(&limit) {
+            let text = format!("a page cannot have {limit} messages; ask for 1 to {most}");
+            return Err(Error::new(ErrorKind::InvalidInput, text));
+        }
+        let mut span = Span::all(paging.oldest_first);
+        if let Some(cursor) = &paging.cursor {
+            span = span.past(
+                cursor
+                    .parse()
+                    .map_err(|_| bad_cursor(cursor, "the page before"))?,
+            );
+        }
+
+        let mut store = self.0.readers.take().await?;
+        let roster = store.roster().await?;
+        let search = self.strict_search(&mut store, &roster, filter).await?;
+        let (rows, reached) = store.search(&search, span, limit).await?;
+        let mut headings = store.headings(&rows).await?;
+        if !paging.oldest_first {
+            headings.reverse();
+        }
+        let ids: Vec<_> = headings.iter().map(|heading| heading.key.id).collect();
+        let mut deliveries = BTreeMap::<_, Vec<_>>::new();
+        for row in store.deliveries_of(&ids).await? {
+            deliveries.entry(row.message.id).or_default().push(row);
+        }
+        let summarize = |heading: &Heading| {
+            summary(
+                &roster,
+                heading,
+                &deliveries.remove(&heading.key.id).unwrap_or_default(),
+            )
+        };
+        store.end(Page {
+            messages: headings.iter().map(summarize).collect(),
+            next: reached.map(|row| row.to_string()),
+        })
+    }
+
+    /// The errors of the chosen messages that have failed or await a retry: the `limit` most
+    /// common, in that order.
+    ///
+    /// # Errors
+    /// `NotFound` for an unknown id or destination.
+    pub async fn group_by_error(
+        &self,
+        filter: &MessageFilter,
+        limit: usize,
+    ) -> Result<Vec<ErrorGroup>> {
+        let mut store = self.0.readers.take().await?;
+        let roster = store.roster().await?;
+        let search = self.strict_search(&mut store, &roster, filter).await?;
+        let name = |(id, group)| ErrorGroup {
+            destination: roster.destination(id).map(|row| row.known_as().to_owned()),
+            ..group
+        };
+        let groups = store.error_groups(&search, limit).await?;
+        let mut groups: Vec<_> = groups.into_iter().map(name).collect();
+        groups.sort_by_key(|group| (Reverse(group.failed + group.retrying), group.first_row));
+        groups.truncate(limit);
+        store.end(groups)
+    }
+
+    /// Looks a filter's names up, and refuses an unknown id.
+    pub(super) async fn strict_search(
+        &self,
+        store: &mut SqlStore,
+        roster: &Roster,
+        filter: &MessageFilter,
+    ) -> Result<Search> {
+        match search(store, roster, filter).await? {
+            (_, Some(unknown)) => Err(not_found(unknown, self.table())),
+            (search, None) => Ok(search),
+        }
+    }
+}
+
+pub(super) fn not_found(message: MessageRef, table: &Table) -> Error {
+    let text = format!(
+        "the table {table} has no message {message}; check the id, and note that retention \
+         removes finished messages, or moves them to {table}_archive"
+    );
+    Error::new(ErrorKind::NotFound, text)
+}
+
+/// Looks a filter's names up. Also gives the first id that is unknown.
+pub(super) async fn search(
+    store: &mut SqlStore,
+    roster: &Roster,
+    filter: &MessageFilter,
+) -> Result<(Search, Option<MessageRef>)> {
+    let named = |name| destinations::named(roster, name).map(|row| row.id);
+    let destination = filter.destination.as_deref().map(named).transpose()?;
+    let (mut ids, mut rows) = (Vec::new(), Vec::new());
+    for message in &filter.ids {
+        match *message {
+            MessageRef::Id(id) => ids.push(id),
+            MessageRef::Row(row) => rows.push(row),
+        }
+    }
+    let mut keys = store.keys_of(&ids).await?;
+    keys.extend(store.message_keys(&rows).await?);
+    let is_unknown = |message: &MessageRef| {
+        !keys
+            .iter()
+            .any(|key| [MessageRef::Id(key.id), MessageRef::Row(key.row)].contains(message))
+    };
+    let rows: Vec<RowId> = keys.iter().map(|key| key.row).collect();
+    let search = Search {
+        filter: filter.clone(),
+        destination,
+        rows: (!filter.ids.is_empty()).then_some(rows),
+    };
+    Ok((search, filter.ids.iter().copied().find(is_unknown)))
+}
+
+pub(super) fn summary(
+    roster: &Roster,
+    heading: &Heading,
+    deliveries: &[DeliveryRow],
+) -> MessageSummary {
+    let (record, message) = (&heading.record, &heading.record.message);
+    // A message that someone has reset by hand can have deliveries from before.
+    let is_current = matches!(record.status, Status::Processing | Status::Failed);
+    let names = |state| {
+        let rows = deliveries
+            .iter()
+            .filter(|row| is_current && row.state == state);
+        let rows = rows.filter_map(|row| roster.destination(row.line.destination));
+        let mut names: Vec<_> = rows.map(|row| row.known_as().to_owned()).collect();
+        names.sort_unstable();
+        names
+    };
+    MessageSummary {
+        row: record.row,
+        message_id: message.id(),
+        aggregate_type: message.aggregate_type().to_owned(),
+        aggregate_id: message.aggregate_id().to_owned(),
+        event_type: message.event_type().to_owned(),
+        status: record.status,
+        retry_count: record.retry_count,
+        error: record.error_message.clone(),
+        created_at: message.created_at(),
+        scheduled_at: message.scheduled_at(),
+        processed_at: record.processed_at,
+        waiting_destinations: names(DeliveryState::Waiting),
+        failed_destinations: names(DeliveryState::Failed),
+        skipped: deliveries
+            .iter()
+            .any(|row| row.state == DeliveryState::Skipped),
+        replays: deliveries
+            .iter()
+            .map(|row| row.marks.replays)
+            .max()
+            .unwrap_or(0),
+    }
+}

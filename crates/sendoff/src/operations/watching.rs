@@ -1,0 +1,146 @@
+//! Reads the figures of a whole outbox.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{
+    Activity, DestinationOverview, DestinationState, Operations, Overview, RelayOverview, Sample,
+};
+use crate::error::Result;
+use crate::model::{DestinationId, DestinationRow, Roster, Standing};
+use crate::store::sql::{Depth, Load, SqlStore};
+use crate::store::{RosterRows, Session};
+use crate::time::{self, Micros, SECOND};
+
+impl Operations {
+    /// Counts, lag, rates, destinations and relays. A very large count is a marked estimate.
+    pub async fn overview(&self) -> Result<Overview> {
+        let mut store = self.0.readers.take().await?;
+        let overview = self.read_overview(&mut store, Depth::Bounded).await?;
+        store.end(overview)
+    }
+
+    /// The same with no estimates, which takes seconds for millions of rows.
+    pub async fn exact_overview(&self) -> Result<Overview> {
+        // Those have the patience for it.
+        let mut store = self.0.writers.take().await?;
+        let overview = self.read_overview(&mut store, Depth::Exact).await?;
+        store.end(overview)
+    }
+
+    async fn read_overview(&self, store: &mut SqlStore, depth: Depth) -> Result<Overview> {
+        let roster = running(store).await?;
+        let now = self.now(roster.now);
+        let mut overview = store.figures(now, 60 * SECOND, depth).await?;
+        overview.destinations = destinations(&roster, &store.loads().await?, now);
+        overview.relays = (roster.relays.iter())
+            .map(|relay| RelayOverview {
+                id: format!("{:016x}", relay.id),
+                started_at: time::to_system(relay.started_at),
+                lease_expires_at: time::to_system(relay.expires_at),
+                routing: relay.claims.router,
+                sending: relay.claims.shards.keys().cloned().collect(),
+            })
+            .collect();
+        Ok(overview)
+    }
+
+    /// The destinations of the overview alone.
+    pub async fn destinations(&self) -> Result<Vec<DestinationOverview>> {
+        let mut store = self.0.readers.take().await?;
+        let (roster, loads) = (running(&mut store).await?, store.loads().await?);
+        store.end(destinations(&roster, &loads, self.now(roster.now)))
+    }
+
+    /// The backlog and the lag, and what was finished within `window`.
+    pub async fn sample(&self, window: Duration) -> Result<Sample> {
+        let mut store = self.0.readers.take().await?;
+        let now = self.now(store.pulse().await?.now);
+        let figures = store
+            .figures(now, time::span(window), Depth::Sample)
+            .await?;
+        let own_name = |name: &&'static str| {
+            name.strip_suffix("_last_minute")
+                .or((*name == "backlog").then_some(*name))
+        };
+        store.end(Sample {
+            at: figures.at,
+            backlog: figures.backlog,
+            lag: figures.lag,
+            window,
+            completed: figures.completed_last_minute,
+            failed: figures.failed_last_minute,
+            estimated: figures.estimated.iter().filter_map(own_name).collect(),
+        })
+    }
+
+    /// The mean time to completion, and the failure rate of each event type, within `window`.
+    pub async fn activity(&self, window: Duration) -> Result<Activity> {
+        let mut store = self.0.readers.take().await?;
+        let now = self.now(store.pulse().await?.now);
+        let activity = store.activity(now, time::span(window)).await?;
+        store.end(activity)
+    }
+}
+
+/// The roster without the relays whose lease has run out, and with the oldest first.
+pub(super) async fn running(store: &mut SqlStore) -> Result<Roster> {
+    let mut roster = store.roster().await?;
+    roster.relays.retain(|relay| relay.expires_at >= roster.now);
+    roster.relays.sort_by_key(|relay| relay.started_at);
+    Ok(roster)
+}
+
+/// A destination's state, with nothing counted.
+pub(super) fn describe(roster: &Roster, row: &DestinationRow) -> DestinationOverview {
+    let served = roster
+        .relays
+        .iter()
+        .any(|relay| relay.offer(&row.name).is_some());
+    let outage = roster
+        .relays
+        .iter()
+        .find_map(|relay| relay.claims.outages.get(&row.name));
+    DestinationOverview {
+        name: row.known_as().to_owned(),
+        state: match row.standing {
+            Standing::Removed => DestinationState::Removed,
+            Standing::Removing => DestinationState::Removing,
+            Standing::Paused => DestinationState::Paused,
+            Standing::Active if !served => DestinationState::Unserved,
+            Standing::Active if outage.is_some() => DestinationState::Down,
+            Standing::Active => DestinationState::Up,
+        },
+        paused: row.standing == Standing::Paused,
+        served,
+        outage: outage.cloned(),
+        waiting: 0,
+        failed: 0,
+        lag: None,
+    }
+}
+
+fn destinations(
+    roster: &Roster,
+    loads: &BTreeMap<DestinationId, Load>,
+    now: Micros,
+) -> Vec<DestinationOverview> {
+    let count = |row: &DestinationRow| {
+        let load = loads.get(&row.id).copied().unwrap_or_default();
+        DestinationOverview {
+            waiting: load.waiting,
+            failed: load.failed,
+            lag: load
+                .due_since
+                .map(|since| time::duration(now.saturating_sub(since))),
+            ..describe(roster, row)
+        }
+    };
+    let rows = roster
+        .destinations
+        .iter()
+        .filter(|row| row.standing != Standing::Removed);
+    let mut destinations: Vec<_> = rows.map(count).collect();
+    destinations.sort_by(|a, b| a.name.cmp(&b.name));
+    destinations
+}
