@@ -12,13 +12,22 @@ pub enum Error {
     /// Bad usage or configuration.
     Usage(String),
     Failed(String),
-    /// A failure that the log has told of already.
+    /// A failure that the log or the output has told of already.
     Logged,
     /// The reader of stdout has gone, as `head` does once it has enough.
     PipeClosed,
 }
 
 impl Error {
+    /// Adds a line to the text.
+    pub fn and(self, line: &str) -> Self {
+        match self {
+            Self::Usage(text) => Self::Usage(format!("{text}\n{line}")),
+            Self::Failed(text) => Self::Failed(format!("{text}\n{line}")),
+            silent => silent,
+        }
+    }
+
     pub fn report(self) -> ExitCode {
         let (text, status) = match self {
             Self::Usage(text) => (text, 2),
@@ -35,7 +44,9 @@ impl Error {
 impl From<sendoff::Error> for Error {
     fn from(error: sendoff::Error) -> Self {
         match error.kind() {
-            sendoff::ErrorKind::Settings => Self::Usage(error.to_string()),
+            sendoff::ErrorKind::Settings | sendoff::ErrorKind::InvalidInput => {
+                Self::Usage(error.to_string())
+            }
             _ => Self::Failed(error.to_string()),
         }
     }

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
+use serde::Serialize;
+
 use crate::error::{Error, Result};
 
 /// Writes a result to stdout, and ends the line.
@@ -13,6 +15,17 @@ pub fn print(text: impl Display) -> Result<()> {
     })
 }
 
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(json(value)?)
+}
+
+/// JSON itself leaves some of the characters that steer a terminal as they are.
+pub fn json(value: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(value)
+        .map_err(|error| Error::Failed(format!("cannot write JSON: {error}")))?;
+    Ok(respell(&json, |c| format!("\\u{:04x}", u32::from(c))))
+}
+
 /// In one write, so that the lines of several processes do not mix.
 pub fn to_stderr(line: &str) {
     // There is nowhere left to report a failure.
@@ -21,16 +34,28 @@ pub fn to_stderr(line: &str) {
 
 /// Spells out the characters with which a user's text could steer a terminal or forge a line.
 pub fn escape(text: &str) -> String {
+    respell(text, |c| c.escape_default().to_string())
+}
+
+fn respell(text: &str, spelling: impl Fn(char) -> String) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() || reorders(c) {
-            escaped.extend(c.escape_default());
+            escaped.push_str(&spelling(c));
         } else {
             escaped.push(c);
         }
     }
     escaped
+}
+
+/// The start of a text that has more than `most` characters.
+pub fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// `1 message`, `2 messages`.

@@ -1,6 +1,6 @@
 //! From a destination's configuration to the destination itself.
 
-use sendoff::{Destination, Relay};
+use sendoff::{Destination, Failure, Reachability, Relay};
 use sendoff_destinations::{Discard, SetupError, SqsBuilder, Stdout, Webhook};
 
 /// A destination whose keys have been checked, and which has not used the network yet.
@@ -20,6 +20,19 @@ impl Target {
             Self::Stdout => share(relays, name, Stdout::new()),
             Self::Discard => share(relays, name, Discard),
         })
+    }
+
+    pub async fn check(&self) -> Reachability {
+        match self {
+            Self::Webhook(webhook) => webhook.check().await,
+            Self::Sqs(queue) => match queue.clone().build().await {
+                Ok(queue) => queue.check().await,
+                Err(error) => Reachability::Unreachable(Failure::unavailable(error)),
+            },
+            Self::Stdout | Self::Discard => {
+                Reachability::Reachable("it needs no connection".to_owned())
+            }
+        }
     }
 }
 

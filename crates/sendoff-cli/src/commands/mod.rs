@@ -2,19 +2,23 @@
 
 mod bench;
 mod demo;
+mod health;
 mod init;
 mod migrate;
+mod operate;
 mod run;
 mod send;
-mod status;
 
 use std::path::{Path, PathBuf};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use sendoff::operations::Action;
 
+use self::operate::{Outboxes, change, destination, doctor, list, show, status};
 use crate::config::{Config, Purpose};
 use crate::error::Result;
 use crate::logging;
+use crate::output::print;
 use crate::shutdown::Shutdown;
 
 /// A transactional outbox: delivers the messages that your application saves in its database.
@@ -42,18 +46,44 @@ enum Command {
     Run(run::Args),
     /// Save one message, or a file of them
     Send(Box<send::Args>),
-    /// Show counts, lag, destinations and relays
+    /// Show counts, lag, destinations, relays and failures, and what to do next
     Status(status::Args),
+    /// Find messages. With --aggregate-id it tells why one has not arrived
+    List(list::Args),
+    /// Tell one message's story at each destination, and what would release it
+    Show(show::Args),
+    /// Give failed deliveries a fresh budget. What they held follows in order
+    Retry(change::Args),
+    /// Give up on failed, waiting or scheduled messages, and release their aggregates
+    #[command(visible_alias = "cancel")]
+    Skip(change::Args),
+    /// Send completed messages again, under the same message id
+    Replay(change::Args),
+    /// List, pause, resume, rename or remove destinations, for all relays at once
+    Destination(destination::Args),
+    /// Check the configuration, the database and the destinations, without sending a message
+    Doctor(doctor::Args),
+    /// Ask the relay on this machine whether it is alive, for a container's health check
+    Health(health::Args),
     /// Measure how fast this database is drained, in tables of its own
     Bench(bench::Args),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
     pub async fn execute(self) -> Result<()> {
         // Not left to clap, which refuses the empty value that a compose file passes for "unset".
         let variable = std::env::var_os("SENDOFF_CONFIG").filter(|path| !path.is_empty());
-        let path = self.config.or(variable.map(PathBuf::from));
+        let path = self.config.clone().or(variable.map(PathBuf::from));
         let path = path.as_deref();
+        let outboxes = || start(path).map(|config| Outboxes::new(config, self.config.as_deref()));
+        let change = async |action, args| {
+            (outboxes()?.with(async |all| change::execute(action, args, all).await)).await
+        };
         match self.command {
             Command::Demo(args) => demo::execute(args, Shutdown::on_signals()?).await,
             Command::Init => init::execute(path),
@@ -68,9 +98,25 @@ impl Cli {
                 bench::execute(args, Config::load(path, Purpose::Other)?, shutdown).await
             }
             Command::Send(args) => send::execute(*args, start(path)?).await,
-            Command::Status(args) => status::execute(args, start(path)?).await,
+            Command::Status(args) => outboxes()?.with(async |all| status::execute(args, all).await).await,
+            Command::List(args) => outboxes()?.with(async |all| list::execute(args, all).await).await,
+            Command::Show(args) => outboxes()?.with(async |all| show::execute(args, all).await).await,
+            Command::Retry(args) => change(Action::Retry, args).await,
+            Command::Skip(args) => change(Action::Skip, args).await,
+            Command::Replay(args) => change(Action::Replay, args).await,
+            Command::Destination(args) => outboxes()?.with(async |all| destination::execute(args, all).await).await,
+            Command::Doctor(args) => doctor::execute(args, outboxes()).await,
+            Command::Health(args) => health::execute(args, || start(path)).await,
+            Command::Completions { shell } => completions(shell),
         }
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // Not straight to stdout, where a closed pipe would make it panic.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "sendoff", &mut script);
+    print(String::from_utf8_lossy(&script).trim_end())
 }
 
 fn start(path: Option<&Path>) -> Result<Config> {

@@ -5,6 +5,7 @@
 //! because it is asked for, so to add one, ask for it there and list it in docs/configuration.md.
 
 mod admin;
+mod cloudwatch;
 mod database;
 mod destinations;
 mod environment;
@@ -22,6 +23,7 @@ mod values;
 use std::path::Path;
 
 use sendoff::Table;
+use sendoff_admin::{Namespace, Token};
 
 pub use self::admin::Listen;
 pub use self::destinations::DestinationConfig;
@@ -30,6 +32,7 @@ pub use self::file::DEFAULT_PATH;
 use self::problems::Problems;
 pub use self::relay::RelayConfig;
 use self::section::{Reading, Section};
+pub use self::values::duration;
 use crate::database::Database;
 use crate::error::{Error, Result};
 use crate::logging::LogSettings;
@@ -48,6 +51,8 @@ pub struct Config {
     pub tables: Vec<Table>,
     pub relay: RelayConfig,
     pub listen: Listen,
+    pub token: Option<Token>,
+    pub cloudwatch: Option<Namespace>,
     pub log: LogSettings,
     pub destinations: Vec<DestinationConfig>,
     /// What looks like a mistake but may not be one. To be logged once logging has started.
@@ -84,7 +89,8 @@ impl Config {
         let retry = root.section("retry", |retry| retry::read(retry, Default::default()));
         let retention = root.section("retention", retention::read);
         let relay = root.section("relay", |relay| relay::read(relay, &retry, retention));
-        let listen = root.section("admin", admin::read);
+        let (listen, token) = root.section("admin", admin::read);
+        let cloudwatch = root.section("cloudwatch", cloudwatch::read);
         let log = root.section("log", log::read);
         let destinations = root.section("destinations", |all| destinations::read(all, &retry));
         Some(Self {
@@ -92,6 +98,8 @@ impl Config {
             tables,
             relay,
             listen,
+            token,
+            cloudwatch,
             log,
             destinations,
             warnings: Vec::new(),
@@ -117,4 +125,19 @@ impl Config {
         let names: Vec<_> = self.tables.iter().map(Table::as_str).collect();
         names.join(", ")
     }
+}
+
+/// `[admin]` as the variables alone have it, for the demo, which reads no file.
+pub fn admin_of_environment() -> Result<(Listen, Option<Token>)> {
+    let (environment, mut entries) = (Environment::of_process(), Vec::new());
+    environment.lay_over(&mut entries);
+    let mut reading = Reading::new(&environment, Problems::new(None));
+    let admin = reading.root(&entries, |root| {
+        root.skip_rest();
+        root.section("admin", admin::read)
+    });
+    if reading.problems.stop(Purpose::Run) {
+        return Err(Error::Usage(reading.problems.report()));
+    }
+    Ok(admin)
 }

@@ -64,7 +64,7 @@ pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
         Notice::Unserved(name) => warn!(
             destination = name.as_str(),
             "messages wait for a registered destination that no running relay sends to; start one \
-             that does, or retire the name as the manual's page on relays says"
+             that does, or retire the name with `sendoff destination remove`"
         ),
         Notice::Holding(claims) => {
             let sending = claims

@@ -1,0 +1,63 @@
+//! What to do about a destination, in the same words wherever it is said.
+
+use sendoff::DestinationOverview;
+use sendoff::operations::DestinationState;
+
+use super::Outboxes;
+use super::outboxes::Outbox;
+use crate::output::columns;
+
+/// Why a destination is not being sent to, and the remedy. Neither is escaped.
+pub fn trouble(
+    outboxes: &Outboxes,
+    outbox: &Outbox,
+    destination: &DestinationOverview,
+) -> Option<(String, String)> {
+    let name = &destination.name;
+    let command = |verb| outbox.command(format!("destination {verb} {name}"));
+    Some(match destination.state {
+        DestinationState::Paused => (format!("{name} is paused"), command("resume")),
+        DestinationState::Removing => (format!("{name} is half removed"), command("remove")),
+        DestinationState::Unserved if outboxes.is_configured(name) => (
+            format!("no running relay sends to {name}"),
+            outbox.command_for_all_tables("run"),
+        ),
+        DestinationState::Unserved => (
+            format!("no running relay sends to {name}, and this configuration does not have it"),
+            format!(
+                "start the relay that has it, or retire it: {}",
+                command("remove")
+            ),
+        ),
+        DestinationState::Down => (
+            format!("{name} is {}", state(destination)),
+            "mend that; its messages then follow by themselves, in order".to_owned(),
+        ),
+        _ => return None,
+    })
+}
+
+fn state(destination: &DestinationOverview) -> String {
+    match (destination.state, &destination.outage) {
+        (DestinationState::Unserved, _) => "no running relay sends to it".to_owned(),
+        (DestinationState::Down, Some(reason)) => format!("down: {reason}"),
+        (DestinationState::Up, _) => "ok".to_owned(),
+        (state, _) => state.as_str().to_owned(),
+    }
+}
+
+pub fn destinations(destinations: &[DestinationOverview]) -> String {
+    if destinations.is_empty() {
+        return "No destination is registered. Configure one, then `sendoff migrate`.".to_owned();
+    }
+    let rows = destinations.iter().map(|d| {
+        [
+            d.name.clone(),
+            d.waiting.to_string(),
+            d.failed.to_string(),
+            d.lag.map_or("-".to_owned(), super::time::length),
+            state(d),
+        ]
+    });
+    columns(["DESTINATION", "WAITING", "FAILED", "LAG", "STATE"], rows)
+}

@@ -1,0 +1,190 @@
+//! `sendoff destination`
+
+use serde_json::json;
+
+use super::change::confirm::{self, Consent};
+use super::change::progress::Progress;
+use super::outboxes::Outbox;
+use super::{Common, Outboxes, advice};
+use crate::error::{Error, Result};
+use crate::output::{count, escape, print, print_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Show the registered destinations, with their state and backlog
+    List,
+    /// Stop all relays from sending to it. Its messages wait, in order
+    Pause {
+        /// The destination
+        name: String,
+    },
+    /// End a pause
+    Resume {
+        /// The destination
+        name: String,
+    },
+    /// Give it another name, with all that it is owed. Stop the relays that have it first
+    Rename {
+        /// Its present name
+        name: String,
+        /// Its name from now on
+        new_name: String,
+    },
+    /// Retire it, and skip all that it is owed. Stop the relays that have it first
+    Remove {
+        /// The destination
+        name: String,
+
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+pub async fn execute(Args { verb, common }: Args, outboxes: &Outboxes) -> Result<()> {
+    let table = common.table.as_deref();
+    let (name, (text, mut json)) = match &verb {
+        Verb::List => return list(outboxes, &common).await,
+        Verb::Pause { name } | Verb::Resume { name } => {
+            let (having, pause) = (
+                outboxes.having(table, name).await?,
+                matches!(verb, Verb::Pause { .. }),
+            );
+            (name, set_paused(&having, name, pause).await?)
+        }
+        Verb::Rename { name, new_name } => {
+            for outbox in outboxes.having(table, name).await? {
+                outbox.operations.rename(name, new_name).await?;
+            }
+            let text = format!("Renamed {name} to {new_name}.{}", reminder(outboxes, name));
+            (name, (text, json!({"new_name": new_name})))
+        }
+        Verb::Remove { name, consent } => {
+            let (text, json) = remove(&outboxes.having(table, name).await?, name, consent).await?;
+            (name, (text + &reminder(outboxes, name), json))
+        }
+    };
+    json["name"] = name.as_str().into();
+    match common.json {
+        true => print_json(&json),
+        false => print(escape(&text)),
+    }
+}
+
+/// For people, and for programs.
+type Outcome = (String, serde_json::Value);
+
+async fn list(outboxes: &Outboxes, common: &Common) -> Result<()> {
+    let (mut all, mut blocks) = (Vec::new(), Vec::new());
+    for outbox in outboxes.chosen(common.table.as_deref())? {
+        let found = outbox.operations.destinations().await?;
+        blocks.push(outboxes.heading(outbox, !blocks.is_empty()) + &advice::destinations(&found));
+        all.extend(found.into_iter().map(|one| outbox.label(one)));
+    }
+    match common.json {
+        true => print_json(&json!({"destinations": all})),
+        false => print(blocks.join("\n")),
+    }
+}
+
+async fn set_paused(having: &[&Outbox], name: &str, pause: bool) -> Result<Outcome> {
+    let mut changed = false;
+    for outbox in having {
+        changed |= match pause {
+            true => outbox.operations.pause(name).await?,
+            false => outbox.operations.resume(name).await?,
+        };
+    }
+    let text = match (pause, changed) {
+        (true, true) => format!("Paused {name}. Its messages wait until it is resumed."),
+        (true, false) => format!("{name} was paused already."),
+        (false, true) => format!("Resumed {name}."),
+        (false, false) => format!("{name} was not paused."),
+    };
+    Ok((text, json!({"paused": pause, "changed": changed})))
+}
+
+async fn remove(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Outcome> {
+    let owed = owed_to(having, name).await?;
+    let deed = format!(
+        "{name} and skip the {} that it is owed",
+        count(owed, "message")
+    );
+    let json =
+        |changed: u64| json!({"dry_run": consent.dry_run, "count": owed, "changed": changed});
+    if consent.dry_run {
+        return Ok((
+            format!("Would remove {deed}. Nothing was changed."),
+            json(0),
+        ));
+    }
+    if consent.must_ask(&format!("remove {deed}"))? {
+        confirm::ask(&escape(&format!("Remove {deed}?")))?;
+    }
+    let mut progress = Progress::start(&escape(&format!("Removing {name}")), Some(owed))?;
+    let outcome = remove_in_batches(having, name, &mut progress).await;
+    let changed = progress.finish();
+    outcome.map_err(|error| error.and("To finish, run the same command again."))?;
+    let skipped = count(changed, "message");
+    Ok((
+        format!("Removed {name}, and skipped {skipped}."),
+        json(changed),
+    ))
+}
+
+/// Refuses here what the removal would refuse, so that nobody is asked in vain.
+async fn owed_to(having: &[&Outbox], name: &str) -> Result<u64> {
+    let mut owed = 0;
+    for outbox in having {
+        let all = outbox.operations.exact_overview().await?.destinations;
+        match all.iter().find(|found| found.name == name) {
+            Some(found) if !found.served => owed += found.waiting + found.failed,
+            Some(_) => {
+                return Err(Error::Failed(format!(
+                    "a running relay has {name}, and would register it again; \
+                     take it out of that relay's configuration, and restart the relay"
+                )));
+            }
+            None => {
+                let list = outbox.command_for_all_tables("destination list");
+                return Err(Error::Failed(format!(
+                    "there is no destination {name:?}; `{list}` shows them"
+                )));
+            }
+        }
+    }
+    Ok(owed)
+}
+
+async fn remove_in_batches(having: &[&Outbox], name: &str, progress: &mut Progress) -> Result<()> {
+    for outbox in having {
+        let mut cursor = None;
+        loop {
+            progress.go_on()?;
+            let batch = outbox.operations.remove(name, cursor.as_deref()).await?;
+            progress.add(batch.changed);
+            cursor = batch.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn reminder(outboxes: &Outboxes, name: &str) -> String {
+    match outboxes.is_configured(name) {
+        true => format!(
+            " The configuration still has {name}, and `migrate` or `run` would register it again."
+        ),
+        false => String::new(),
+    }
+}

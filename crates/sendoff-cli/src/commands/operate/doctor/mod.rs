@@ -1,0 +1,179 @@
+//! `sendoff doctor`
+
+mod destinations;
+mod report;
+
+use std::time::Duration;
+
+use sendoff::{Finding, Severity};
+
+use self::report::Report;
+use super::outboxes::Outbox;
+use super::{Common, Outboxes, advice};
+use crate::config::{Config, duration};
+use crate::database::with_outbox;
+use crate::error::{Error, Result};
+use crate::output::count;
+
+const CONFIGURATION: &str = "configuration";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Name the transactions that have been open for this long
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration)]
+    old_after: Duration,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Even a configuration that cannot be read is a finding, so that `--json` always gives JSON.
+pub async fn execute(args: Args, outboxes: Result<Outboxes>) -> Result<()> {
+    let mut report = Report::default();
+    match outboxes {
+        Ok(outboxes) => {
+            (outboxes.with(async |outboxes| examine(&args, outboxes, &mut report).await)).await?;
+            report.print(args.common.json)?;
+            report.verdict()
+        }
+        Err(Error::Usage(text)) if args.common.json => {
+            let remedy = "mend the file or the variables";
+            report.add(
+                None,
+                [Finding::new(
+                    CONFIGURATION,
+                    Severity::Problem,
+                    &text,
+                    remedy,
+                )],
+            );
+            report.print(true)?;
+            Err(Error::Usage(text))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn examine(args: &Args, outboxes: &Outboxes, report: &mut Report) -> Result<()> {
+    let (config, chosen) = (
+        &outboxes.config,
+        outboxes.chosen(args.common.table.as_deref())?,
+    );
+    report.add(None, configuration(config));
+    // At the same time, since each can take until its timeout.
+    let (_, reachability) = tokio::join!(
+        database(args.old_after, outboxes, &chosen, report),
+        destinations::reachability(config),
+    );
+    report.add(None, reachability);
+    Ok(())
+}
+
+fn configuration(config: &Config) -> Vec<Finding> {
+    let finding =
+        |severity, text: &str, remedy| Finding::new(CONFIGURATION, severity, text, remedy);
+    let mut findings = Vec::new();
+    for text in &config.warnings {
+        findings.push(finding(
+            Severity::Warning,
+            text,
+            "rename the variable, or unset it",
+        ));
+    }
+    for text in &config.missing_for_run {
+        findings.push(Finding::of_error(CONFIGURATION, Severity::Warning, text));
+    }
+    if !config.relay.enabled {
+        let text = "relay.enabled is false, so `sendoff run` delivers nothing here";
+        findings.push(finding(
+            Severity::Advice,
+            text,
+            "enable it where a relay should run",
+        ));
+    }
+    if config.destinations.is_empty() {
+        let remedy = "add one under [destinations], unless the application's own relay delivers";
+        findings.push(finding(Severity::Advice, "it has no destination", remedy));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::ok(CONFIGURATION, "it is valid"));
+    }
+    findings
+}
+
+async fn database(
+    old_after: Duration,
+    outboxes: &Outboxes,
+    chosen: &[&Outbox],
+    report: &mut Report,
+) {
+    let database = &outboxes.config.database;
+    let Some(first) = chosen.first() else { return };
+    match with_outbox!(database, first.table(), |o| o
+        .diagnose_server(old_after)
+        .await)
+    {
+        Ok(findings) => report.add(None, findings),
+        Err(error) => {
+            return report.add(
+                None,
+                [Finding::of_error("database", Severity::Problem, error)],
+            );
+        }
+    }
+    for outbox in chosen {
+        let mut findings = with_outbox!(database, outbox.table(), |o| o.diagnose_table().await);
+        if findings.iter().all(|f| f.severity != Severity::Problem) {
+            findings.extend(delivery(outboxes, outbox).await);
+        }
+        report.add(Some(outbox.table()), findings);
+    }
+}
+
+/// What the outbox itself says of its destinations and its failed messages.
+async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
+    const CHECK: &str = "delivery";
+    let overview = match outbox.operations.overview().await {
+        Ok(overview) => overview,
+        Err(error) => return vec![Finding::of_error(CHECK, Severity::Problem, error)],
+    };
+    let (table, registered) = (outbox.table(), &overview.destinations);
+    let troubles = registered
+        .iter()
+        .filter_map(|d| advice::trouble(outboxes, outbox, d));
+    let mut troubles: Vec<_> = troubles.collect();
+    for name in outboxes.config.destinations.iter().map(|d| &d.name) {
+        if registered.iter().all(|found| found.name != *name) {
+            let text = format!("{name} is not registered, so no message is kept for it");
+            troubles.push((text, outbox.command_for_all_tables("migrate")));
+        }
+    }
+    let failed = registered
+        .iter()
+        .map(|d| d.failed)
+        .fold(overview.failed, u64::max);
+    if failed > 0 {
+        let text = format!(
+            "{} failed, with {} held behind",
+            count(failed, "message"),
+            overview.held
+        );
+        troubles.push((text, outbox.command("list --group-by error")));
+    }
+    if troubles.is_empty() {
+        let relays = count(overview.relays.len() as u64, "relay");
+        return vec![Finding::ok(
+            CHECK,
+            format!("{table} has {relays}, and no failed message"),
+        )];
+    }
+    let warning = |(text, remedy)| {
+        Finding::new(
+            CHECK,
+            Severity::Warning,
+            format!("in {table}, {text}"),
+            remedy,
+        )
+    };
+    troubles.into_iter().map(warning).collect()
+}

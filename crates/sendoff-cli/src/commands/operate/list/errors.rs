@@ -1,0 +1,62 @@
+//! `sendoff list --group-by error`
+
+use sendoff::operations::{ErrorGroup, Paging};
+use serde_json::json;
+
+use super::Concerned;
+use crate::commands::operate::{Outboxes, time};
+use crate::error::Result;
+use crate::output::{columns, print, print_json, shorten};
+
+const ERROR_CHARACTERS: usize = 200;
+
+pub(super) async fn print_groups(
+    outboxes: &Outboxes,
+    concerned: &Concerned<'_>,
+    limit: u64,
+    as_json: bool,
+) -> Result<()> {
+    let limit = limit.min(Paging::MAX_LIMIT as u64) as usize;
+    let (mut all, mut blocks) = (Vec::new(), Vec::new());
+    for (outbox, filter) in concerned {
+        let groups = outbox.operations.group_by_error(filter, limit).await?;
+        if let Some(commonest) = groups.first() {
+            let heading = outboxes.heading(outbox, !blocks.is_empty());
+            let show = outbox.command(format!("show {}", commonest.first_row));
+            let mut block = format!("{heading}{}\n\nFor one's story: {show}", table(&groups));
+            if groups.iter().any(|group| group.failed > 0) {
+                let retry = outbox.command("retry --error TEXT");
+                block += &format!("\nOnce a cause is mended, with any part of its error: {retry}");
+            }
+            blocks.push(block);
+        }
+        all.extend(groups.into_iter().map(|group| outbox.label(group)));
+    }
+    match (as_json, blocks.is_empty()) {
+        (true, _) => print_json(&json!({"groups": all})),
+        (false, true) => print("No matching message has failed or awaits a retry."),
+        (false, false) => print(blocks.join("\n")),
+    }
+}
+
+pub fn table(groups: &[ErrorGroup]) -> String {
+    let rows = groups.iter().map(|group| {
+        [
+            group.failed.to_string(),
+            group.retrying.to_string(),
+            group.destination.clone().unwrap_or("-".to_owned()),
+            group.first_row.to_string(),
+            group.last_failed_at.map_or("-".to_owned(), time::instant),
+            shorten(&group.error, ERROR_CHARACTERS),
+        ]
+    });
+    let header = [
+        "FAILED",
+        "RETRYING",
+        "DESTINATION",
+        "FIRST ROW",
+        "LAST",
+        "ERROR",
+    ];
+    columns(header, rows)
+}

@@ -1,0 +1,55 @@
+//! Messages as a table.
+
+use sendoff::operations::{MessageSummary, Story};
+
+use crate::commands::operate::time;
+use crate::output::{columns, shorten};
+
+const ERROR_CHARACTERS: usize = 80;
+
+/// A message that has a story shows its stage at every destination.
+pub fn table(messages: &[MessageSummary], stories: &[Story]) -> String {
+    let rows = messages.iter().map(|m| {
+        let story = stories.iter().find(|story| story.message.row == m.row);
+        [
+            m.row.to_string(),
+            time::instant(m.created_at),
+            format!("{} {}", m.aggregate_type, m.aggregate_id),
+            m.event_type.clone(),
+            story.map_or(m, |story| &story.message).status.to_string(),
+            story.map_or_else(|| note(m), stages),
+        ]
+    });
+    let header = ["ROW", "CREATED", "AGGREGATE", "EVENT", "STATUS", "DETAIL"];
+    columns(header, rows)
+}
+
+fn stages(story: &Story) -> String {
+    let routed =
+        (story.deliveries.iter()).map(|d| format!("{}: {}", d.destination, d.stage.as_str()));
+    let others = (story.not_routed_to.iter()).map(|name| format!("{name}: not routed"));
+    routed.chain(others).collect::<Vec<_>>().join(", ")
+}
+
+fn note(message: &MessageSummary) -> String {
+    let mut parts = Vec::new();
+    for (words, names) in [
+        ("failed at", &message.failed_destinations),
+        ("waits for", &message.waiting_destinations),
+    ] {
+        if !names.is_empty() {
+            parts.push(format!("{words} {}", names.join(", ")));
+        }
+    }
+    if let (Some(at), None) = (message.scheduled_at, message.processed_at) {
+        parts.push(format!("scheduled for {}", time::instant(at)));
+    }
+    if message.skipped {
+        parts.push("skipped".to_owned());
+    }
+    if message.replays > 0 {
+        parts.push("replayed".to_owned());
+    }
+    parts.extend((message.error.iter()).map(|error| shorten(error, ERROR_CHARACTERS)));
+    parts.join("; ")
+}

@@ -1,0 +1,26 @@
+//! The commands of whoever is on call. They format and ask; the library's operations do the work.
+
+mod advice;
+pub mod change;
+pub mod destination;
+pub mod doctor;
+mod filter;
+pub mod list;
+mod outboxes;
+pub mod show;
+pub mod status;
+mod time;
+
+pub use self::outboxes::Outboxes;
+
+/// The flags that all of them have.
+#[derive(clap::Args)]
+pub struct Common {
+    /// Only this one of the configured tables [default: all]
+    #[arg(long, value_name = "NAME", global = true, display_order = 90)]
+    table: Option<String>,
+
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 91)]
+    json: bool,
+}

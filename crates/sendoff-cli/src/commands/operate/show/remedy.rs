@@ -1,0 +1,80 @@
+//! The commands that would get a message delivered.
+
+use sendoff::operations::{Remedy, RemedyKind, Stage, Story};
+
+use super::stage;
+use crate::commands::operate::outboxes::{Outbox, shell_word};
+use crate::output::escape;
+
+pub fn text(outbox: &Outbox, story: &Story, remedy: &Remedy) -> String {
+    let name = remedy.destination.as_deref().map(shell_word);
+    let there = name.as_deref().unwrap_or("its destinations");
+    match remedy.kind {
+        RemedyKind::Retry => {
+            let id = remedy.message_id.unwrap_or(story.message.message_id);
+            let only =
+                (name.as_ref()).map_or(String::new(), |name| format!(" --destination {name}"));
+            let (what, skipping) = match id == story.message.message_id {
+                true => ("it", "Or, to give up on it"),
+                false => ("the message that holds it", "Or, to give up on that one"),
+            };
+            format!(
+                "Once the cause is mended, retry {what}. The rest of the aggregate follows in order:\n  {}\n\
+                 {skipping} and let the rest go on:\n  {}",
+                outbox.command(format!("retry {id}{only}")),
+                outbox.command(format!("skip {id}{only}")),
+            )
+        }
+        RemedyKind::Resume => format!(
+            "{there} is paused. To resume it:\n  {}",
+            outbox.command(format!("destination resume {there}"))
+        ),
+        RemedyKind::StartRelay => format!(
+            "No running relay sends to {there}. Start the application that does, or:\n  {}",
+            outbox.command_for_all_tables("run")
+        ),
+        RemedyKind::MendDestination => format!(
+            "{there} is down. Once it is back, its messages follow by themselves. To test it:\n  {}",
+            outbox.command("doctor")
+        ),
+        RemedyKind::AddDestination => format!(
+            "No destination takes {}. Add one or widen its `events`, and restart the relays.",
+            escape(&story.message.event_type)
+        ),
+        _ => format!("For what it needs: {}", outbox.command("doctor")),
+    }
+}
+
+/// Why some messages have not arrived, and what to do. A cause that several share is told once,
+/// for the first of them. Empty if none is in trouble.
+pub fn troubles(outbox: &Outbox, stories: &[Story]) -> String {
+    let (mut causes, mut told, mut blocks) = (Vec::new(), Vec::new(), Vec::new());
+    for story in stories {
+        let row = story.message.row;
+        for d in &story.deliveries {
+            let (culprit, error) = match (&d.behind, d.stage) {
+                (_, Stage::Delivered | Stage::Skipped) => continue,
+                (Some(first), _) => (first.row, &first.last_error),
+                (None, _) => (row, &d.last_error),
+            };
+            let cause = match (error, &d.outage) {
+                (Some(error), _) => (Some(culprit), &d.destination, error),
+                (None, Some(outage)) => (None, &d.destination, outage),
+                (None, None) => continue,
+            };
+            if !causes.contains(&cause) {
+                causes.push(cause);
+                let (_, name, why) = cause;
+                let headline = stage::headline(d);
+                blocks.push(escape(&format!("Row {row} at {name}: {headline}: {why}")));
+            }
+        }
+        for remedy in &story.remedies {
+            if !told.contains(&remedy) {
+                told.push(remedy);
+                blocks.push(text(outbox, story, remedy));
+            }
+        }
+    }
+    blocks.join("\n\n")
+}

@@ -1,0 +1,70 @@
+//! How far a message has got at one destination, in words.
+
+use sendoff::operations::{DeliveryStory, DestinationState, Stage};
+
+use super::labelled;
+use crate::commands::operate::time;
+use crate::output::{count, escape};
+
+/// Not escaped.
+pub fn headline(delivery: &DeliveryStory) -> String {
+    let attempts = count(delivery.attempts.into(), "attempt");
+    match (delivery.stage, &delivery.behind) {
+        (Stage::Held, Some(first)) => format!("held behind row {}, which has failed", first.row),
+        (Stage::Queued, Some(first)) => {
+            let (row, stage) = (first.row, first.stage.as_str());
+            format!("queued behind row {row}, which is {stage}")
+        }
+        (Stage::Pending, _) => "pending: no relay has recorded anything yet".to_owned(),
+        (Stage::Failed, _) if delivery.attempts > 0 => format!("failed after {attempts}"),
+        (Stage::Retrying, _) => format!("retrying after {attempts}"),
+        (Stage::Skipped, _) => "skipped by an operator".to_owned(),
+        (stage, _) => stage.as_str().to_owned(),
+    }
+}
+
+pub fn block(d: &DeliveryStory) -> String {
+    let first = d.behind.as_ref();
+    let is_owed = !matches!(d.stage, Stage::Delivered | Stage::Skipped);
+    let state = match (d.destination_state, &d.outage) {
+        (DestinationState::Down, Some(reason)) => Some(format!("down: {reason}")),
+        (DestinationState::Unserved, _) => Some("no running relay sends to it".to_owned()),
+        (DestinationState::Up, _) => None,
+        (state, _) => Some(state.as_str().to_owned()),
+    };
+    let attempts = format!(
+        "{}, of which {} failed and counted",
+        d.attempts, d.retry_count
+    );
+    let replays = |at| {
+        format!(
+            "{}, last at {}",
+            count(d.replays.into(), "time"),
+            time::moment(at)
+        )
+    };
+    let details = labelled(
+        "  ",
+        [
+            ("Destination", state.filter(|_| is_owed)),
+            ("Attempts", (d.attempts > 0).then_some(attempts)),
+            ("Last attempt", d.last_attempt_at.map(time::moment)),
+            ("Last error", d.last_error.clone()),
+            ("Next attempt", d.next_attempt_at.map(time::moment)),
+            (
+                "Behind",
+                first
+                    .map(|f| format!("{}, with {} ahead", f.message_id, count(f.ahead, "message"))),
+            ),
+            ("Its error", first.and_then(|f| f.last_error.clone())),
+            (
+                "Its next try",
+                first.and_then(|f| f.next_attempt_at).map(time::moment),
+            ),
+            ("Skipped", d.skipped_at.map(time::moment)),
+            ("Replayed", d.replayed_at.map(replays)),
+        ],
+    );
+    let headline = escape(&format!("{}: {}", d.destination, headline(d)));
+    format!("{headline}\n{details}").trim_end().to_owned()
+}

@@ -1,0 +1,89 @@
+//! `sendoff status`
+
+mod text;
+
+use std::time::Duration;
+
+use sendoff::Overview;
+use sendoff::operations::{Activity, ErrorGroup, MessageFilter};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::outboxes::{InTable, Outbox};
+use super::{Common, Outboxes};
+use crate::error::Result;
+use crate::output::{print, print_json};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const MOST_ERRORS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Count every row, where a very large count would be estimated
+    #[arg(long)]
+    exact: bool,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Its keys are an interface: add to them, and change none.
+#[derive(Serialize)]
+struct Status {
+    #[serde(flatten)]
+    overview: Overview,
+    last_hour: Activity,
+    errors: Vec<ErrorGroup>,
+}
+
+pub async fn execute(args: Args, outboxes: &Outboxes) -> Result<()> {
+    let (mut tables, mut blocks) = (Vec::new(), Vec::new());
+    for outbox in outboxes.chosen(args.common.table.as_deref())? {
+        let status = read(outbox, args.exact).await?;
+        blocks.push(text::render(outboxes, outbox, &status));
+        tables.push(outbox.label(status));
+    }
+    match args.common.json {
+        true => print_json(&summed(&tables)),
+        false => print(blocks.join("\n\n\n")),
+    }
+}
+
+async fn read(outbox: &Outbox, exact: bool) -> Result<Status> {
+    let operations = &outbox.operations;
+    let overview = match exact {
+        true => operations.exact_overview().await?,
+        false => operations.overview().await?,
+    };
+    let everything = MessageFilter::default();
+    let errors = match overview.failed + overview.processing {
+        0 => Vec::new(),
+        _ => operations.group_by_error(&everything, MOST_ERRORS).await?,
+    };
+    Ok(Status {
+        overview,
+        last_hour: operations.activity(HOUR).await?,
+        errors,
+    })
+}
+
+fn summed(tables: &[InTable<Status>]) -> Value {
+    let overviews = || tables.iter().map(|table| &table.item.overview);
+    let sum = |figure: fn(&Overview) -> u64| overviews().map(figure).sum::<u64>();
+    let lag = overviews().filter_map(|overview| overview.lag).max();
+    let estimated: std::collections::BTreeSet<_> = overviews().flat_map(|o| &o.estimated).collect();
+    json!({
+        "pending": sum(|o| o.pending),
+        "processing": sum(|o| o.processing),
+        "completed": sum(|o| o.completed),
+        "failed": sum(|o| o.failed),
+        "held": sum(|o| o.held),
+        "scheduled": sum(|o| o.scheduled),
+        "backlog": sum(|o| o.backlog),
+        "completed_last_minute": sum(|o| o.completed_last_minute),
+        "failed_last_minute": sum(|o| o.failed_last_minute),
+        "lag_seconds": lag.map(|lag| lag.as_secs_f64()),
+        "estimated": estimated,
+        "tables": tables,
+    })
+}

@@ -1,0 +1,137 @@
+//! The status for people.
+
+use sendoff::operations::Activity;
+use sendoff::{Overview, RelayOverview};
+
+use super::Status;
+use crate::commands::operate::list::error_table;
+use crate::commands::operate::outboxes::Outbox;
+use crate::commands::operate::{Outboxes, advice, time};
+use crate::output::{columns, count, escape};
+
+const MOST_EVENT_TYPES: usize = 5;
+
+pub(super) fn render(outboxes: &Outboxes, outbox: &Outbox, status: &Status) -> String {
+    let overview = &status.overview;
+    let blocks = [
+        Some(counts(outbox, overview) + &last_hour(&status.last_hour)),
+        Some(advice::destinations(&overview.destinations)),
+        Some(relays(&overview.relays)),
+        (!status.errors.is_empty()).then(|| error_table(&status.errors)),
+        next_steps(outboxes, outbox, status),
+    ];
+    let blocks: Vec<_> = blocks.into_iter().flatten().collect();
+    blocks.join("\n\n")
+}
+
+fn counts(outbox: &Outbox, o: &Overview) -> String {
+    let figure = |name, value: u64| match o.estimated.contains(&name) {
+        true => format!("~{value}"),
+        false => value.to_string(),
+    };
+    let header = [
+        "TABLE",
+        "PENDING",
+        "PROCESSING",
+        "COMPLETED",
+        "FAILED",
+        "HELD",
+        "SCHEDULED",
+        "LAG",
+    ];
+    let row = [
+        outbox.table().to_string(),
+        figure("pending", o.pending),
+        figure("processing", o.processing),
+        figure("completed", o.completed),
+        figure("failed", o.failed),
+        figure("held", o.held),
+        figure("scheduled", o.scheduled),
+        o.lag.map_or("-".to_owned(), time::length),
+    ];
+    format!(
+        "{}\nIn the last minute: {} completed, {} failed.",
+        columns(header, [row]),
+        figure("completed_last_minute", o.completed_last_minute),
+        figure("failed_last_minute", o.failed_last_minute),
+    )
+}
+
+fn last_hour(activity: &Activity) -> String {
+    let mut failing: Vec<_> = activity
+        .event_types
+        .iter()
+        .filter(|t| t.failed > 0)
+        .collect();
+    failing.sort_by(|a, b| b.failure_rate.total_cmp(&a.failure_rate));
+    let rates = failing.iter().take(MOST_EVENT_TYPES).map(|t| {
+        let (percent, name) = (100.0 * t.failure_rate, escape(&t.event_type));
+        format!("{percent:.1} % of {name} failed")
+    });
+    let mean = (activity.mean_completion)
+        .map(|mean| format!("completion took {} on average", time::length(mean)));
+    let parts: Vec<_> = mean.into_iter().chain(rates).collect();
+    match (parts.is_empty(), activity.sampled) {
+        (true, _) => String::new(),
+        (false, false) => format!("\nIn the last hour: {}.", parts.join("; ")),
+        (false, true) => format!(
+            "\nIn the last hour, by its newest messages: {}.",
+            parts.join("; ")
+        ),
+    }
+}
+
+fn relays(relays: &[RelayOverview]) -> String {
+    if relays.is_empty() {
+        return "No relay is running. `sendoff run` starts one.".to_owned();
+    }
+    let rows = relays.iter().map(|relay| {
+        let routing = if relay.routing { "yes" } else { "no" };
+        let sending = match relay.sending.as_slice() {
+            [] => "-".to_owned(),
+            names => names.join(", "),
+        };
+        [
+            relay.id.clone(),
+            time::instant(relay.started_at),
+            routing.to_owned(),
+            sending,
+        ]
+    });
+    columns(["RELAY", "STARTED", "ROUTING", "SENDING TO"], rows)
+}
+
+fn next_steps(outboxes: &Outboxes, outbox: &Outbox, status: &Status) -> Option<String> {
+    let (overview, mut steps) = (&status.overview, Vec::new());
+    if let Some(commonest) = status.errors.first() {
+        let show = outbox.command(format!("show {}", commonest.first_row));
+        steps.push((
+            "To see the oldest message with the commonest error".to_owned(),
+            show,
+        ));
+    }
+    let mut retry = |failed, place: String, filter: String| {
+        let what = format!(
+            "{} failed{place}. Once the cause is mended",
+            count(failed, "message")
+        );
+        steps.push((what, outbox.command(format!("retry {filter}"))));
+    };
+    for d in overview.destinations.iter().filter(|d| d.failed > 0) {
+        retry(
+            d.failed,
+            format!(" at {}", d.name),
+            format!("--destination {}", d.name),
+        );
+    }
+    if overview.failed > 0 && overview.destinations.iter().all(|d| d.failed == 0) {
+        retry(overview.failed, String::new(), "--all".to_owned());
+    }
+    // With no relay at all, that has been said once for every destination.
+    let is_said = |name| overview.relays.is_empty() && outboxes.is_configured(name);
+    let troubled = (overview.destinations.iter()).filter(|d| d.paused || !is_said(&d.name));
+    steps.extend(troubled.filter_map(|d| advice::trouble(outboxes, outbox, d)));
+    let line =
+        |(what, remedy): &(String, String)| format!("{}:\n  {}", escape(what), escape(remedy));
+    (!steps.is_empty()).then(|| steps.iter().map(line).collect::<Vec<_>>().join("\n"))
+}

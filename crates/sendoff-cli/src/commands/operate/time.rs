@@ -1,0 +1,85 @@
+//! Times as people type and read them.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use jiff::fmt::friendly::SpanPrinter;
+
+use crate::config::duration;
+
+/// An instant with its offset, a day in UTC, or how long ago.
+pub fn parse(text: &str) -> Result<SystemTime, String> {
+    let absolute = || {
+        let stamp = text.parse::<Timestamp>();
+        let stamp = stamp.or_else(|_| format!("{text}T00:00Z").parse());
+        SystemTime::try_from(stamp.ok()?).ok()
+    };
+    let relative = || {
+        let ago = duration(text.strip_suffix(" ago").unwrap_or(text));
+        SystemTime::now().checked_sub(ago.ok()?)
+    };
+    absolute().or_else(relative).ok_or_else(|| {
+        "give a time with its offset (2030-01-31T09:00:00Z), a day in UTC (2030-01-31), \
+         or how long ago (90s, 15m, 2h, 7d)"
+            .to_owned()
+    })
+}
+
+/// In UTC, to the second.
+pub fn instant(time: SystemTime) -> String {
+    format!("{:.0}", Timestamp::try_from(time).unwrap_or_default())
+}
+
+/// The instant, and how far it is from now.
+pub fn moment(time: SystemTime) -> String {
+    let distance = match SystemTime::now().duration_since(time) {
+        Ok(ago) => format!("{} ago", length(ago)),
+        Err(ahead) => format!("in {}", length(ahead.duration())),
+    };
+    format!("{} ({distance})", instant(time))
+}
+
+/// In its two largest units at most.
+pub fn length(length: Duration) -> String {
+    let rounded = match length.as_secs() {
+        0 => Duration::from_millis(length.subsec_millis().into()),
+        seconds @ ..3600 => Duration::from_secs(seconds),
+        seconds => Duration::from_secs(seconds - seconds % 60),
+    };
+    SpanPrinter::new().unsigned_duration_to_string(&rounded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_never_in_a_guessed_zone() {
+        for text in [
+            "2030-01-31",
+            "2030-01-31T09:00:00+09:00",
+            "2030-01-31 00:00Z",
+        ] {
+            assert_eq!(instant(parse(text).unwrap()), "2030-01-31T00:00:00Z");
+        }
+        for text in [
+            "2030-01-31T09:00",
+            "2030-02-30",
+            "yesterday",
+            "5",
+            "-1h",
+            "",
+        ] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_length_counts_back_from_now() {
+        let back = || SystemTime::now() - Duration::from_secs(7200);
+        for text in ["2h", "2h ago", "120m"] {
+            let (before, time, after) = (back(), parse(text).unwrap(), back());
+            assert!((before..=after).contains(&time), "{text}");
+        }
+    }
+}
