@@ -77,7 +77,7 @@ pub use error::{Error, ErrorKind};
 pub use finding::{Finding, Severity};
 pub use operations::{DestinationOverview, Operations, Overview, RelayOverview};
 pub use outbox::Outbox;
-pub use relay::{Context, Monitor, Relay};
+pub use relay::{Context, Counters, DestinationCounters, Histogram, Monitor, Relay};
 pub use report::{Enqueued, Record};
 pub use sendoff_core::{
     Delivery, Destination, Event, Failure, FailureKind, IntoMessage, InvalidMessage, Message,

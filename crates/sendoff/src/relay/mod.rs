@@ -3,6 +3,7 @@
 mod builder;
 mod cleaning;
 mod completing;
+mod counters;
 mod handlers;
 mod log;
 mod monitor;
@@ -20,6 +21,7 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 pub use self::builder::Relay;
+pub use self::counters::{Counters, DestinationCounters, Histogram};
 pub use self::handlers::Context;
 pub use self::monitor::Monitor;
 pub(crate) use self::sender::Sender;
@@ -93,12 +95,14 @@ pub(crate) async fn run<S: Store>(
     let mut shutdown = pin!(shutdown);
     let mut random = fastrand::Rng::with_seed(setup.seed);
     let mut is_first = true;
+    setup.monitor.start(&setup.targets);
     let result = loop {
         let shared = Shared::new(&setup, &mut random);
         let span = tracing::error_span!("relay", table = %setup.table, relay = %format_args!("{:016x}", shared.id));
         let lease = run_lease(&open, &shared, until, is_first, shutdown.as_mut());
         match lease.instrument(span.clone()).await {
             Ok(End::Evicted) => span.in_scope(|| {
+                setup.monitor.lease_lost();
                 tracing::warn!("the lease ran out and another relay took over; what was in flight may be repeated");
             }),
             other => break other.map(drop),

@@ -1,9 +1,15 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use sendoff_core::{Delivery, Failure};
 use tokio::time::Instant;
 
-/// Tells how a running relay is doing, for health checks. It is cheap to clone.
+use super::{Counters, DestinationCounters, Target};
+use crate::engine::{Notice, Now};
+use crate::model::{Change, Outcome};
+use crate::time::{self, Micros};
+
+/// Tells how a running relay is doing, for health checks and metrics. It is cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Monitor(Arc<Mutex<Signs>>);
 
@@ -11,21 +17,39 @@ pub struct Monitor(Arc<Mutex<Signs>>);
 struct Signs {
     alive_until: Option<Instant>,
     ready_until: Option<Instant>,
+    is_router: bool,
+    /// Its destinations are in the order of the relay's targets.
+    counters: Counters,
 }
 
 impl Monitor {
     /// Whether the relay's loops are turning. They do while the database or a destination is down.
     pub fn is_alive(&self) -> bool {
-        self.signs()
-            .alive_until
-            .is_some_and(|until| Instant::now() < until)
+        is_ahead(self.signs().alive_until)
     }
 
     /// Whether the relay has joined the others, and the database answers it.
     pub fn is_ready(&self) -> bool {
-        self.signs()
-            .ready_until
-            .is_some_and(|until| Instant::now() < until)
+        is_ahead(self.signs().ready_until)
+    }
+
+    /// Whether it is ready, and is the one relay of its outbox that reads new messages.
+    pub fn is_routing(&self) -> bool {
+        let signs = self.signs();
+        signs.is_router && is_ahead(signs.ready_until)
+    }
+
+    /// What the relay has done since it started.
+    pub fn counters(&self) -> Counters {
+        self.signs().counters.clone()
+    }
+
+    pub(super) fn start(&self, targets: &[Target]) {
+        let zero = |target: &Target| DestinationCounters {
+            name: target.name.clone(),
+            ..DestinationCounters::default()
+        };
+        self.signs().counters.destinations = targets.iter().map(zero).collect();
     }
 
     pub(super) fn set_alive(&self, time: Duration) {
@@ -36,7 +60,83 @@ impl Monitor {
         self.signs().ready_until = Some(Instant::now() + time);
     }
 
+    pub(super) fn round_failed(&self) {
+        let mut signs = self.signs();
+        signs.ready_until = None;
+        signs.counters.database_errors += 1;
+    }
+
+    pub(super) fn lease_lost(&self) {
+        let mut signs = self.signs();
+        signs.is_router = false;
+        signs.counters.leases_lost += 1;
+    }
+
+    /// Counts one call to a destination, which began at `started` on the monotonic clock.
+    pub(super) fn sent(
+        &self,
+        destination: usize,
+        deliveries: &[Delivery],
+        results: &[Result<(), Failure>],
+        started: Micros,
+        now: Now,
+    ) {
+        let mut signs = self.signs();
+        let counters = &mut signs.counters.destinations[destination];
+        counters.send_time.add(now.mono - started);
+        for (delivery, result) in deliveries.iter().zip(results) {
+            if result.is_err() {
+                counters.errors += 1;
+                continue;
+            }
+            let message = delivery.message();
+            let due = message.scheduled_at().max(Some(message.created_at()));
+            counters.accepted += 1;
+            // A replay's age says nothing of how fast messages go.
+            if delivery.replays() == 0 {
+                let age = now.wall - due.map_or(0, time::from_system);
+                counters.delivery_time.add(age);
+            }
+        }
+    }
+
+    /// Counts a write that has committed, and has deleted what it completed.
+    pub(super) fn deleted(&self, changes: &[Change]) {
+        let completes = |at: &usize| match &changes[*at] {
+            Change::Routed { message, .. } => !matches!(
+                changes.get(at + 1),
+                Some(Change::Append { message: owed, .. }) if owed == message
+            ),
+            Change::Attempt { outcome, .. } => *outcome == Outcome::Delivered,
+            _ => false,
+        };
+        let count = (0..changes.len()).filter(completes).count();
+        self.signs().counters.deleted_on_delivery += count as u64;
+    }
+
+    pub(super) fn notice(&self, notice: &Notice) {
+        let mut signs = self.signs();
+        match notice {
+            Notice::Holding(claims) => signs.is_router = claims.router,
+            Notice::Charged {
+                destination,
+                next_attempt,
+                ..
+            } => match (*destination, next_attempt) {
+                (Some(index), Some(_)) => signs.counters.destinations[index].retried += 1,
+                (Some(index), None) => signs.counters.destinations[index].failed += 1,
+                (None, Some(_)) => {}
+                (None, None) => signs.counters.unroutable += 1,
+            },
+            _ => {}
+        }
+    }
+
     fn signs(&self) -> MutexGuard<'_, Signs> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn is_ahead(time: Option<Instant>) -> bool {
+    time.is_some_and(|time| Instant::now() < time)
 }

@@ -52,7 +52,7 @@ pub(super) async fn run(
                 return Err(error);
             }
             Err(error) => {
-                monitor.set_ready(Duration::ZERO);
+                monitor.round_failed();
                 tokio::time::sleep(trouble.report(&error).min(lease / 10)).await;
             }
         }

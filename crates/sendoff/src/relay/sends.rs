@@ -16,7 +16,10 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
             while let Some(batch) = engine.next_batch(now) {
                 let target = &shared.setup.targets[batch.destination];
                 let (sender, timeout) = (target.sender.clone(), target.settings.timeout);
-                let send = async move { (sender.send(&batch.deliveries, timeout).await, batch) };
+                let send = async move {
+                    let results = sender.send(&batch.deliveries, timeout).await;
+                    (results, batch, now.mono)
+                };
                 tasks.spawn(send.in_current_span());
             }
             (engine.next_batch_at(now), engine.sends_end_at())
@@ -42,8 +45,9 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
         };
         while let Some(done) = next {
             // A task ends in no other way unless the runtime is shutting down.
-            if let Ok((results, batch)) = done {
-                let now = shared.now();
+            if let Ok((results, batch, started)) = done {
+                let (monitor, now) = (&shared.setup.monitor, shared.now());
+                monitor.sent(batch.destination, &batch.deliveries, &results, started, now);
                 shared.engine().finish(&batch, &results, now);
             }
             next = tasks.try_join_next();

@@ -102,6 +102,9 @@ impl<'a> Shared<'a> {
 
     /// Tells the engine, and every loop, how a write ended.
     pub fn written(&self, write: Write, has_committed: bool) {
+        if has_committed && write.remove_completed {
+            self.setup.monitor.deleted(&write.changes);
+        }
         let entry = (write.number, write.changes);
         if has_committed {
             self.engine().recorded(entry);
@@ -123,6 +126,7 @@ impl<'a> Shared<'a> {
     pub fn log_notices(&self) {
         let notices = self.engine().take_notices();
         for notice in notices {
+            self.setup.monitor.notice(&notice);
             log::notice(&notice, self.setup, self.now());
         }
     }
