@@ -1,0 +1,65 @@
+//! A request's JSON, within limits of size and time.
+
+use std::time::Duration;
+
+use axum::body::to_bytes;
+use axum::extract::{FromRequest, Request};
+use axum::http::{StatusCode, header};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::problem::{Problem, Result};
+
+/// Room for the most ids that a filter takes.
+const MOST_BYTES: usize = 64 * 1024;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// No body reads as `{}`.
+pub(super) struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let is_json = is_json(&request);
+        let Ok(bytes) = timeout(PATIENCE, to_bytes(request.into_body(), MOST_BYTES)).await else {
+            let detail = format!("the body did not arrive within {PATIENCE:?}; send it again");
+            return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail));
+        };
+        let bytes = bytes.map_err(|_| {
+            let detail = format!("the body is above {MOST_BYTES} bytes, or broke off; send less");
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        })?;
+        let json = match bytes.trim_ascii() {
+            [] => b"{}".as_slice(),
+            _ if !is_json => {
+                let detail = "the body must be JSON; send `Content-Type: application/json`";
+                return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
+            }
+            // Serde would also fill a struct from a list.
+            json @ [b'{', ..] => json,
+            _ => return Err(Problem::bad_request("the body must be a JSON object")),
+        };
+        let value = serde_json::from_slice(json).map(Self);
+        value.map_err(|error| Problem::bad_request(format!("the body is not usable: {error}")))
+    }
+}
+
+fn is_json(request: &Request) -> bool {
+    let value = request.headers().get(header::CONTENT_TYPE);
+    let kind = value.and_then(|value| value.to_str().ok()?.split(';').next());
+    kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_never_comes_is_given_up() {
+        let never = futures_util::stream::pending::<std::io::Result<String>>();
+        let request = Request::new(axum::body::Body::from_stream(never));
+        let problem = Body::<()>::from_request(request, &()).await.err().unwrap();
+        assert!(problem.detail.contains("did not arrive"), "{problem:?}");
+    }
+}

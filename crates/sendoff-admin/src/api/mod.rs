@@ -1,0 +1,59 @@
+//! The routes under `/api`. openapi.json describes them, and a test keeps the two in step.
+
+mod body;
+mod changes;
+mod filter;
+mod parameters;
+mod reads;
+
+use axum::Router;
+use axum::routing::{MethodRouter, get, post};
+use sendoff::operations::Action;
+
+use crate::outboxes::Outboxes;
+
+const OPENAPI: &str = include_str!("../../openapi.json");
+
+pub(crate) fn routes() -> Router<Outboxes> {
+    let add = |router: Router<_>, (path, methods)| router.route(path, methods);
+    table().into_iter().fold(Router::new(), add)
+}
+
+fn table() -> Vec<(&'static str, MethodRouter<Outboxes>)> {
+    let change = |action| post(move |call, body| changes::messages(action, call, body));
+    vec![
+        ("/api/openapi.json", get(async || reads::json(OPENAPI))),
+        ("/api/v1/tables", get(reads::tables)),
+        ("/api/v1/overview", get(reads::overview)),
+        ("/api/v1/history", get(reads::history)),
+        ("/api/v1/activity", get(reads::activity)),
+        ("/api/v1/messages", get(reads::messages)),
+        ("/api/v1/messages/{id}", get(reads::story)),
+        ("/api/v1/messages/{id}/payload", get(reads::payload)),
+        ("/api/v1/failures", get(reads::failures)),
+        ("/api/v1/retry", change(Action::Retry)),
+        ("/api/v1/skip", change(Action::Skip)),
+        ("/api/v1/replay", change(Action::Replay)),
+        ("/api/v1/destinations", get(reads::destinations)),
+        ("/api/v1/destinations/{name}/pause", post(changes::pause)),
+        ("/api/v1/destinations/{name}/resume", post(changes::resume)),
+        ("/api/v1/destinations/{name}/rename", post(changes::rename)),
+        ("/api/v1/destinations/{name}/remove", post(changes::remove)),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_document_has_every_route_and_no_other() {
+        let document: serde_json::Value = serde_json::from_str(super::OPENAPI).unwrap();
+        let paths = document["paths"].as_object().unwrap().keys();
+        let described = paths.filter(|path| path.starts_with("/api/"));
+        assert_eq!(
+            BTreeSet::from_iter(described.map(String::as_str)),
+            BTreeSet::from_iter(super::table().into_iter().map(|(path, _)| path)),
+        );
+    }
+}

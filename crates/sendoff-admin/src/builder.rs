@@ -1,0 +1,96 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+use sendoff::{Monitor, Operations};
+use tokio::task::JoinSet;
+
+use crate::cloudwatch::CloudWatch;
+use crate::outboxes::{Outbox, Outboxes};
+use crate::{Access, AdminService, Namespace, access, api, dashboard, health, history, metrics};
+
+/// Describes the routes for one or more outboxes. At first only health and metrics are open.
+#[derive(Default)]
+#[must_use = "it does nothing until it is started"]
+pub struct Admin {
+    outboxes: BTreeMap<String, Arc<Outbox>>,
+    access: Access,
+    cloudwatch: Option<CloudWatch>,
+}
+
+impl Admin {
+    /// With no outbox yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an outbox that this process relays, with the relay's health and metrics. An outbox is
+    /// known by its table's name, so it replaces any other of that name.
+    pub fn with_relay(self, operations: Operations, monitor: Monitor) -> Self {
+        self.with(Outbox::new(operations, Some(monitor)))
+    }
+
+    /// Adds an outbox that other processes relay. It has the API and the dashboard, and no metrics.
+    pub fn with_outbox(self, operations: Operations) -> Self {
+        self.with(Outbox::new(operations, None))
+    }
+
+    /// Opens the API and the dashboard.
+    pub fn with_access(mut self, access: Access) -> Self {
+        self.access = access;
+        self
+    }
+
+    /// Passes `write` a line in CloudWatch's embedded metric format every minute, for each outbox
+    /// whose relay here is the routing one. It must reach CloudWatch Logs as a log event of its own.
+    pub fn with_cloudwatch(
+        mut self,
+        namespace: Namespace,
+        write: impl Fn(&str) + Send + Sync + 'static,
+    ) -> Self {
+        self.cloudwatch = Some(CloudWatch::new(namespace, write));
+        self
+    }
+
+    /// Makes the service, and starts the tasks that sample for the charts and for CloudWatch.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn start(self) -> AdminService {
+        let mut tasks = JoinSet::new();
+        for outbox in self.outboxes.values() {
+            tasks.spawn(history::keep(outbox.clone()));
+            if let Some(cloudwatch) = &self.cloudwatch {
+                tasks.spawn(cloudwatch.clone().report(outbox.clone()));
+            }
+        }
+        let api = api::routes().layer(from_fn_with_state(self.access.clone(), access::guard_api));
+        let pages = dashboard::routes().layer(from_fn_with_state(self.access, access::guard_pages));
+        let routes = Router::new()
+            .route("/healthz", get(health::alive))
+            .route("/readyz", get(health::ready))
+            .route("/metrics", get(metrics::scrape))
+            .merge(api)
+            .with_state(Outboxes::new(self.outboxes.into_values()))
+            .merge(pages);
+        AdminService::new(routes, tasks)
+    }
+
+    fn with(mut self, outbox: Outbox) -> Self {
+        self.outboxes
+            .insert(outbox.table().to_owned(), Arc::new(outbox));
+        self
+    }
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin")
+            .field("tables", &self.outboxes.keys())
+            .field("access", &self.access)
+            .finish_non_exhaustive()
+    }
+}

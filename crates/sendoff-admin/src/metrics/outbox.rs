@@ -1,0 +1,87 @@
+//! The gauges of a whole outbox, which only its routing relay gives.
+
+use std::fmt;
+use std::time::Duration;
+
+use sendoff::operations::DestinationState;
+
+use super::Reading;
+use super::writer::{Writer, at};
+
+const STATES: [DestinationState; 5] = [
+    DestinationState::Up,
+    DestinationState::Down,
+    DestinationState::Paused,
+    DestinationState::Unserved,
+    DestinationState::Removing,
+];
+
+pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
+    let overviews = || {
+        let all = readings.iter();
+        all.filter_map(|r| Some((&*r.table, r.overview.as_deref()?)))
+    };
+    let tables = || overviews().map(|(table, o)| (vec![("table", table)], o));
+    writer.gauge(
+        "sendoff_backlog_messages",
+        "Messages that are due and unfinished.",
+        tables().map(|(labels, o)| (labels, o.backlog as f64)),
+    )?;
+    writer.gauge(
+        "sendoff_lag_seconds",
+        "Age of the oldest message that is due and unfinished, or 0.",
+        tables().map(|(labels, o)| (labels, seconds(o.lag))),
+    )?;
+    writer.gauge(
+        "sendoff_failed_messages",
+        "Kept messages that are FAILED.",
+        tables().map(|(labels, o)| (labels, o.failed as f64)),
+    )?;
+    writer.gauge(
+        "sendoff_held_messages",
+        "Messages that wait behind a failed one.",
+        tables().map(|(labels, o)| (labels, o.held as f64)),
+    )?;
+    writer.gauge(
+        "sendoff_scheduled_messages",
+        "Messages that wait for their scheduled time.",
+        tables().map(|(labels, o)| (labels, o.scheduled as f64)),
+    )?;
+    writer.gauge(
+        "sendoff_relays",
+        "Relays that hold a lease.",
+        tables().map(|(labels, o)| (labels, o.relays.len() as f64)),
+    )?;
+
+    let destinations =
+        || overviews().flat_map(|(table, o)| o.destinations.iter().map(move |d| (table, d)));
+    writer.gauge(
+        "sendoff_destination_state",
+        "1 for the state that the destination is in, and 0 for the others.",
+        destinations().flat_map(|(table, d)| {
+            STATES.map(|state| {
+                let labels = at(table, &d.name, Some(("state", state.as_str())));
+                (labels, (d.state == state).into())
+            })
+        }),
+    )?;
+    writer.gauge(
+        "sendoff_destination_waiting_messages",
+        "Messages in the destination's backlog, the held ones included.",
+        destinations().map(|(table, d)| (at(table, &d.name, None), d.waiting as f64)),
+    )?;
+    writer.gauge(
+        "sendoff_destination_failed_messages",
+        "Kept messages that the destination gave up on.",
+        destinations().map(|(table, d)| (at(table, &d.name, None), d.failed as f64)),
+    )?;
+    writer.gauge(
+        "sendoff_destination_lag_seconds",
+        "Age of the oldest message in the destination's backlog, or 0.",
+        destinations().map(|(table, d)| (at(table, &d.name, None), seconds(d.lag))),
+    )
+}
+
+fn seconds(lag: Option<Duration>) -> f64 {
+    lag.unwrap_or_default().as_secs_f64()
+}

@@ -1,0 +1,132 @@
+//! The outboxes that the routes are about, and what is kept of each between requests.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use sendoff::{Monitor, Operations, Overview};
+use serde::Serialize;
+use tokio::sync::Semaphore;
+
+use crate::cache::Cache;
+use crate::history::History;
+use crate::problem::{Problem, Result};
+
+/// How many of the callers' own questions are with the database at a time. The rest wait here.
+const READERS: usize = 2;
+
+pub(crate) struct Outbox {
+    pub operations: Operations,
+    /// `None` if this process does not relay it.
+    pub monitor: Option<Monitor>,
+    pub history: History,
+    pub readers: Arc<Semaphore>,
+    /// Changes take one lock in the database, so more at once would only hold up the relays.
+    writer: Arc<Semaphore>,
+    overview: Cache<Arc<Overview>>,
+    answers: Cache<Bytes>,
+}
+
+impl Outbox {
+    pub fn new(operations: Operations, monitor: Option<Monitor>) -> Self {
+        Self {
+            operations,
+            monitor,
+            history: History::default(),
+            readers: Arc::new(Semaphore::new(READERS)),
+            writer: Arc::new(Semaphore::new(1)),
+            overview: Cache::new(),
+            answers: Cache::new(),
+        }
+    }
+
+    pub fn table(&self) -> &str {
+        self.operations.table().as_str()
+    }
+
+    /// True in one process at a time, which therefore speaks for the whole outbox.
+    pub fn is_routing(&self) -> bool {
+        self.monitor.as_ref().is_some_and(Monitor::is_routing)
+    }
+
+    /// One for the dashboard and the metrics together.
+    pub async fn overview(&self) -> Result<Arc<Overview>> {
+        let operations = self.operations.clone();
+        let read = async move { Ok(Arc::new(operations.overview().await?)) };
+        self.overview.get("", read).await
+    }
+
+    /// The JSON that `read` gives, shared by all who ask the same question at about the same time.
+    pub async fn read<F, T>(
+        &self,
+        question: &str,
+        read: impl FnOnce(Operations) -> F,
+    ) -> Result<Bytes>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+        T: Serialize,
+    {
+        let (answer, readers) = (read(self.operations.clone()), self.readers.clone());
+        let json = async move {
+            let _turn = readers.acquire().await;
+            let json = serde_json::to_vec(&answer.await?);
+            json.map(Bytes::from).map_err(Problem::internal)
+        };
+        self.answers.get(question, json).await
+    }
+
+    /// Makes a change, and sees to it that the next read shows it. It is finished even if the
+    /// caller hangs up.
+    pub async fn change<F, T>(self: Arc<Self>, change: impl FnOnce(Operations) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, sendoff::Error>> + Send + 'static,
+        T: Send + 'static,
+    {
+        let change = change(self.operations.clone());
+        let turn = self.writer.clone().acquire_owned().await;
+        let task = tokio::spawn(async move {
+            let _turn = turn;
+            let outcome = change.await;
+            self.overview.clear();
+            self.answers.clear();
+            outcome
+        });
+        Ok(task.await.map_err(Problem::internal)??)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Outboxes(Arc<[Arc<Outbox>]>);
+
+impl Outboxes {
+    pub fn new(outboxes: impl Iterator<Item = Arc<Outbox>>) -> Self {
+        Self(outboxes.collect())
+    }
+
+    pub fn tables(&self) -> Vec<&str> {
+        self.0.iter().map(|outbox| outbox.table()).collect()
+    }
+
+    /// Those that this process relays.
+    pub fn relayed(&self) -> impl Iterator<Item = (&Outbox, &Monitor)> {
+        (self.0.iter()).filter_map(|outbox| Some((&**outbox, outbox.monitor.as_ref()?)))
+    }
+
+    pub fn find(&self, table: Option<&str>) -> Result<Arc<Outbox>> {
+        let choice = || format!("one of {:?}", self.tables());
+        match (table, &*self.0) {
+            (None, [only]) => Ok(only.clone()),
+            (None, _) => Err(Problem::bad_request(format!(
+                "table is missing; add ?table= with {}",
+                choice()
+            ))),
+            (Some(table), all) => {
+                let found = all.iter().find(|outbox| outbox.table() == table);
+                found.cloned().ok_or_else(|| {
+                    let detail = format!("table is {table:?}; it must be {}", choice());
+                    Problem::new(StatusCode::NOT_FOUND, detail)
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{ConnectInfo, OriginalUri};
+use axum::http::{HeaderValue, Request, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{BoxError, Router};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tower_service::Service;
+
+use crate::problem;
+
+/// The routes, as a tower service for any request body. [`Admin::start`](crate::Admin::start)
+/// makes one, and it is cheap to clone.
+///
+/// Whatever mounts it under a path must take that path off the requests, as axum's
+/// `nest_service` does.
+#[derive(Clone, Debug)]
+#[must_use = "its background work ends when it is dropped"]
+pub struct AdminService {
+    routes: Router,
+    /// They end with the last clone.
+    _tasks: Arc<JoinSet<()>>,
+}
+
+impl AdminService {
+    pub(crate) fn new(routes: Router, tasks: JoinSet<()>) -> Self {
+        Self {
+            routes,
+            _tasks: Arc::new(tasks),
+        }
+    }
+
+    /// Serves the routes by themselves, until the future is dropped.
+    pub async fn serve(self, listener: TcpListener) {
+        let routes = Router::new().fallback_service(self);
+        let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
+        // It never ends: after an error it waits, and accepts again.
+        let _ = axum::serve(listener, routes).await;
+    }
+}
+
+impl<B> Service<Request<B>> for AdminService
+where
+    B: HttpBody<Data = Bytes> + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let mut request = request.map(Body::new);
+        if let Some(redirect) = add_slash(&request) {
+            return std::future::ready(Ok(redirect.into_response())).boxed();
+        }
+        // The path parameters of the application's router would be taken for ours.
+        let mut outer = std::mem::take(request.extensions_mut());
+        if let Some(peer) = outer.remove::<ConnectInfo<SocketAddr>>() {
+            request.extensions_mut().insert(peer);
+        }
+        let response = self.routes.call(request);
+        async { Ok(with_headers(problem::ensure(response.await?))) }.boxed()
+    }
+}
+
+/// The dashboard's relative URLs only work from an address that ends in a slash.
+fn add_slash(request: &Request<Body>) -> Option<Redirect> {
+    let OriginalUri(original) = request.extensions().get()?;
+    let (_, last) = original.path().rsplit_once('/')?;
+    let query = original.query().map(|query| format!("?{query}"));
+    (request.uri().path() == "/" && !last.is_empty())
+        .then(|| Redirect::temporary(&format!("./{last}/{}", query.unwrap_or_default())))
+}
+
+/// Payloads must not stay in a cache, nor be taken for a page.
+fn with_headers(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        let entry = response.headers_mut().entry(name);
+        entry.or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

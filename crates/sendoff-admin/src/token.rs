@@ -1,0 +1,41 @@
+use std::fmt;
+use std::str::FromStr;
+
+use subtle::ConstantTimeEq;
+
+use crate::InvalidSetting;
+
+/// Nothing slows a guesser down, so the token's length must.
+const SHORTEST: usize = 16;
+
+/// The secret that callers send as `Authorization: Bearer`. Make one with `parse`, from at least
+/// 16 visible ASCII characters.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    /// The time that this takes tells nothing but the token's length.
+    pub(crate) fn matches(&self, offered: &str) -> bool {
+        self.0.as_bytes().ct_eq(offered.as_bytes()).into()
+    }
+}
+
+impl FromStr for Token {
+    type Err = InvalidSetting;
+
+    fn from_str(text: &str) -> Result<Self, InvalidSetting> {
+        if text.len() < SHORTEST || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(InvalidSetting(format!(
+                "a token has at least {SHORTEST} ASCII characters and no space; \
+                 `openssl rand -hex 32` makes one"
+            )));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(..)")
+    }
+}

@@ -1,0 +1,77 @@
+# Alert rules for Sendoff. docs/metrics.md explains them.
+#
+# An outbox's gauges move to another instance when another relay takes over. The rules therefore
+# aggregate the instance away, so that an alert goes on across a handover.
+groups:
+  - name: sendoff
+    rules:
+      - alert: SendoffAbsent
+        expr: absent(sendoff_relay_routing)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No relay is being scraped. Start one, or check the scrape configuration.
+
+      - alert: SendoffNotRouting
+        expr: max by (job, table) (sendoff_relay_routing) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No relay reads new messages from {{ $labels.table }}. Run sendoff doctor.
+
+      - alert: SendoffOutboxUnread
+        expr: max by (job, table) (sendoff_relay_routing) == 1 unless on (job, table) sendoff_backlog_messages
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The backlog of {{ $labels.table }} is unknown, so other alerts cannot fire. Run sendoff status.
+
+      - alert: SendoffBacklog
+        expr: max by (job, table) (sendoff_backlog_messages) > 1000
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value | humanize }} messages wait in {{ $labels.table }}. Run sendoff status.'
+
+      - alert: SendoffLag
+        expr: max by (job, table) (sendoff_lag_seconds) > 300
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A message has waited {{ $value | humanizeDuration }} in {{ $labels.table }}. Run sendoff status.
+
+      - alert: SendoffFailedMessages
+        expr: max by (job, table, destination) (sendoff_destination_failed_messages) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Messages have failed at {{ $labels.destination }}. Run sendoff list --group-by error.
+
+      - alert: SendoffUnroutable
+        expr: sum by (job, table) (increase(sendoff_unroutable_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Messages in {{ $labels.table }} have no destination. Run sendoff list --group-by error.
+
+      - alert: SendoffFailureRate
+        expr: |
+          sum by (job, table, destination) (rate(sendoff_deliveries_total{outcome="failed"}[5m]))
+            / sum by (job, table, destination) (rate(sendoff_deliveries_total{outcome=~"accepted|failed"}[5m]))
+            > 0.1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of messages fail at {{ $labels.destination }}. Run sendoff list --group-by error.'
+
+      - alert: SendoffDestinationDown
+        expr: max by (job, table, destination) (sendoff_destination_state{state=~"down|unserved"}) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Nothing reaches {{ $labels.destination }}, and its messages wait. Run sendoff destination list.
+
+      - alert: SendoffLeaseLost
+        expr: sum by (job, table) (increase(sendoff_leases_lost_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A relay of {{ $labels.table }} froze or lost the database, so messages may have been repeated. See its log.
