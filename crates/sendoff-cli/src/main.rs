@@ -1,10 +1,10 @@
 //! The `sendoff` program: a relay that runs by itself, and the commands around it.
 
+mod admin;
 mod commands;
 mod config;
 mod database;
 mod error;
-mod health;
 mod logging;
 mod output;
 mod shutdown;

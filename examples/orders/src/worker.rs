@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::{Client, StatusCode};
 use sendoff::{Context, Failure, FailureKind, Outbox, RelaySettings, RetryPolicy};
+use sendoff_admin::{Access, Admin};
 use serde_json::{Value, json};
 use sqlx::MySql;
+use tokio::net::TcpListener;
 
 use crate::events::OrderCreated;
 use crate::setting;
@@ -24,15 +26,28 @@ pub async fn run(outbox: Outbox<MySql>, shutdown: impl Future<Output = ()>) -> R
         mail_url: setting("MAIL_URL", "http://127.0.0.1:8081/mails"),
     };
     let retry = RetryPolicy::default().initial_backoff(Duration::from_secs(1));
-    outbox
+    let relay = outbox
         .relay()
         .with_settings(RelaySettings::default().retry(retry))
         .with_state(services)
         // Each name has its own retries, so a mail that fails does not repeat the reservation.
         .handle("stock", reserve_stock)
-        .handle("mail", send_confirmation)
-        .run(shutdown)
-        .await?;
+        .handle("mail", send_confirmation);
+    if let Ok(address) = std::env::var("ADMIN_LISTEN") {
+        let admin = Admin::new().with_relay(outbox.operations(), relay.monitor());
+        serve(admin, &address).await?;
+    }
+    Ok(relay.run(shutdown).await?)
+}
+
+/// Health, metrics and the dashboard. Off loopback, the dashboard needs the token.
+async fn serve(admin: Admin, address: &str) -> Result<()> {
+    let listener = TcpListener::bind(address).await?;
+    let address = listener.local_addr()?;
+    let token = std::env::var("ADMIN_TOKEN").ok().map(|token| token.parse());
+    let admin = admin.with_access(Access::for_server(address, token.transpose()?));
+    tokio::spawn(admin.start().serve(listener));
+    tracing::info!(%address, "serving the dashboard");
     Ok(())
 }
 

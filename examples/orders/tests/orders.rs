@@ -15,6 +15,8 @@ impl Process {
         let mut command = Command::new(program);
         command
             .env("LISTEN", "127.0.0.1:0")
+            .env("ADMIN_LISTEN", "127.0.0.1:0")
+            .env_remove("ADMIN_TOKEN")
             .env("NO_PROXY", "*")
             .envs(variables.iter().copied());
         let mut child = command
@@ -139,7 +141,7 @@ async fn an_unknown_product_fails_at_once_and_alone() {
     })
     .await;
     let mut api = Process::orders(&db, &[("SCHEDULER_ENABLED", "false")]);
-    let _worker = Process::worker(&db, &services.url());
+    let mut worker = Process::worker(&db, &services.url());
     let api_url = api.url().await;
     assert_eq!(
         [
@@ -152,4 +154,9 @@ async fn an_unknown_product_fails_at_once_and_alone() {
     wait_for(&db, "FAILED", 1).await;
     wait_for(&db, "COMPLETED", 1).await;
     assert_eq!(services.requests().len(), 4);
+
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let failures = client.get(format!("{}/api/v1/failures", worker.url().await));
+    let failures = failures.send().await.unwrap().text().await.unwrap();
+    assert!(failures.contains("refused the order"), "{failures}");
 }

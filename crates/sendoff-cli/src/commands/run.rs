@@ -1,12 +1,17 @@
 //! `sendoff run`
 
-use sendoff::Relay;
-use tokio::task::JoinSet;
+use std::time::Duration;
 
+use futures_util::future::join_all;
+use sendoff::{Operations, Relay, Table};
+use sendoff_admin::Admin;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::admin;
 use crate::config::{Config, DestinationConfig};
 use crate::database::with_outbox;
 use crate::error::{Error, Result};
-use crate::health;
 use crate::shutdown::Shutdown;
 
 #[derive(clap::Args)]
@@ -17,7 +22,13 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
-    match run(&args, config, &shutdown).await {
+    let open = |table: &Table| with_outbox!(&config.database, table, |outbox| outbox.operations());
+    let operations: Vec<_> = config.tables.iter().map(open).collect();
+    let outcome = run(&args, config, &operations, &shutdown).await;
+    // A courtesy to the database's log, which must not hold up the exit.
+    let closed = join_all(operations.iter().map(Operations::close));
+    let _ = timeout(Duration::from_secs(1), closed).await;
+    match outcome {
         // Whatever collects a service's logs should also get its last words in their format.
         Err(Error::Failed(text)) => {
             tracing::error!("{text}");
@@ -27,17 +38,24 @@ pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<(
     }
 }
 
-async fn run(args: &Args, config: Config, shutdown: &Shutdown) -> Result<()> {
+async fn run(
+    args: &Args,
+    mut config: Config,
+    operations: &[Operations],
+    shutdown: &Shutdown,
+) -> Result<()> {
     if !config.relay.enabled {
-        return stand_by(args, &config, shutdown).await;
+        return stand_by(args, &config, operations, shutdown).await;
     }
-    let listen = config.listen;
     let relays = tokio::select! {
-        relays = prepare(config) => relays?,
+        relays = prepare(&mut config) => relays?,
         () = shutdown.requested() => return stopped(args),
     };
-    let monitors: Vec<_> = relays.iter().map(Relay::monitor).collect();
-    health::serve(listen, &monitors).await?;
+    let mut routes = Admin::new();
+    for (operations, relay) in operations.iter().zip(&relays) {
+        routes = routes.with_relay(operations.clone(), relay.monitor());
+    }
+    let _routes = admin::start(&config, routes).await?;
 
     let start = |relay| deliver(relay, args.until_empty, shutdown.clone());
     let runs: JoinSet<_> = relays.into_iter().map(start).collect();
@@ -60,7 +78,7 @@ async fn deliver(relay: Relay, until_empty: bool, shutdown: Shutdown) -> Result<
 }
 
 /// One relay for each table. Nothing is sent unless every table and destination can be used.
-async fn prepare(config: Config) -> Result<Vec<Relay>> {
+async fn prepare(config: &mut Config) -> Result<Vec<Relay>> {
     if config.destinations.is_empty() {
         return Err(Error::Usage(
             "there is nowhere to deliver; add a table such as [destinations.console] with \
@@ -71,7 +89,10 @@ async fn prepare(config: Config) -> Result<Vec<Relay>> {
     let mut relays = Vec::new();
     for table in &config.tables {
         let relay = with_outbox!(&config.database, table, |outbox| {
-            outbox.check().await?;
+            // A relay checks its own table, but the others' would be sending by then.
+            if config.tables.len() > 1 {
+                outbox.check().await?;
+            }
             outbox.relay()
         });
         relays.push(relay.with_settings(config.relay.settings.clone()));
@@ -80,9 +101,10 @@ async fn prepare(config: Config) -> Result<Vec<Relay>> {
         name,
         settings,
         target,
-    } in config.destinations
+    } in config.destinations.drain(..)
     {
-        let target = target.ok_or_else(|| Error::Usage(format!("destinations.{name} is incomplete")))?;
+        let target =
+            target.ok_or_else(|| Error::Usage(format!("destinations.{name} is incomplete")))?;
         let added = target.add_to(relays, &name).await;
         let added = added.map_err(|error| Error::Usage(format!("destinations.{name}: {error}")))?;
         let configure = |relay: Relay| relay.configure(&name, settings.clone());
@@ -92,12 +114,18 @@ async fn prepare(config: Config) -> Result<Vec<Relay>> {
 }
 
 /// Stays up and healthy, since a supervisor would restart a process that exits.
-async fn stand_by(args: &Args, config: &Config, shutdown: &Shutdown) -> Result<()> {
+async fn stand_by(
+    args: &Args,
+    config: &Config,
+    operations: &[Operations],
+    shutdown: &Shutdown,
+) -> Result<()> {
     if args.until_empty {
         let text = "relay.enabled is false, so --until-empty would never end; enable the relay";
         return Err(Error::Usage(text.to_owned()));
     }
-    health::serve(config.listen, &[]).await?;
+    let routes = (operations.iter().cloned()).fold(Admin::new(), Admin::with_outbox);
+    let _routes = admin::start(config, routes).await?;
     tracing::info!("relay.enabled is false, so this process delivers nothing");
     shutdown.requested().await;
     Ok(())

@@ -2,12 +2,14 @@
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
+use sendoff_admin::Token;
+
 use super::section::Section;
-use super::values::{must_be, or_word};
+use super::values::{must_be, or_word, unless_empty};
 
 const DEFAULT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8780));
 
-/// Where the health routes are served.
+/// Where the routes are served.
 #[derive(Clone, Copy)]
 pub enum Listen {
     /// Nobody asked for this address, so the relay can do without it.
@@ -16,12 +18,14 @@ pub enum Listen {
     Off,
 }
 
-pub fn read(admin: &mut Section) -> Listen {
-    match admin.get("listen", or_word("off", address)) {
+pub fn read(admin: &mut Section) -> (Listen, Option<Token>) {
+    let listen = match admin.get("listen", or_word("off", address)) {
         None => Listen::Default(DEFAULT),
         Some(Some(address)) => Listen::Chosen(address),
         Some(None) => Listen::Off,
-    }
+    };
+    let token = admin.only_for_run(|admin| admin.get("token", unless_empty));
+    (listen, token.flatten())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -26,6 +26,12 @@ pub fn text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
+/// A library's type. An empty text is what `${NAME:-}` gives, and stands for none.
+pub fn unless_empty<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>, String> {
+    let value = (!text.is_empty()).then(|| text.parse().map_err(unusable));
+    value.transpose()
+}
+
 pub fn boolean(text: &str) -> Result<bool, String> {
     one_of(&[("true", true), ("false", false)])(text)
 }

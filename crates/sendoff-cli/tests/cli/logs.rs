@@ -62,11 +62,11 @@ async fn text_escapes_what_users_wrote() {
 async fn a_module_can_have_its_own_level() {
     let (mut project, _kept) = failing("1").await;
     project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
-    project.set("SENDOFF_LOG__LEVEL", "error, sendoff::health=info");
+    project.set("SENDOFF_LOG__LEVEL", "error, sendoff::admin=info");
     let logs = project.run("run --until-empty").await.succeeds().logs();
     let levels: Vec<_> = logs.iter().map(|line| &line["level"]).collect();
     assert_eq!(levels, ["INFO", "ERROR"]);
-    assert_eq!(logs[0]["source"], "sendoff::health");
+    assert_eq!(logs[0]["source"], "sendoff::admin");
 }
 
 #[tokio::test]

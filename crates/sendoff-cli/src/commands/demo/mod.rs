@@ -1,5 +1,6 @@
 //! `sendoff demo`: a shop, a relay and a flaky webhook receiver in one process.
 
+mod dashboard;
 mod files;
 mod ledger;
 mod shop;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sendoff::{DestinationSettings, Outbox, Relay, RetryPolicy};
+use sendoff_admin::Admin;
 use sendoff_destinations::Webhook;
 use sqlx::Sqlite;
 use tokio::sync::oneshot;
@@ -59,6 +61,9 @@ pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
         story,
     };
     story.begin()?;
+    let (running, operations) = (relay(&outbox, &webhook), outbox.operations());
+    let admin = Admin::new().with_relay(operations.clone(), running.monitor());
+    let dashboard = dashboard::serve(admin).await?;
 
     let (close, closed) = oneshot::channel();
     let trade = async {
@@ -67,9 +72,7 @@ pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
         outcome
     };
     let deliver = async {
-        let outcome = relay(&outbox, &webhook)
-            .run(async { drop(closed.await) })
-            .await;
+        let outcome = running.run(async { drop(closed.await) }).await;
         outcome.inspect_err(|_| shutdown.request())
     };
     let (traded, delivered) = tokio::join!(trade, deliver);
@@ -78,6 +81,8 @@ pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
     relay(&outbox, &webhook).run_until_empty(pending()).await?;
 
     let summary = ledger.summary(outbox.overview().await?.completed);
+    drop(dashboard);
+    operations.close().await;
     pool.close().await;
     print(format!("\n{summary}\n\n{}", files.next_steps()))?;
     if summary.is_clean() {

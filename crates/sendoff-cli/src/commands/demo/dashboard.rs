@@ -1,0 +1,31 @@
+//! The demo's dashboard.
+
+use std::net::SocketAddr;
+
+use sendoff_admin::{Access, Admin};
+
+use super::failed;
+use crate::admin::{Port, Running};
+use crate::config::{self, Listen};
+use crate::error::Result;
+use crate::output::print;
+
+/// Serves where a relay with no configuration file would, or else on any free port.
+pub async fn serve(admin: Admin) -> Result<Option<Running>> {
+    let (listen, token) = config::admin_of_environment()?;
+    let (Listen::Default(address) | Listen::Chosen(address)) = listen else {
+        return Ok(None);
+    };
+    let port = match Port::open(address, token.as_ref()).await {
+        Ok(port) => port,
+        Err(_) => Port::open(SocketAddr::new(address.ip(), 0), token.as_ref())
+            .await
+            .map_err(|error| failed(format!("cannot listen on {address}: {error}")))?,
+    };
+    let note = match port.access {
+        Access::Closed => " (closed until SENDOFF_ADMIN__TOKEN is set)",
+        _ => "",
+    };
+    print(format!("Dashboard: http://{}/{note}\n", port.address))?;
+    Ok(Some(port.serve(admin)))
+}
