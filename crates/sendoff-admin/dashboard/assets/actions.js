@@ -1,0 +1,130 @@
+// The buttons that change something. Each shows what it would do, and asks first.
+
+/** @import { Action, Filter } from "../schema.js" */
+
+import { api, chosenTable } from "./api.js";
+import { Dialog } from "./dialog.js";
+import { h } from "./dom.js";
+import { capital, count, number, sentence } from "./format.js";
+import { facts } from "./parts.js";
+
+const WORDS = {
+  retry: {
+    doing: "Retrying",
+    done: "released",
+    effect:
+      "Failed deliveries get a fresh budget, and the messages that they held follow in order. " +
+      "Mend the cause first, or they will fail again.",
+  },
+  skip: {
+    doing: "Skipping",
+    done: "skipped",
+    effect:
+      "Skipped messages are not delivered. Later ones of their aggregates go on without them.",
+  },
+  replay: {
+    doing: "Replaying",
+    done: "queued again",
+    effect: "Completed messages are sent again under the same ids, so receivers see duplicates.",
+  },
+};
+
+/**
+ * @param {Action} action
+ * @param {Filter} filter an empty one means all
+ * @param {{ label?: string, primary?: boolean }} [look]
+ */
+export function changeButton(action, filter, { label = capital(action), primary = false } = {}) {
+  const attributes = { "data-key": action, onclick: () => change(action, filter) };
+  return h(primary ? "button.primary" : "button", attributes, `${label}…`);
+}
+
+/**
+ * @param {Action} action
+ * @param {Filter} filter
+ */
+async function change(action, filter) {
+  const dialog = new Dialog();
+  const scope = Object.keys(filter).length ? { filter } : { all: true };
+  const { doing, done, effect } = WORDS[action];
+
+  dialog.show("Counting…", null, { way: "Cancel" });
+  let plan;
+  try {
+    plan = await api.change(action, { ...scope, dry_run: true });
+  } catch (error) {
+    return dialog.show("Nothing was changed", h("p", {}, sentence(error)));
+  }
+  const total = plan.count ?? 0;
+  const messages = count(total, "message");
+  const summary = [h("p", {}, effect), describe(filter)];
+  if (!(await dialog.ask(`${capital(action)} ${messages}?`, summary, capital(action)))) return;
+
+  let [cursor, changed, stopped] = [plan.next, 0, false];
+  const progress = () => [
+    h("progress", { max: total, value: changed, "aria-labelledby": "question" }),
+    h("p", {}, `${number(changed)} of ${number(total)} ${done}.`),
+  ];
+  while (cursor && dialog.open) {
+    dialog.show(`${doing} ${messages}`, progress(), {
+      way: "Stop",
+      dismiss: () => (stopped = true),
+    });
+    try {
+      const batch = await api.change(action, { ...scope, cursor });
+      [cursor, changed] = [batch.next, changed + batch.changed];
+      if (stopped && cursor) await dialog.ask("Stopped", progress(), "Continue");
+    } catch (error) {
+      // A cursor may be repeated, so it does not matter whether the batch was made.
+      await dialog.ask("Interrupted", [progress(), h("p", {}, sentence(error))], "Continue");
+    }
+    stopped = false;
+  }
+  const rest = changed < total && h("p", {}, "The others no longer needed it.");
+  dialog.show(`${count(changed, "message")} ${done}`, rest);
+}
+
+/** @param {Filter} filter */
+function describe({ ids, error, ...rest }) {
+  const named = Object.entries(rest).map(([name, value]) => [
+    capital(name.replace("_", " ")),
+    value,
+  ]);
+  return facts({
+    Table: chosenTable(),
+    Message: ids?.join(", "),
+    Destination: "Any",
+    ...Object.fromEntries(named),
+    "Error contains": error,
+  });
+}
+
+/**
+ * @param {"pause" | "resume"} verb
+ * @param {string} destination
+ */
+export function switchButton(verb, destination) {
+  const label = `${capital(verb)} ${destination}`;
+  const onclick = async () => {
+    const dialog = new Dialog();
+    dialog.show("Counting…", null, { way: "Cancel" });
+    try {
+      const { destinations } = await api.destinations();
+      const waiting = destinations.find(({ name }) => name === destination)?.waiting ?? 0;
+      const effect =
+        verb === "pause"
+          ? "All relays stop sending to it. Its messages wait in order, and none fails."
+          : "Its waiting messages are sent in order.";
+      const summary = [
+        h("p", {}, effect),
+        facts({ Table: chosenTable(), "Waiting now": count(waiting, "message") }),
+      ];
+      if (!(await dialog.ask(`${label}?`, summary, capital(verb)))) return;
+      await api.switch(destination, verb);
+      dialog.show(`${capital(verb)}d ${destination}`, null);
+    } catch (error) {
+      dialog.show(`Could not ${verb} ${destination}`, h("p", {}, sentence(error)));
+    }
+  };
+  return h("button", { onclick, "aria-label": `${label}…` }, `${capital(verb)}…`);
+}

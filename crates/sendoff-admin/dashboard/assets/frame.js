@@ -1,0 +1,106 @@
+// What surrounds the pages: navigation, search, the table chooser and the sign-in.
+
+/** @import { Page } from "./parts.js" */
+
+import { api, chosenTable, query, token } from "./api.js";
+import { form, h } from "./dom.js";
+import { hint, messagesUrl, messageUrl } from "./parts.js";
+
+const PLACES = {
+  "": "Overview",
+  failures: "Failures",
+  messages: "Messages",
+  destinations: "Destinations",
+};
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+
+/**
+ * @param {string} place the first part of the page's path
+ * @param {string[] | null} tables null until the API has let us in
+ * @param {() => unknown} reload
+ */
+export function header(place, tables, reload) {
+  const brand = h("span.brand", {}, h("img", { src: "assets/icon.svg", alt: "" }), "Sendoff");
+  if (!tables) return brand;
+  const links = Object.entries(PLACES).map(([path, name]) =>
+    h("a", { href: `#/${path}`, "aria-current": path === place && "page" }, name),
+  );
+  const signOut = () => {
+    token.forget();
+    reload();
+  };
+  return [
+    brand,
+    h("nav", {}, links),
+    form(
+      "search",
+      ({ text }) => search(text?.trim()),
+      h("input", {
+        name: "text",
+        type: "search",
+        "aria-label": "Find by aggregate id or message id",
+        placeholder: "Aggregate id, such as 42",
+        autocapitalize: "off",
+      }),
+    ),
+    tables.length > 1 && tableChooser(tables, place, reload),
+    token.get() !== null && h("button", { onclick: signOut }, "Sign out"),
+  ];
+}
+
+/** @param {string | undefined} text */
+async function search(text) {
+  if (!text) return;
+  // An aggregate id can be a UUID too.
+  const isMessage = UUID.test(text) && (await api.message(text).catch(() => null));
+  location.hash = isMessage ? messageUrl(text) : messagesUrl({ aggregate_id: text });
+}
+
+/**
+ * @param {string[]} tables
+ * @param {string} place
+ * @param {() => unknown} reload
+ */
+function tableChooser(tables, place, reload) {
+  const onchange = (/** @type {Event} */ event) => {
+    const table = /** @type {HTMLSelectElement} */ (event.target).value;
+    history.pushState(null, "", `${query({ table })}#/${place}`);
+    reload();
+  };
+  // Keyed by choice, because an option that the user has picked ignores its attribute.
+  const options = tables.map((name) => {
+    const selected = name === chosenTable();
+    return h("option", { selected, "data-key": `${name} ${selected}` }, name);
+  });
+  return h("select", { "aria-label": "Table", onchange }, options);
+}
+
+/**
+ * @param {boolean} wasRefused
+ * @param {() => unknown} reload
+ * @returns {Page}
+ */
+export function signInPage(wasRefused, reload) {
+  const submit = (/** @type {Record<string, string>} */ fields) => {
+    token.set(fields.token.trim());
+    reload();
+  };
+  const field = h("input", {
+    name: "token",
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
+    pattern: " *[!-~]+ *",
+    title: "ASCII characters, without spaces",
+  });
+  const content = form(
+    "card.sign-in",
+    submit,
+    h("h1", {}, "Sign in"),
+    hint("The token is admin.token in Sendoff's configuration. Only this tab keeps it."),
+    h("label", {}, h("span", {}, "Token"), field),
+    wasRefused && h("p.bad", { role: "alert" }, "That token is wrong."),
+    h("button.primary", {}, "Sign in"),
+  );
+  return { title: "Sign in", content: [content] };
+}

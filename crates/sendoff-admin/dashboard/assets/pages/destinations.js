@@ -1,0 +1,102 @@
+/** @import { Destination, DestinationState, Relay } from "../../schema.js" */
+/** @import { Page } from "../parts.js" */
+
+import { switchButton } from "../actions.js";
+import { api } from "../api.js";
+import { h } from "../dom.js";
+import { duration, number } from "../format.js";
+import {
+  badge,
+  errorText,
+  heading,
+  hint,
+  link,
+  messagesUrl,
+  notice,
+  section,
+  table,
+  time,
+} from "../parts.js";
+
+/** @returns {Promise<Page>} */
+export async function destinationsPage() {
+  const { destinations, relays } = await api.overview();
+  const notices = destinations.map(({ name, state, outage }) =>
+    destinationNotice(name, state, outage),
+  );
+  return {
+    title: "Destinations",
+    content: [
+      heading("Destinations"),
+      h("div.stack", {}, notices),
+      destinationTable(destinations),
+      section("Relays", relayTable(relays)),
+    ],
+  };
+}
+
+/**
+ * Why nothing is sent to a destination, if that is so.
+ * @param {string} name
+ * @param {DestinationState} state
+ * @param {string | null} outage
+ */
+export function destinationNotice(name, state, outage) {
+  switch (state) {
+    case "down":
+      return notice("bad", `Destination ${name} is down`, [
+        "Its messages wait in order, and go on by themselves when it is back.",
+        errorText(outage),
+      ]);
+    case "paused":
+      return notice(
+        "warn",
+        `Destination ${name} is paused`,
+        "Its messages wait in order.",
+        switchButton("resume", name),
+      );
+    case "unserved":
+      return notice(
+        "bad",
+        `No running relay has destination ${name}`,
+        "Start one that has it in its configuration.",
+      );
+    case "removing":
+      return notice(
+        "warn",
+        `Destination ${name} is being removed`,
+        "If that was interrupted, run “sendoff destination remove” again.",
+      );
+    default:
+      return null;
+  }
+}
+
+/** @param {Destination[]} destinations */
+export function destinationTable(destinations) {
+  if (!destinations.length)
+    return hint("None is registered. A relay registers those in its configuration.");
+  return table(destinations, ({ name }) => name, {
+    Name: ({ name }) => link(messagesUrl({ destination: name }), name),
+    State: ({ state }) => badge(state),
+    Waiting: ({ name, waiting }) =>
+      waiting
+        ? link(messagesUrl({ destination: name, status: "PROCESSING" }), number(waiting))
+        : "0",
+    Oldest: ({ lag_seconds: lag }) => (lag === null ? "–" : duration(lag)),
+    Failed: ({ name, failed }) =>
+      failed ? link(messagesUrl({ destination: name, status: "FAILED" }), number(failed)) : "0",
+    Actions: ({ name, paused }) => switchButton(paused ? "resume" : "pause", name),
+  });
+}
+
+/** @param {Relay[]} relays */
+function relayTable(relays) {
+  if (!relays.length) return hint("None is running.");
+  return table(relays, ({ id }) => id, {
+    Id: ({ id }) => h("code", {}, id),
+    Started: ({ started_at }) => time(started_at),
+    "Reads new messages": ({ routing }) => (routing ? "Yes" : "No"),
+    "Sends to": ({ sending }) => sending.join(", ") || "–",
+  });
+}

@@ -1,0 +1,214 @@
+/** @import { Delivery, Remedy, Story } from "../../schema.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Page } from "../parts.js" */
+
+import { changeButton } from "../actions.js";
+import { api } from "../api.js";
+import { h } from "../dom.js";
+import { count, number } from "../format.js";
+import {
+  badge,
+  buttons,
+  errorText,
+  facts,
+  heading,
+  hint,
+  link,
+  messagesUrl,
+  messageUrl,
+  notice,
+  section,
+  time,
+} from "../parts.js";
+import { destinationNotice } from "./destinations.js";
+
+/** Laying out megabytes of text would freeze the tab. */
+const MOST_CHARACTERS = 200_000;
+
+/**
+ * @param {string} id
+ * @returns {Promise<Page>}
+ */
+export async function messagePage(id) {
+  const story = await api.message(id);
+  const { aggregate_type, aggregate_id, event_type, deliveries, not_routed_to: others } = story;
+  const aggregate = `${aggregate_type} ${aggregate_id}`;
+  const about = facts({
+    "Message id": h("code", {}, story.message_id),
+    Row: String(story.row),
+    "Idempotency key": story.idempotency_key,
+    "Max retries": story.max_retries?.toString(),
+    Headers: Object.keys(story.headers).length > 0 && facts(story.headers),
+  });
+  return {
+    title: `${event_type} of ${aggregate}`,
+    content: [
+      heading(
+        [event_type, " ", badge(story.status)],
+        link(messagesUrl({ aggregate_type, aggregate_id }), `All messages of ${aggregate}`),
+      ),
+      h(
+        "div.stack",
+        {},
+        story.remedies.map((remedy) => remedyNotice(remedy, story)),
+      ),
+      h(
+        "div.columns",
+        {},
+        section(
+          "Deliveries",
+          h(
+            "div.stack",
+            {},
+            deliveries.map((delivery) => deliveryCard(delivery, story.message_id)),
+          ),
+          others.length > 0 &&
+            hint(
+              `Not routed to ${others.join(", ")}: the filters there do not take it, or came later.`,
+            ),
+        ),
+        section("Timeline", timeline(story), h("div.card", {}, about)),
+      ),
+      section("Payload", payload(story)),
+    ],
+  };
+}
+
+/**
+ * @param {Remedy} remedy
+ * @param {Story} story
+ */
+function remedyNotice({ kind, message_id, destination }, story) {
+  const delivery = story.deliveries.find((each) => each.destination === destination);
+  if (kind === "retry" && message_id) {
+    const isOwn = message_id === story.message_id;
+    const filter = { ids: [message_id], ...(destination && { destination }) };
+    const which = isOwn ? "" : " the earlier message";
+    return notice(
+      "bad",
+      `${isOwn ? "It failed" : "It is held by an earlier message that failed"}${destination ? ` at ${destination}` : ""}`,
+      ["Mend the cause and retry, or skip to give up.", !delivery && errorText(story.error)],
+      changeButton("retry", filter, { label: `Retry${which}`, primary: true }),
+      changeButton("skip", filter, { label: `Skip${which}` }),
+    );
+  }
+  if (kind === "add_destination") {
+    return notice(
+      "bad",
+      "No destination takes it",
+      "Configure a destination or a handler for its type.",
+    );
+  }
+  if (destination === null)
+    return notice("bad", "No relay is running", "Start one with “sendoff run”.");
+  const state = kind === "resume" ? "paused" : kind === "start_relay" ? "unserved" : "down";
+  return destinationNotice(destination, state, delivery?.outage ?? null);
+}
+
+/**
+ * @param {Delivery} delivery
+ * @param {string} id
+ */
+function deliveryCard(delivery, id) {
+  const { destination, stage, attempts, last_error, behind } = delivery;
+  const filter = { ids: [id], destination };
+  const isOver = stage === "delivered" || stage === "skipped";
+  // A failed delivery has its buttons in the notice above.
+  const mayChange = stage !== "failed" && delivery.destination_state !== "removed";
+  return h(
+    "article.card",
+    { "data-key": destination, "aria-label": destination },
+    h(
+      "div.line",
+      {},
+      h("h3", {}, destination),
+      badge(stage),
+      attempts > 0 && h("small", {}, count(attempts, "attempt")),
+    ),
+    h("p", {}, explain(delivery)),
+    errorText(isOver ? null : (behind?.last_error ?? last_error)),
+    mayChange && buttons(changeButton(isOver ? "replay" : "skip", filter)),
+  );
+}
+
+/**
+ * @param {Delivery} delivery
+ * @returns {Child}
+ */
+function explain({ stage, behind, next_attempt_at: next }) {
+  if (behind) {
+    const first = link(messageUrl(behind.message_id), `row ${behind.row}`);
+    const fate = behind.stage === "failed" ? "has failed" : `is ${behind.stage}`;
+    return [
+      `It waits behind ${count(behind.ahead, "message")} of its aggregate. The first, `,
+      first,
+      `, ${fate}.`,
+    ];
+  }
+  return {
+    pending: "No relay has recorded anything yet. It may be on its way.",
+    scheduled: ["It waits for its time", next && [", ", time(next)], "."],
+    queued: "It is next in its aggregate, and goes as soon as it can.",
+    retrying: ["An attempt failed. The next is due", next && [" at ", time(next)], "."],
+    held: "It waits behind a failed message.",
+    failed: "Sendoff has given up, and will not try again by itself.",
+    delivered: "The destination accepted it.",
+    skipped: "An operator gave up on it.",
+  }[stage];
+}
+
+/** @param {Story} story */
+function timeline(story) {
+  /** @type {[string | null, string, Child?][]} */
+  const events = [
+    [story.created_at, "Saved"],
+    [story.scheduled_at, "Scheduled time"],
+  ];
+  for (const { destination, ...delivery } of story.deliveries) {
+    events.push(
+      [delivery.replayed_at, `Replayed to ${destination}`],
+      [
+        delivery.last_attempt_at,
+        `Last recorded attempt at ${destination}`,
+        delivery.stage === "delivered" && errorText(delivery.last_error),
+      ],
+      [
+        delivery.stage === "retrying" ? delivery.next_attempt_at : null,
+        `Next attempt at ${destination}`,
+      ],
+      [delivery.skipped_at, `Skipped at ${destination}`],
+    );
+  }
+  events.push([story.processed_at, story.status === "FAILED" ? "Failed" : "Completed"]);
+  const items = events
+    .flatMap(([at, what, detail]) => (at ? { at, what, detail } : []))
+    .sort((a, b) => Date.parse(a.at) - Date.parse(b.at))
+    .map(({ at, what, detail }) =>
+      h("li", { "data-key": what }, time(at), h("div", {}, what, detail)),
+    );
+  return h("ol.card.timeline", {}, items);
+}
+
+/** @param {Story} story */
+function payload({ payload, message_id }) {
+  if (payload === null) return hint("It is above the size limit, so it is not loaded.");
+  const file = new Blob([payload], { type: "application/json" });
+  const download = () => {
+    const href = URL.createObjectURL(file);
+    /** @type {HTMLElement} */ (h("a", { href, download: `${message_id}.json` })).click();
+    URL.revokeObjectURL(href);
+  };
+  const cut =
+    payload.length > MOST_CHARACTERS
+      ? ` The first ${number(MOST_CHARACTERS)} characters are shown.`
+      : "";
+  return [
+    h("pre.card", { tabindex: 0 }, payload.slice(0, MOST_CHARACTERS)),
+    h(
+      "div.line",
+      {},
+      h("small", {}, `${count(file.size, "byte")}, exactly as stored.${cut}`),
+      h("button", { onclick: download }, "Download"),
+    ),
+  ];
+}

@@ -1,0 +1,90 @@
+// Chromium, behind a proxy that mounts Sendoff under a path and can stand in its way.
+
+/** @import { Locator } from "playwright-core" */
+/** @import { AddressInfo } from "node:net" */
+
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { createServer, request } from "node:http";
+import { delimiter, join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { chromium } from "playwright-core";
+
+const PREFIX = "/ops/outbox";
+/** Only a failing test waits this long. */
+const PATIENCE_MS = 120_000;
+
+/** @param {string} origin where Sendoff listens */
+export async function startProxy(origin) {
+  const proxy = {
+    url: "",
+    /** Whether it answers 502, as when Sendoff is gone. */
+    isBroken: false,
+    /** Changes wait for this. */
+    gate: Promise.resolve(),
+  };
+  const server = createServer(async (incoming, outgoing) => {
+    const { url = "", method, headers } = incoming;
+    if (method === "POST") await proxy.gate;
+    if (proxy.isBroken) return outgoing.writeHead(502).end();
+    const onward = request(origin + url.slice(PREFIX.length), { method, headers, agent: false }, (answer) => {
+      answer.pipe(outgoing.writeHead(answer.statusCode ?? 500, answer.headers));
+    });
+    incoming.pipe(onward.on("error", () => outgoing.destroy()));
+  });
+  // Closing an idle connection could race with the browser's next request.
+  server.keepAliveTimeout = 0;
+  await once(server.listen(0, "127.0.0.1").unref(), "listening");
+  proxy.url = `http://127.0.0.1:${/** @type {AddressInfo} */ (server.address()).port}${PREFIX}/`;
+  return proxy;
+}
+
+/** @param {string} url a request for anything outside it is a complaint */
+export async function startBrowser(url) {
+  const onPath = (process.env.PATH ?? "").split(delimiter).map((dir) => join(dir, "chromium"));
+  const executablePath = process.env.SENDOFF_TEST_CHROMIUM ?? onPath.find(existsSync);
+  if (!executablePath) throw new Error("chromium is not on PATH; run scripts/servers tools");
+  // Playwright adds the flags that turn off background networking, updates and sync.
+  const args = ["--disable-gpu", "--disable-quic", "--no-proxy-server"];
+  const browser = await chromium.launch({ executablePath, args, timeout: PATIENCE_MS });
+  const page = await browser.newPage();
+  page.setDefaultTimeout(PATIENCE_MS);
+
+  /** @type {string[]} */
+  const complaints = [];
+  page.on("pageerror", (error) => complaints.push(String(error)));
+  page.on("console", (message) => {
+    // Chromium logs each refusal, and the test provokes these two.
+    const isProvoked = /^Failed to load resource: .* status of (401|502) /.test(message.text());
+    if (["error", "warning"].includes(message.type()) && !isProvoked) complaints.push(message.text());
+  });
+  const unanswered = new Set();
+  page.on("requestfinished", (sent) => unanswered.delete(sent));
+  page.on("requestfailed", (sent) => unanswered.delete(sent));
+  page.on("request", (sent) => {
+    unanswered.add(sent);
+    if (!sent.url().startsWith(url)) complaints.push(`a request for ${sent.url()}`);
+  });
+
+  await page.clock.install();
+  /** Waits for something that takes a refresh, and cuts short the rests between refreshes. */
+  const hurryUntil = async (/** @type {Locator} */ target) => {
+    const arrival = target.waitFor().then(() => true);
+    while (!(await Promise.race([arrival, setTimeout(250)]))) {
+      // A jump during a request would bring its time-out nearer.
+      if (!unanswered.size) await page.clock.fastForward(3000);
+    }
+  };
+  return { browser, page, complaints, hurryUntil };
+}
+
+/** @param {Locator} target */
+export const hasFocus = (target) => target.evaluate((element) => element.matches(":focus"));
+
+/** @param {Locator} target */
+export async function tabTo(target) {
+  for (let presses = 0; !(await hasFocus(target)); presses++) {
+    if (presses === 100) throw new Error(`Tab does not reach ${target}`);
+    await target.page().keyboard.press("Tab");
+  }
+}

@@ -1,0 +1,248 @@
+// An engineer on call finds out why order 42 did not reach billing, and releases what has failed,
+// by keyboard. crates/sendoff-cli/tests/cli/dashboard.rs runs the relay and the receiver, starts
+// this, and does what it asks for on stdout.
+
+/** @import { Locator } from "playwright-core" */
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { hasFocus, startBrowser, startProxy, tabTo } from "./browser.js";
+
+/** @type {{ origin: string, token: string, orders: number, markup: string, payload: string }} */
+const { origin, token, orders, markup, payload } = JSON.parse(process.argv[2]);
+const proxy = await startProxy(origin);
+const { browser, page, complaints, hurryUntil } = await startBrowser(proxy.url);
+const [main, dialog] = [page.getByRole("main"), page.getByRole("dialog")];
+const searchBox = page.getByRole("searchbox");
+const failed = orders.toLocaleString("en");
+
+const link = (/** @type {string} */ name) => page.getByRole("link", { name, exact: true });
+const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
+const see = (/** @type {string} */ text) => page.getByText(text).first().waitFor();
+const arrive = (/** @type {string | RegExp} */ name) =>
+  main.getByRole("heading", { name, level: 1 }).waitFor();
+
+/** @param {string} favour */
+async function askFor(favour) {
+  console.log(favour);
+  await once(process.stdin, "data");
+}
+
+/** @param {Locator} target */
+async function press(target) {
+  await tabTo(target);
+  await page.keyboard.press("Enter");
+}
+
+/**
+ * @param {Locator} field
+ * @param {string} text
+ */
+async function enter(field, text) {
+  await tabTo(field);
+  await page.keyboard.press("ControlOrMeta+A");
+  await page.keyboard.insertText(text);
+  await page.keyboard.press("Enter");
+}
+
+/** @param {string} name */
+async function visit(name) {
+  await press(page.getByRole("navigation").getByRole("link", { name }));
+  await arrive(name);
+}
+
+/**
+ * @param {string} question
+ * @param {string} verb
+ * @param {string} outcome
+ */
+async function confirm(question, verb, outcome) {
+  await see(question);
+  await press(button(verb));
+  await dialog.getByRole("heading", { name: outcome }).waitFor();
+  await dismiss();
+}
+
+async function dismiss() {
+  await page.keyboard.press("Escape");
+  await page.locator("dialog").waitFor({ state: "detached" });
+}
+
+/** The page fits a phone, and has made no element from a user's text. */
+async function checkPage() {
+  await page.setViewportSize({ width: 375, height: 700 });
+  const overflowing = await page
+    .locator("html, dialog")
+    .evaluateAll((boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth).length);
+  assert.equal(overflowing, 0, `${page.url()} scrolls sideways`);
+  await page.setViewportSize({ width: 1280, height: 720 });
+  assert.equal(await page.locator(":is(main, dialog) img").count(), 0);
+  assert.deepEqual(complaints, []);
+}
+
+async function signIn() {
+  await page.goto(proxy.url);
+  await enter(page.getByLabel("Token"), "not-the-token");
+  await see("That token is wrong.");
+  await checkPage();
+  await enter(page.getByLabel("Token"), token);
+  await hurryUntil(page.getByText(`${(orders + 1).toLocaleString("en")} messages failed`));
+  await hurryUntil(main.getByRole("img", { name: /^Throughput since/ }));
+  assert.equal(await main.getByRole("img").count(), 3);
+  await checkPage();
+}
+
+async function findTheCause() {
+  await enter(searchBox, "42");
+  await see("2 messages, the newest first");
+  await press(link("ORDER_PAID"));
+  await see("It is held by an earlier message that failed at billing");
+  const billing = page.getByRole("article", { name: "billing" });
+  assert.match(await billing.innerText(), /Held[^]*422[^]*unknown currency/);
+  assert.match(await page.getByRole("article", { name: "audit" }).innerText(), /Delivered/);
+  await checkPage();
+  await press(billing.getByRole("link"));
+  await see("It failed at billing");
+}
+
+async function skipTheMessageWithMarkup() {
+  await enter(searchBox, markup);
+  await see("1 message, the newest first");
+  await checkPage();
+  await press(link(markup));
+  await arrive(markup);
+  assert.equal(await main.locator("pre").textContent(), payload);
+  assert.ok((await main.locator("samp").first().textContent())?.includes(markup));
+  await checkPage();
+
+  const [download] = await Promise.all([page.waitForEvent("download"), press(button("Download"))]);
+  assert.equal(await readFile(await download.path(), "utf8"), payload);
+
+  await press(page.locator(".notice").getByRole("button", { name: "Skip…" }));
+  await confirm("Skip 1 message?", "Skip", "1 message skipped");
+  await see("Skipped at billing");
+}
+
+async function releaseTheRest() {
+  await visit("Failures");
+  await see(`${failed} failed`);
+  await checkPage();
+
+  // Enter alone cancels.
+  await press(button("Retry…"));
+  await see(`Retry ${failed} messages?`);
+  assert.ok((await dialog.innerText()).includes(markup));
+  await checkPage();
+  await page.keyboard.press("Enter");
+  await page.locator("dialog").waitFor({ state: "detached" });
+  assert.ok(await hasFocus(button("Retry…")));
+
+  await askFor("mend the receiver");
+  await press(button("Retry all failed…"));
+  await see(`Retry ${failed} messages?`);
+  proxy.isBroken = true;
+  await press(button("Retry"));
+  await see("Interrupted");
+  proxy.isBroken = false;
+
+  let openGate = () => {};
+  proxy.gate = new Promise((resolve) => (openGate = resolve));
+  await press(button("Continue"));
+  await press(button("Stop"));
+  openGate();
+  await see("Stopped");
+  const done = Number(await page.getByRole("progressbar").getAttribute("value"));
+  assert.ok(0 < done && done < orders, `stopped at ${done}`);
+  await confirm("Stopped", "Continue", `${failed} messages released`);
+
+  await askFor("check the order");
+  await hurryUntil(page.getByText("No message has failed or awaits a retry"));
+}
+
+async function pauseReplayAndResume() {
+  await visit("Destinations");
+  await hurryUntil(page.getByRole("row", { name: "billing Up 0" }));
+  await press(button("Pause billing…"));
+  await confirm("Pause billing?", "Pause", "Paused billing");
+  await see("Destination billing is paused");
+  await checkPage();
+
+  await page.goto(`${page.url().split("#")[0]}#/messages?aggregate_id=42&destination=billing`);
+  await press(button("Replay matching…"));
+  await confirm("Replay 2 messages?", "Replay", "2 messages queued again");
+
+  await visit("Destinations");
+  await press(button("Resume billing…").first());
+  await confirm("Resume billing?", "Resume", "Resumed billing");
+  await askFor("check the replay");
+}
+
+async function refreshWithoutDisturbing() {
+  await enter(searchBox, "late");
+  await see("No message matches");
+  const field = page.getByLabel("Event type");
+  await tabTo(field);
+  await page.keyboard.type("half typed");
+  await askFor("save a late order");
+  await hurryUntil(page.getByRole("row", { name: /ORDER late.*Completed/ }));
+  assert.ok(await hasFocus(field));
+  assert.equal(await field.inputValue(), "half typed");
+
+  await page.getByText("ORDER late").selectText();
+  await askFor("save a late order");
+  await hurryUntil(page.getByText("2 messages, the newest first"));
+  assert.equal(await page.evaluate(() => String(getSelection())), "ORDER late");
+
+  proxy.isBroken = true;
+  await hurryUntil(page.getByText("Sendoff cannot be reached"));
+  assert.equal(await link("ORDER_CREATED").count(), 2);
+  proxy.isBroken = false;
+  await hurryUntil(page.locator("body:has(#trouble:empty)"));
+}
+
+async function restWhileHidden() {
+  await visit("Failures");
+  const spy = await page.evaluateHandle(() => {
+    const [spy, real] = [{ hidden: true, calls: 0 }, window.fetch];
+    window.fetch = (...request) => (spy.calls++, real(...request));
+    Object.defineProperty(document, "hidden", { get: () => spy.hidden });
+    return spy;
+  });
+  await page.clock.fastForward(60_000);
+  assert.equal((await spy.jsonValue()).calls, 0);
+  await spy.evaluate((spy) => {
+    spy.hidden = false;
+    document.dispatchEvent(new Event("visibilitychange"));
+  });
+  assert.ok((await spy.jsonValue()).calls > 0);
+}
+
+async function chooseAnotherTableAndSignOut() {
+  await visit("Messages");
+  await tabTo(page.getByLabel("Table"));
+  await page.keyboard.press("ArrowDown");
+  await see("No message matches");
+  assert.equal(page.url(), `${proxy.url}?table=refunds#/messages`);
+  await press(button("Sign out"));
+  await arrive("Sign in");
+  assert.equal(await page.evaluate(() => sessionStorage.length), 0);
+}
+
+try {
+  await signIn();
+  await findTheCause();
+  await skipTheMessageWithMarkup();
+  await releaseTheRest();
+  await pauseReplayAndResume();
+  await refreshWithoutDisturbing();
+  await restWhileHidden();
+  await chooseAnotherTableAndSignOut();
+  assert.deepEqual(complaints, []);
+} catch (error) {
+  console.error(page.url(), complaints, await page.locator("body").innerText());
+  throw error;
+} finally {
+  await browser.close();
+  process.stdin.destroy();
+}

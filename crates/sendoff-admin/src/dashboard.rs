@@ -1,0 +1,57 @@
+//! The dashboard's files, which are compiled in as they are.
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::get;
+
+/// Only our own files may load, no text may become markup, and no other site may frame the page.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+macro_rules! assets {
+    ($($name:literal,)*) => {
+        [$((concat!("/assets/", $name), include_str!(concat!("../dashboard/assets/", $name))),)*]
+    };
+}
+
+const PAGE: (&str, &str) = ("/", include_str!("../dashboard/index.html"));
+
+const ASSETS: &[(&str, &str)] = &assets![
+    "actions.js",
+    "api.js",
+    "app.js",
+    "chart.js",
+    "dialog.js",
+    "dom.js",
+    "format.js",
+    "frame.js",
+    "icon.svg",
+    "pages/destinations.js",
+    "pages/failures.js",
+    "pages/message.js",
+    "pages/messages.js",
+    "pages/overview.js",
+    "parts.js",
+    "style.css",
+];
+
+pub(crate) fn routes() -> Router {
+    let files = ASSETS.iter().copied().chain([PAGE]);
+    files.fold(Router::new(), |router, (path, content)| {
+        let headers = [
+            (header::CONTENT_TYPE, content_type(path)),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+        ];
+        router.route(path, get((headers, content)))
+    })
+}
+
+fn content_type(path: &str) -> &'static str {
+    match path.rsplit_once('.') {
+        Some((_, "js")) => "text/javascript; charset=utf-8",
+        Some((_, "css")) => "text/css; charset=utf-8",
+        Some((_, "svg")) => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    }
+}
