@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use sendoff::operations::Sample;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::outboxes::Outbox;
-use crate::sampler::Sampler;
+use crate::sampler::{GLANCE, Sampler};
 
 const LENGTH: Duration = Duration::from_secs(30 * 60);
 
@@ -18,6 +18,9 @@ const LONGEST: Duration = Duration::from_secs(60);
 
 /// Between those, sampling keeps one connection busy for one part in so many of the time.
 const THRIFT: u32 = 50;
+
+/// The time between samples while nothing happens and nobody looks.
+const IDLE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(crate) struct History(Mutex<Kept>);
@@ -54,17 +57,28 @@ impl History {
 /// The routing relay always samples, so that the charts have a past when someone comes to look.
 /// Any other process samples only for a viewer, so that replicas add no load.
 pub(crate) async fn keep(outbox: Arc<Outbox>) {
-    let (mut sampler, mut window) = (Sampler::new(&outbox), SHORTEST);
+    let (mut sampler, mut last) = (Sampler::new(&outbox), None::<Instant>);
     loop {
         let is_needed = || outbox.is_routing() || outbox.history.is_viewed();
         sampler.wait_until(is_needed).await;
         let started = Instant::now();
-        match sampler.take(window).await {
-            Ok(sample) => outbox.history.kept().samples.push_back((started, sample)),
+        let since_last = last.replace(started).map(|last| started - last);
+        let window = since_last.filter(|window| *window < 2 * LONGEST);
+        let is_busy = match sampler.take(window.unwrap_or(SHORTEST)).await {
+            Ok(sample) => {
+                let is_busy = sample.backlog + sample.completed + sample.failed > 0;
+                outbox.history.kept().samples.push_back((started, sample));
+                is_busy
+            }
             // The relay's log and the other routes tell of the database's trouble.
-            Err(error) => tracing::debug!(%error, table = outbox.table(), "the charts get a gap"),
+            Err(error) => {
+                tracing::debug!(%error, table = outbox.table(), "the charts get a gap");
+                false
+            }
+        };
+        sleep_until(started + (started.elapsed() * THRIFT).clamp(SHORTEST, LONGEST)).await;
+        while !is_busy && !outbox.history.is_viewed() && started.elapsed() < IDLE {
+            sleep(GLANCE).await;
         }
-        window = (started.elapsed() * THRIFT).clamp(SHORTEST, LONGEST);
-        sleep_until(started + window).await;
     }
 }

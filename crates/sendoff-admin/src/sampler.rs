@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::outboxes::Outbox;
 
 /// How often a sampler that is not needed looks whether it is, which costs the database nothing.
-const GLANCE: Duration = Duration::from_millis(500);
+pub(crate) const GLANCE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Sampler<'a> {
     outbox: &'a Outbox,

@@ -83,8 +83,11 @@ async fn the_figures_are_right_and_one_replica_gives_the_backlog() {
             ("delivery_seconds_sum destination=billing", 7),
         ],
     );
-    let scrape = standby.get("/metrics").await;
-    assert_values(&scrape, &[("relay_ready", 1), ("relay_routing", 0)]);
+    let scrape = standby.get_until("/metrics", |scrape| {
+        value(scrape, "relay_ready") == Some(1.0)
+    });
+    let scrape = scrape.await;
+    assert_values(&scrape, &[("relay_routing", 0)]);
     assert_eq!(value(&scrape, "backlog_messages"), None);
 
     first.stop().await;
