@@ -98,13 +98,29 @@ impl Cli {
                 bench::execute(args, Config::load(path, Purpose::Other)?, shutdown).await
             }
             Command::Send(args) => send::execute(*args, start(path)?).await,
-            Command::Status(args) => outboxes()?.with(async |all| status::execute(args, all).await).await,
-            Command::List(args) => outboxes()?.with(async |all| list::execute(args, all).await).await,
-            Command::Show(args) => outboxes()?.with(async |all| show::execute(args, all).await).await,
+            Command::Status(args) => {
+                outboxes()?
+                    .with(async |all| status::execute(args, all).await)
+                    .await
+            }
+            Command::List(args) => {
+                outboxes()?
+                    .with(async |all| list::execute(args, all).await)
+                    .await
+            }
+            Command::Show(args) => {
+                outboxes()?
+                    .with(async |all| show::execute(args, all).await)
+                    .await
+            }
             Command::Retry(args) => change(Action::Retry, args).await,
             Command::Skip(args) => change(Action::Skip, args).await,
             Command::Replay(args) => change(Action::Replay, args).await,
-            Command::Destination(args) => outboxes()?.with(async |all| destination::execute(args, all).await).await,
+            Command::Destination(args) => {
+                outboxes()?
+                    .with(async |all| destination::execute(args, all).await)
+                    .await
+            }
             Command::Doctor(args) => doctor::execute(args, outboxes()).await,
             Command::Health(args) => health::execute(args, || start(path)).await,
             Command::Completions { shell } => completions(shell),

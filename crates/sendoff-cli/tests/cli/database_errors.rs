@@ -8,8 +8,8 @@ on_every_database!(a_missing_migration, a_schema_that_is_too_new);
 on_every_server!(a_wrong_password);
 
 const SEND: &str = "send --aggregate-type A --aggregate-id 1 --event-type E --payload {}";
-const NEED_TABLES: [&str; 3] = ["status", "run", SEND];
-const NEED_A_DATABASE: [&str; 4] = ["migrate", "status", "run", SEND];
+const NEED_TABLES: [&str; 5] = ["status", "run", SEND, "list", "retry 1"];
+const NEED_A_DATABASE: [&str; 6] = ["migrate", "status", "run", SEND, "list", "retry 1"];
 
 #[tokio::test]
 async fn an_unreachable_database() {

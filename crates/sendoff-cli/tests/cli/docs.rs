@@ -81,28 +81,50 @@ async fn every_toml_example_is_a_valid_configuration() {
     }
 }
 
+/// The commands that a help text lists.
+fn commands_in(help: &str) -> Vec<&str> {
+    let (_, rest) = help.split_once("Commands:\n").unwrap_or_default();
+    let names = rest
+        .lines()
+        .map_while(|line| line.split_whitespace().next());
+    names.filter(|name| *name != "help").collect()
+}
+
+/// A part of docs/commands.md, up to the next heading.
+fn section(heading: &str) -> &'static str {
+    let (_, rest) = COMMANDS
+        .split_once(&format!("# {heading}\n"))
+        .expect(heading);
+    rest.split("\n#").next().unwrap()
+}
+
 #[tokio::test]
 async fn every_command_and_flag_is_listed() {
     let project = Project::new();
-    let help = project.run("--help").await;
-    let (_, rest) = help.succeeds().stdout.split_once("Commands:\n").unwrap();
-    let commands = rest
-        .lines()
-        .map_while(|line| line.split_whitespace().next());
-    for command in commands.filter(|command| *command != "help") {
-        let (_, rest) = COMMANDS
-            .split_once(&format!("## `{command}`\n"))
-            .expect(command);
-        let section = rest.split("\n## ").next().unwrap();
-        let help = project.run(&format!("{command} --help")).await;
-        let flags = help
-            .succeeds()
-            .stdout
-            .split_whitespace()
-            .filter(|word| word.starts_with("--"));
+    let help = async |command: &str| project.run(&format!("{command} --help")).await.stdout;
+    let top = help("").await;
+    assert!(commands_in(&top).contains(&"run"));
+    for command in commands_in(&top) {
+        let mut listed = section(&format!("`{command}`")).to_owned();
+        for shared in ["Shared flags", "Filters", "Changes"] {
+            let is_linked = listed.contains(&format!("(#{})", shared.to_lowercase()));
+            if is_linked || section(shared).contains(&format!("`{command}`")) {
+                listed += section(shared);
+            }
+        }
+        let mut texts = vec![help(command).await];
+        for verb in commands_in(&texts[0].clone()) {
+            assert!(
+                listed.contains(&format!("`{verb}")),
+                "{command} {verb} is not listed"
+            );
+            texts.push(help(&format!("{command} {verb}")).await);
+        }
+        let words = texts.iter().flat_map(|text| text.split_whitespace());
+        let flags = words.filter(|word| word.starts_with("--"));
         for flag in flags.filter(|flag| !["--help", "--config"].contains(flag)) {
             assert!(
-                section.contains(&format!("`{flag}")),
+                listed.contains(&format!("`{flag}")),
                 "{command} {flag} is not listed"
             );
         }

@@ -1,8 +1,10 @@
 //! Runs the real `sendoff` program as its users do. One test program, because each one that links
 //! the drivers and the AWS client takes long to build.
 
+mod admin;
 mod bench;
 mod configuration;
+mod dashboard;
 mod database_errors;
 mod demo;
 mod destinations;
@@ -13,6 +15,7 @@ mod health;
 mod init;
 mod logs;
 mod migrate;
+mod operate;
 mod run;
 mod send;
 mod status;

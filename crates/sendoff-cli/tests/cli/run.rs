@@ -161,24 +161,13 @@ async fn a_destination_that_left_the_file_is_warned_of_and_can_be_retired() {
     project.run(send).await.succeeds();
     let mut relay = project.start("run");
     assert_eq!(relay.logged("no running relay").await["destination"], "old");
-    relay.terminate().await.succeeds();
+    let stopped = relay.terminate().await;
+    stopped.succeeds().says("`sendoff destination remove`");
 
-    let manual = include_str!("../../../../docs/relays.md");
-    let retired = manual
-        .split("```toml")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    for toml in [&format!("{current}{retired}"), current] {
-        project.write("sendoff.toml", toml);
-        project.run(send).await.succeeds();
-        project
-            .run("run --until-empty")
-            .await
-            .succeeds()
-            .hides("no running relay");
-    }
-    assert_eq!(project.status().await["completed"], 3);
+    let remove = "destination remove old --yes";
+    project.run(remove).await.succeeds();
+    project.run(send).await.succeeds();
+    let drained = project.run("run --until-empty").await;
+    drained.succeeds().hides("no running relay");
+    assert_eq!(project.status().await["completed"], 2);
 }

@@ -49,7 +49,8 @@ async fn counts_are_summed_over_the_tables(backend: Backend) {
         .prints("No relay is running");
     text.prints("TABLE   PENDING  PROCESSING  COMPLETED  FAILED  HELD  SCHEDULED  LAG\n");
     text.prints("orders  2        2           1          1       2     0          ");
-    text.prints("hook         2        1       no running relay sends to it");
+    text.prints("hook         2        1       ")
+        .prints("  no running relay sends to it\n");
 }
 
 #[tokio::test]

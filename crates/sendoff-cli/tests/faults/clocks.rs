@@ -2,9 +2,13 @@
 
 use std::path::PathBuf;
 
-use sendoff_testkit::{Backend, PrivateServer, Reply, TestDatabase, Workload, on_every_database};
+use sendoff_testkit::{
+    Backend, PrivateServer, Reply, TestDatabase, Workload, eventually, on_every_database,
+};
+use tokio::process::Command;
 
 use crate::rig::{Relay, Rig, Row};
+use crate::support::Process;
 
 on_every_database!(nothing_is_early_late_or_doubled_across_zones_and_wrong_clocks);
 
@@ -27,6 +31,9 @@ async fn nothing_is_early_late_or_doubled_across_zones_and_wrong_clocks(backend:
         Backend::Sqlite => Workload::new(50, 20, 2),
         _ => Workload::new(50, 20, 2).session("SET time_zone = '+05:30'"),
     };
+    if backend != Backend::Sqlite {
+        doctor_sees_the_wrong_clock_and_not_the_zones(&rig).await;
+    }
     let started = rig.time(-1);
     let far = [("scheduled_at", &*rig.time(300))];
     rig.plant(&[Row::new("far")], &far).await;
@@ -65,12 +72,34 @@ async fn nothing_is_early_late_or_doubled_across_zones_and_wrong_clocks(backend:
     rig.judge_exactly_once().await;
 }
 
+/// The server's zone does not make a new transaction look old either.
+async fn doctor_sees_the_wrong_clock_and_not_the_zones(rig: &Rig) {
+    let mut open = rig.db.connect().await;
+    open.execute("BEGIN; UPDATE outbox_control SET version = version + 1")
+        .await;
+    for (old_after, is_old) in [("0s", true), ("1h", false)] {
+        let mut doctor = off_by(rig, &format!("doctor --old-after {old_after}"), -10);
+        doctor.env("SENDOFF_DATABASE", rig.db.url());
+        eventually("doctor's findings", async || {
+            let outcome = Process::start(&mut doctor).finish().await;
+            outcome.prints(" s ahead of this machine's");
+            outcome.stdout.contains("has had a transaction open") == is_old
+        })
+        .await;
+    }
+    open.execute("ROLLBACK").await;
+}
+
 async fn relay_off_by(rig: &Rig, minutes: i64) -> Relay {
-    let mut command = rig.project.command("run");
+    Relay::start(off_by(rig, "run", minutes)).await
+}
+
+fn off_by(rig: &Rig, arguments: &str, minutes: i64) -> Command {
+    let mut command = rig.project.command(arguments);
     command.env("TZ", "America/Los_Angeles");
     let zone = match rig.db.backend() {
         // SQLite has no clock but that of the process.
-        Backend::Sqlite => return Relay::start(command).await,
+        Backend::Sqlite => return command,
         Backend::Postgres => "options=-c%20TimeZone%3DAmerica/Los_Angeles",
         _ => "timezone=-08:00",
     };
@@ -78,7 +107,7 @@ async fn relay_off_by(rig: &Rig, minutes: i64) -> Relay {
     command.env("LD_PRELOAD", libfaketime());
     command.env("FAKETIME", format!("{minutes:+}m"));
     command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    Relay::start(command).await
+    command
 }
 
 fn libfaketime() -> PathBuf {

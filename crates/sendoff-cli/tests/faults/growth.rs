@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use sendoff_testkit::{
-    Backend, PrivateServer, Reply, Request, TestDatabase, Workload, on_every_database,
+    Backend, PrivateServer, Reply, Request, TestConnection, TestDatabase, Workload, eventually,
+    on_every_database,
 };
 
 use crate::rig::{LONG_LEASE, Rig, Row, aggregate_of, measured, sized};
+use crate::support::Process;
 
 on_every_database!(
     the_relay_keeps_up_under_an_old_snapshot,
@@ -51,7 +53,29 @@ async fn the_relay_keeps_up_under_an_old_snapshot(backend: Backend) {
         100.0 * share
     ));
     assert_eq!(snapshot.count("SELECT COUNT(*) FROM outbox").await, 0);
+    doctor_names(&rig, &mut snapshot).await;
     rig.judge_exactly_once().await;
+}
+
+async fn doctor_names(rig: &Rig, transaction: &mut TestConnection) {
+    let session = match rig.db.backend() {
+        // SQLite cannot list its readers.
+        Backend::Sqlite => return,
+        Backend::Postgres => transaction.count("SELECT pg_backend_pid()").await,
+        _ => transaction.count("SELECT CONNECTION_ID()").await,
+    };
+    let mut doctor = rig.project.command("doctor --old-after 0s");
+    // The relay's user may not see the sessions of others.
+    doctor.env("SENDOFF_DATABASE", rig.db.url());
+    // InnoDB renews its list only after a tenth of a second in which nobody has read it.
+    eventually("doctor to name the old transaction", async || {
+        let outcome = Process::start(&mut doctor).finish().await;
+        outcome
+            .succeeds()
+            .stdout
+            .contains(&format!("session {session} of "))
+    })
+    .await;
 }
 
 async fn clean_up_outruns_writers_and_spares_unfinished_rows(backend: Backend) {
@@ -156,9 +180,9 @@ async fn a_backlog_costs_nothing(backend: Backend, backlog: Vec<Row>) {
 
     if backend != Backend::Sqlite {
         let (proxy, before) = (rig.proxy().await, rig.rows_read().await);
-        let relay = rig.relay().await;
+        let relay = relay_without_charts(&rig);
         proxy.wait_for_requests(200).await;
-        relay.stop().await;
+        relay.terminate().await.succeeds();
         let per_request = (rig.rows_read().await - before) / proxy.requests();
         measured(format!("{per_request} rows read per idle statement"));
         // Reading it at every poll would be about half the backlog for each statement.
@@ -183,11 +207,11 @@ async fn reads_follow_the_batch_size_despite_statistics_of_an_empty_table(backen
         _ => Some((rig.proxy().await, rig.rows_read().await)),
     };
     let started = Instant::now();
-    let relay = rig.relay().await;
+    let relay = relay_without_charts(&rig);
     // Not by asking the database, which would count the test's own reads.
     rig.receiver.wait_for_distinct(messages).await;
     measured(format!("{messages} messages in {:.1?}", started.elapsed()));
-    relay.stop().await;
+    relay.terminate().await.succeeds();
     if let Some((proxy, before)) = counters {
         let read = rig.rows_read().await - before;
         let per_request = read / proxy.requests();
@@ -196,6 +220,13 @@ async fn reads_follow_the_batch_size_despite_statistics_of_an_empty_table(backen
         assert!(per_request < 3 * BATCH, "{per_request} rows per statement");
     }
     rig.judge_exactly_once().await;
+}
+
+/// The samples for the charts count the backlog every few seconds. How many of them fell into a
+/// count of rows read would depend on the machine's speed.
+fn relay_without_charts(rig: &Rig) -> Process {
+    let mut command = rig.project.command("run");
+    Process::start(command.env("SENDOFF_ADMIN__LISTEN", "off"))
 }
 
 fn refuse_the_failing(request: &Request) -> Reply {

@@ -39,8 +39,8 @@ impl Process {
         serde_json::from_str(&line_with(&mut self.stderr, text).await).unwrap()
     }
 
-    pub async fn printed(&mut self, text: &str) {
-        line_with(&mut self.stdout, text).await;
+    pub async fn printed(&mut self, text: &str) -> String {
+        line_with(&mut self.stdout, text).await
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use sendoff_testkit::{Backend, TestDatabase};
@@ -65,7 +65,21 @@ impl Project {
 
     /// The arguments are split at spaces. Add one that has a space with [`Command::arg`].
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_sendoff"));
+        self.program(env!("CARGO_BIN_EXE_sendoff"), arguments)
+    }
+
+    /// Runs a line in a shell that has `sendoff` on its path.
+    pub async fn shell(&self, line: &str) -> Outcome {
+        let folder = Path::new(env!("CARGO_BIN_EXE_sendoff")).with_file_name("");
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let mut command = self.program("sh", "-c");
+        Process::start(command.arg(line).env("PATH", path))
+            .finish()
+            .await
+    }
+
+    fn program(&self, program: &str, arguments: &str) -> Command {
+        let mut command = Command::new(program);
         command
             .args(arguments.split_whitespace())
             .current_dir(&self.dir);

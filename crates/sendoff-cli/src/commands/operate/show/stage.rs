@@ -11,6 +11,9 @@ pub fn headline(delivery: &DeliveryStory) -> String {
     let attempts = count(delivery.attempts.into(), "attempt");
     match (delivery.stage, &delivery.behind) {
         (Stage::Held, Some(first)) => format!("held behind row {}, which has failed", first.row),
+        (Stage::Queued, Some(first)) if first.stage == Stage::Queued => {
+            format!("queued behind row {}", first.row)
+        }
         (Stage::Queued, Some(first)) => {
             let (row, stage) = (first.row, first.stage.as_str());
             format!("queued behind row {row}, which is {stage}")
@@ -32,10 +35,10 @@ pub fn block(d: &DeliveryStory) -> String {
         (DestinationState::Up, _) => None,
         (state, _) => Some(state.as_str().to_owned()),
     };
-    let attempts = format!(
-        "{}, of which {} failed and counted",
-        d.attempts, d.retry_count
-    );
+    let attempts = match d.retry_count {
+        0 => d.attempts.to_string(),
+        charged => format!("{}, with {charged} charged to its retries", d.attempts),
+    };
     let replays = |at| {
         format!(
             "{}, last at {}",

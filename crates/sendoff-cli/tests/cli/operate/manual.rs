@@ -1,0 +1,105 @@
+//! The commands and the SQL of docs/operations.md work as they stand.
+
+use sendoff_testkit::{Backend, on_every_database};
+
+use super::Shop;
+use crate::support::{CONSOLE, Project};
+
+const PAGE: &str = include_str!("../../../../../docs/operations.md");
+
+on_every_database!(the_four_figures);
+
+fn blocks(language: &str) -> Vec<&'static str> {
+    let fence = format!("```{language}\n");
+    let starts = PAGE.split(&fence).skip(1);
+    starts.filter_map(|rest| rest.split("```").next()).collect()
+}
+
+#[tokio::test]
+async fn every_command_of_the_runbooks_succeeds() {
+    let shop = Shop::with_order_42_stuck(Backend::Sqlite).await;
+    let lines: Vec<_> = blocks("sh").into_iter().flat_map(str::lines).collect();
+    assert!(lines.len() > 10);
+    for line in lines {
+        let command = line.split(" #").next().unwrap();
+        let mut outcome = shop.project.shell(command).await;
+        if outcome.stderr.contains("no terminal to ask on") {
+            outcome = shop.project.shell(&format!("{command} --yes")).await;
+        }
+        outcome.succeeds();
+    }
+}
+
+async fn the_four_figures(backend: Backend) {
+    let (project, db) = Project::migrated(backend, CONSOLE).await;
+    let now = jiff::Timestamp::now();
+    let ago = |seconds: i64| {
+        let time = now - jiff::SignedDuration::from_secs(seconds);
+        let zone = if backend == Backend::Postgres {
+            "+00"
+        } else {
+            ""
+        };
+        format!("'{}{zone}'", time.strftime("%F %T.000"))
+    };
+    let or_null = |seconds: Option<i64>| seconds.map_or("NULL".to_owned(), ago);
+    for (order, event, status, created, scheduled, processed) in [
+        ("new", "A", "PENDING", 0, None, None),
+        ("stuck", "A", "PENDING", 7200, None, None),
+        ("held", "A", "PROCESSING", 3600, None, None),
+        ("later", "A", "PROCESSING", 7200, Some(-3600), None),
+        ("quick", "A", "COMPLETED", 102, None, Some(100)),
+        ("slow", "A", "COMPLETED", 110, None, Some(100)),
+        ("third", "A", "COMPLETED", 106, None, Some(100)),
+        ("failed", "A", "FAILED", 200, None, Some(100)),
+        ("failed", "B", "FAILED", 200, None, Some(100)),
+        ("long ago", "B", "COMPLETED", 9000, None, Some(7200)),
+    ] {
+        db.execute(format!(
+            "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload, status, created_at, scheduled_at, processed_at) \
+             VALUES ('ORDER', '{order}', '{event}', '1', '{status}', {}, {}, {})",
+            ago(created),
+            or_null(scheduled),
+            or_null(processed),
+        ))
+        .await;
+    }
+
+    let (name, zone) = match backend {
+        Backend::MySql | Backend::MariaDb => ("MySQL and MariaDB", "SET time_zone = '+09:00'"),
+        Backend::Postgres => ("PostgreSQL", "SET TIME ZONE 'Asia/Seoul'"),
+        Backend::Sqlite => ("SQLite", "SELECT 1"),
+    };
+    let sql = blocks("sql")
+        .into_iter()
+        .find(|sql| sql.starts_with(&format!("-- {name}\n")));
+    let mut connection = db.connect().await;
+    connection.execute(zone).await;
+    let mut results = Vec::new();
+    for statement in sql.unwrap().split_terminator(";\n") {
+        results.push(connection.rows(statement).await);
+    }
+    let texts = |figure: usize, column: usize| -> Vec<&str> {
+        results[figure]
+            .iter()
+            .map(|row| row[column].as_deref().unwrap())
+            .collect()
+    };
+    let numbers = |figure, column| -> Vec<f64> {
+        let number = |text: &str| text.parse::<f64>().unwrap().round();
+        texts(figure, column).into_iter().map(number).collect()
+    };
+    assert_eq!(results.len(), 4);
+    assert_eq!((numbers(0, 0), numbers(1, 0)), (vec![3.0], vec![6.0]));
+    assert_eq!(
+        (texts(2, 0), numbers(2, 1)),
+        (vec!["A", "B"], vec![25.0, 100.0])
+    );
+    assert_eq!(texts(3, 2), ["stuck", "held"]);
+
+    // The commands give the same.
+    let status = project.run("status").await;
+    status.prints("completion took 6s on average; 100.0 % of B failed; 25.0 % of A failed");
+    let stuck = project.run("list --status processing --until 10m").await;
+    stuck.succeeds().prints("ORDER held").hides("ORDER new");
+}
