@@ -1,0 +1,8 @@
+import js from "@eslint/js";
+
+export default [
+  { ignores: ["apalis/"] },
+  js.configs.recommended,
+  // tsc knows Node's globals, and reports undefined names.
+  { rules: { "no-undef": "off", eqeqeq: "error", "prefer-const": "error" } },
+];
