@@ -17,6 +17,10 @@ use clap::Parser;
 use crate::commands::Cli;
 use crate::error::Error;
 
+/// A message is allocated on one thread and freed on another, at which the system's is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // Clients that are given no TLS provider use the process's. This fails only if one is set.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

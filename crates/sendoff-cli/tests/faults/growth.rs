@@ -1,5 +1,7 @@
 //! Large tables, large rows and long backlogs.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use sendoff_testkit::{
@@ -12,6 +14,7 @@ on_every_database!(
     the_relay_keeps_up_under_an_old_snapshot,
     clean_up_outruns_writers_and_spares_unfinished_rows,
     memory_stays_bounded_with_large_rows_and_endless_replies,
+    memory_stays_bounded_through_an_outage,
     a_long_line_behind_a_failing_message_is_not_reread,
     many_failing_aggregates_are_not_reread,
     reads_follow_the_batch_size_despite_statistics_of_an_empty_table,
@@ -95,9 +98,23 @@ async fn clean_up_outruns_writers_and_spares_unfinished_rows(backend: Backend) {
 }
 
 async fn memory_stays_bounded_with_large_rows_and_endless_replies(backend: Backend) {
+    memory_stays_bounded(backend, false).await;
+}
+
+async fn memory_stays_bounded_through_an_outage(backend: Backend) {
+    memory_stays_bounded(backend, true).await;
+}
+
+async fn memory_stays_bounded(backend: Backend, has_outage: bool) {
     const MOST_GROWTH: usize = 120;
+    let is_down = Arc::new(AtomicBool::new(false));
+    let refuses = is_down.clone();
+    let reply = move |_: &_| match refuses.load(Relaxed) {
+        true => Reply::status(429),
+        false => Reply::ok().endless_body(),
+    };
     let toml = format!("{LONG_LEASE}\ndestinations.hook.timeout = '1h'");
-    let rig = Rig::replying(backend, &toml, |_| Reply::ok().endless_body()).await;
+    let rig = Rig::replying(backend, &toml, reply).await;
     let idle = rig.relay().await;
     rig.deliver("first").await;
     let usual = idle.peak_megabytes();
@@ -114,7 +131,12 @@ async fn memory_stays_bounded_with_large_rows_and_endless_replies(backend: Backe
         }
     }
     let started = Instant::now();
+    is_down.store(has_outage, Relaxed);
     let relay = rig.relay().await;
+    rig.until_none("status = 'PENDING'").await;
+    is_down.store(false, Relaxed);
+    // A new message gets a prompt probe.
+    rig.commit_all([Row::new("last")]).await;
     rig.drained().await;
     let (peak, took) = (relay.peak_megabytes(), started.elapsed());
     measured(format!(

@@ -34,7 +34,7 @@ pub(crate) use self::roster::register;
 pub(crate) use self::routing::Arrivals;
 use self::routing::Route;
 use self::sending::Solo;
-pub(crate) use self::writes::{Duty, Lane};
+pub(crate) use self::writes::Duty;
 use crate::RelaySettings;
 use crate::model::{Claims, DestinationId, RelayId};
 use crate::time::{self, Micros};
@@ -106,7 +106,7 @@ pub(crate) struct Engine {
     journal: Journal,
     last_completions: Micros,
     last_round: Micros,
-    /// Until this time a round that has nothing to do ends after its scan.
+    /// Until this time a quiet router's rounds take no pulse.
     quiet_until: Micros,
     loaded_in_round: usize,
     rounds_unrouted: u32,
@@ -155,7 +155,7 @@ impl Engine {
 
     pub fn end_round(&mut self, has_failed: bool, now: Now) {
         if has_failed {
-            self.quiet_until = Micros::MIN;
+            self.distrust_pulse();
         }
         self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now.mono));
     }

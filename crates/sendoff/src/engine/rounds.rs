@@ -6,12 +6,12 @@ use super::routing::STALL;
 use super::sending::Solo;
 use super::writes::GATHER;
 use super::{Engine, Now};
-use crate::model::{MessageKey, Pulse, RowId};
+use crate::model::{MessageKey, Pulse, Scan};
 use crate::time::{self, MILLISECOND, Micros};
 
 /// The longest time between rounds, which bounds how long a takeover goes unnoticed.
 const LONGEST_GAP: Micros = 250 * MILLISECOND;
-/// An idle router looks at the roster and the backlog once in so many polls.
+/// A quiet router looks at the roster and the backlog once in so many polls.
 const POLLS_PER_PULSE: Micros = 4;
 /// How long changes gather when a dispatcher waits for the round.
 const GATHER_BRIEFLY: Micros = 2 * MILLISECOND;
@@ -55,18 +55,24 @@ impl Engine {
 
     /// Whether this is the router, and no destination of its own has anything to do.
     fn is_quiet(&self) -> bool {
-        let rests = |d: &Dispatcher| d.lines.count() == 0 && !d.more_stored && !d.health.is_down();
+        let rests = |d: &Dispatcher| {
+            d.lines.count() == 0 && !d.behind && !d.more_stored && !d.health.is_down()
+        };
         self.is_router && self.dispatchers.iter().all(rests)
     }
 
-    /// Whether the round goes on after its scan. Most of an idle router's need not.
+    /// Whether the last pulse is too old to route by. Only a quiet router's can be good enough:
+    /// its scans tell the roster's version, and its lines change by its own writes.
     pub fn wants_pulse(&mut self, now: Now) -> bool {
-        let has_candidates = self.intake.candidates(now).next().is_some();
-        let wants = has_candidates || now.mono >= self.quiet_until || !self.is_quiet();
+        let wants = now.mono >= self.quiet_until || !self.is_quiet();
         if wants {
             self.quiet_until = self.last_round + self.polls(POLLS_PER_PULSE);
         }
         wants
+    }
+
+    pub fn distrust_pulse(&mut self) {
+        self.quiet_until = Micros::MIN;
     }
 
     /// A producer has just committed.
@@ -111,8 +117,11 @@ impl Engine {
         (is_due && self.wants_messages(now)).then(|| self.intake.start_scan())
     }
 
-    pub fn scanned(&mut self, rows: &[RowId], took: Micros, now: Now) {
-        self.intake.scanned(rows, took, now);
+    pub fn scanned(&mut self, scan: &Scan, took: Micros, now: Now) {
+        if scan.version.is_some() && scan.version != self.roster_version {
+            self.distrust_pulse();
+        }
+        self.intake.scanned(&scan.rows, took, now);
     }
 
     /// How many postponed messages to ask for, if any are due.

@@ -11,16 +11,6 @@ use crate::time::{MILLISECOND, Micros};
 /// How long changes gather for one write.
 pub(super) const GATHER: Micros = 25 * MILLISECOND;
 
-/// One of the connections that write completions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
-    /// The database takes one writer at a time.
-    Only,
-    First,
-    /// Works only under load, so a quiet relay never opens it.
-    Second,
-}
-
 /// What a round must do before it reads.
 pub(crate) enum Duty {
     None,
@@ -45,7 +35,7 @@ impl Engine {
         if !self.round_must_write() {
             return Duty::None;
         }
-        self.quiet_until = Micros::MIN;
+        self.distrust_pulse();
         match self.journal.take_returned() {
             Some(entry) => Duty::Repeat(entry),
             None if self.journal.unconfirmed() > 0 => Duty::Wait,
@@ -53,16 +43,16 @@ impl Engine {
         }
     }
 
-    /// When a lane should take the journal, if time alone can bring that about.
-    pub fn completions_due(&self, lane: Lane) -> Option<Micros> {
-        if self.journal.is_empty() || self.round_must_write() {
-            return None;
-        }
-        let is_large = 2 * self.journal.len() >= self.settings.batch_size;
-        match (lane, self.journal.unconfirmed()) {
-            (_, 0) | (Lane::First | Lane::Second, 1) if is_large => Some(0),
-            (Lane::Only | Lane::First, 0) => Some(self.last_completions + GATHER),
-            _ => None,
+    /// When one of the lanes should take the journal, if time alone can bring that about. All but
+    /// the first work only under load, so a quiet relay never opens their connections.
+    pub fn completions_due(&self, lane: u64, lanes: u64) -> Option<Micros> {
+        let (journal, busy) = (&self.journal, self.journal.unconfirmed());
+        if journal.is_empty() || self.round_must_write() || busy >= lanes {
+            None
+        } else if self.lanes_are_behind() {
+            Some(0)
+        } else {
+            (lane == 0 && busy == 0).then_some(self.last_completions + GATHER)
         }
     }
 

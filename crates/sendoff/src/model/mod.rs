@@ -27,6 +27,14 @@ pub(crate) struct MessageKey {
     pub id: MessageId,
 }
 
+/// The lowest pending row numbers, in order and from one snapshot.
+#[derive(Debug)]
+pub(crate) struct Scan {
+    pub rows: Vec<RowId>,
+    /// The roster's version in that snapshot, if there are rows.
+    pub version: Option<i64>,
+}
+
 /// An outbox row as the relay reads it.
 #[derive(Clone, Debug)]
 pub(crate) struct MessageRow {

@@ -1,34 +1,31 @@
 //! Records the direct path's completions, while the rounds go on reading.
 //!
 //! That `UPDATE` is most of what a healthy message costs, and a database runs a statement on one
-//! core. So under load two lanes work at once, each on its own connection, and commit in turn.
+//! core. So under load several lanes work at once, each on its own connection, and commit in turn.
 
 use std::convert::Infallible;
 
+use futures_util::future::select_all;
 use tokio::time::{sleep, timeout};
 
 use super::Shared;
 use super::log::Trouble;
-use crate::engine::Lane;
 use crate::store::Store;
 use crate::store::record::complete;
 
+/// While one commits, two can work.
+const LANES: u64 = 3;
+
 pub(super) async fn run<S: Store>(open: impl Fn() -> S, shared: &Shared<'_>) -> Infallible {
-    let first = open();
-    if first.has_one_writer() {
-        return run_lane(first, Lane::Only, shared).await;
-    }
-    tokio::select! {
-        biased;
-        never = run_lane(first, Lane::First, shared) => never,
-        never = run_lane(open(), Lane::Second, shared) => never,
-    }
+    let lanes = if open().has_one_writer() { 1 } else { LANES };
+    let run = |lane| Box::pin(run_lane(open(), lane, lanes, shared));
+    select_all((0..lanes).map(run).collect::<Vec<_>>()).await.0
 }
 
-async fn run_lane(mut store: impl Store, lane: Lane, shared: &Shared<'_>) -> Infallible {
+async fn run_lane(mut store: impl Store, lane: u64, lanes: u64, shared: &Shared<'_>) -> Infallible {
     let mut trouble = Trouble::new("the relay");
     loop {
-        let (now, due) = (shared.now(), shared.engine().completions_due(lane));
+        let (now, due) = (shared.now(), shared.engine().completions_due(lane, lanes));
         if due.is_none_or(|at| at > now.mono) {
             shared.wait(&shared.wake_lanes, due).await;
             continue;

@@ -26,6 +26,7 @@ pub(super) async fn run(
         store,
         shared,
         until,
+        pulse: Pulse::default(),
         readers,
     };
     let mut trouble = Trouble::new("the relay");
@@ -63,6 +64,7 @@ struct Rounds<'a, S> {
     store: S,
     shared: &'a Shared<'a>,
     until: Until,
+    pulse: Pulse,
     /// One for each destination, and the last for the router.
     readers: Vec<Reader>,
 }
@@ -106,23 +108,23 @@ impl<S: Store> Rounds<'_, S> {
 
         self.scan().await?;
         let now = shared.now();
-        if !shared.engine().wants_pulse(now) && self.until == Until::Shutdown {
-            return Ok(None);
-        }
         // After the scan, so that a message is routed by a roster no older than itself.
-        let mut pulse = self.pulse().await?;
-        if shared.engine().must_coordinate(&pulse) {
-            let Some(version) = self.coordinate().await? else {
-                return Ok(Some(End::Evicted));
-            };
-            // What was read before may be from before another relay's last write.
-            pulse = self.pulse().await?;
-            if pulse.version != version {
-                return Ok(None);
+        if shared.engine().wants_pulse(now) || self.until == Until::Empty {
+            self.take_pulse().await?;
+            if shared.engine().must_coordinate(&self.pulse) {
+                let Some(version) = self.coordinate().await? else {
+                    return Ok(Some(End::Evicted));
+                };
+                // What was read before may be from before another relay's last write.
+                self.take_pulse().await?;
+                if self.pulse.version != version {
+                    shared.engine().distrust_pulse();
+                    return Ok(None);
+                }
             }
+            self.load().await?;
         }
-        self.load(&pulse).await?;
-        self.route(&pulse).await?;
+        self.route().await?;
 
         let is_idle = self.until == Until::Empty && shared.engine().is_idle();
         if is_idle && !self.store.has_work(shared.now().wall).await? {
@@ -166,17 +168,17 @@ impl<S: Store> Rounds<'_, S> {
         let Some(limit) = shared.engine().start_reading(started) else {
             return Ok(());
         };
-        let rows = self.store.pending(limit).await?;
+        let scan = self.store.pending(limit).await?;
         let now = shared.now();
-        shared.engine().scanned(&rows, now.mono - started.mono, now);
+        shared.engine().scanned(&scan, now.mono - started.mono, now);
         Ok(())
     }
 
-    async fn pulse(&mut self) -> Result<Pulse> {
+    async fn take_pulse(&mut self) -> Result<()> {
         let asked_at = self.shared.now().mono;
-        let pulse = self.store.pulse().await?;
-        self.shared.sync(pulse.now, asked_at);
-        Ok(pulse)
+        self.pulse = self.store.pulse().await?;
+        self.shared.sync(self.pulse.now, asked_at);
+        Ok(())
     }
 
     /// Gives the roster's version, or `None` if this relay has been evicted.
@@ -194,9 +196,9 @@ impl<S: Store> Rounds<'_, S> {
         Ok(Some(roster.version))
     }
 
-    async fn load(&mut self, pulse: &Pulse) -> Result<()> {
+    async fn load(&mut self) -> Result<()> {
         let shared = self.shared;
-        if !pulse.any_lines {
+        if !self.pulse.any_lines {
             shared.engine().no_lines();
             return Ok(());
         }
@@ -224,9 +226,9 @@ impl<S: Store> Rounds<'_, S> {
         Ok(())
     }
 
-    async fn route(&mut self, pulse: &Pulse) -> Result<()> {
-        let (shared, now) = (self.shared, self.shared.now());
-        let limit = shared.engine().postponed_limit(pulse, now);
+    async fn route(&mut self) -> Result<()> {
+        let (shared, now, pulse) = (self.shared, self.shared.now(), self.pulse);
+        let limit = shared.engine().postponed_limit(&pulse, now);
         if let Some(limit) = limit {
             let due = self.store.postponed(now.wall, limit).await?;
             shared.engine().resume(&due);

@@ -29,7 +29,7 @@ use crate::Status;
 use crate::error::Result;
 use crate::model::{
     DeliveryRow, DestinationId, DestinationRow, LineKey, LineQuery, LineRow, MessageKey,
-    MessageRow, Pulse, RelayId, RelayRow, Roster, RowId,
+    MessageRow, Pulse, RelayId, RelayRow, Roster, RowId, Scan,
 };
 use crate::time::Micros;
 
@@ -116,8 +116,7 @@ pub(crate) trait RosterRows {
 }
 
 pub(crate) trait MessageRows {
-    /// The lowest pending row numbers, in order and from one snapshot.
-    fn pending(&mut self, limit: usize) -> impl Call<Vec<RowId>>;
+    fn pending(&mut self, limit: usize) -> impl Call<Scan>;
     /// In any order. The payload and headers are omitted where they are above `max_bytes`.
     fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> impl Call<Vec<MessageRow>>;
     /// Those of the rows that exist, in any order.

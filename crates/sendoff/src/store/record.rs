@@ -40,7 +40,7 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
 
 /// Records a write of nothing but completions, which change only rows that are the router's own
 /// and so need no lock. It is fenced last, once `turn` tells that the writes before it have
-/// committed, so that two can do their work at once. Tells whether it committed.
+/// committed, so that several can do their work at once. Tells whether it committed.
 pub(crate) async fn complete(
     store: &mut impl Store,
     write: &Write,

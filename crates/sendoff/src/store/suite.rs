@@ -38,7 +38,7 @@ trait Fixture {
         }
         self.commit().await;
         let mut store = self.store(LEASE);
-        let rows = store.pending(1000).await.unwrap();
+        let rows = store.pending(1000).await.unwrap().rows;
         let mut keys = store.message_keys(&rows).await.unwrap();
         keys.retain(|key| ids.contains(&key.id));
         keys.sort();
@@ -246,7 +246,7 @@ async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
         fixture.swap_transactions().await;
         let later = fixture.save(&["2", "3"]).await;
         let mut store = fixture.store(LEASE);
-        assert_eq!(store.pending(10).await.unwrap(), [2, 3]);
+        assert_eq!(store.pending(10).await.unwrap().rows, [2, 3]);
         store.begin().await.unwrap();
         store
             .summarize(&all(&later[..1], &summary(Status::Completed)), NOW)
@@ -263,9 +263,17 @@ async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
         drop(store);
         fixture.swap_transactions().await;
     }
-    assert!(!fixture.store(LEASE).pending(10).await.unwrap().contains(&1));
+    assert!(
+        !fixture
+            .store(LEASE)
+            .pending(10)
+            .await
+            .unwrap()
+            .rows
+            .contains(&1)
+    );
     fixture.commit().await;
-    assert_eq!(fixture.store(LEASE).pending(1).await.unwrap(), [1]);
+    assert_eq!(fixture.store(LEASE).pending(1).await.unwrap().rows, [1]);
 }
 
 async fn large_messages_are_read_within_a_budget(mut fixture: impl Fixture) {
@@ -452,10 +460,10 @@ async fn an_unfinished_transaction_leaves_nothing(mut fixture: impl Fixture) {
         .summarize(&all(&keys, &summary(Status::Completed)), NOW)
         .await
         .unwrap();
-    assert_eq!(other.pending(10).await.unwrap(), [1]);
+    assert_eq!(other.pending(10).await.unwrap().rows, [1]);
     store.begin().await.unwrap();
     store.commit().await.unwrap();
-    assert_eq!(other.pending(10).await.unwrap(), [1]);
+    assert_eq!(other.pending(10).await.unwrap().rows, [1]);
 }
 
 async fn a_silent_holder_loses_the_lock(fixture: impl Fixture) {

@@ -4,7 +4,7 @@ use super::{MemoryStore, State, Tx};
 use crate::error::Result;
 use crate::model::{
     DeliveryRow, DestinationId, DestinationRow, LineKey, LineQuery, LineRow, LineSearch,
-    MessageKey, MessageRow, Pulse, RelayId, RelayRow, Roster, RowId,
+    MessageKey, MessageRow, Pulse, RelayId, RelayRow, Roster, RowId, Scan,
 };
 use crate::store::{
     BacklogRows, Fence, Finished, MessageRows, PostponedRow, RosterRows, Session, Summary,
@@ -203,13 +203,15 @@ impl RosterRows for MemoryStore {
 }
 
 impl MessageRows for MemoryStore {
-    async fn pending(&mut self, limit: usize) -> Result<Vec<RowId>> {
+    async fn pending(&mut self, limit: usize) -> Result<Scan> {
         self.call(|state, tx| {
             let pending = state
                 .outbox
                 .rows(tx)
                 .filter(|record| record.status == Status::Pending);
-            Ok(pending.map(|record| record.row).take(limit).collect())
+            let rows: Vec<_> = pending.map(|record| record.row).take(limit).collect();
+            let version = rows.first().map(|_| version(state, tx));
+            Ok(Scan { rows, version })
         })
         .await
     }

@@ -213,7 +213,7 @@ impl Dialect {
     pub(super) fn micros(self, time: &str) -> String {
         match self {
             Self::MySql | Self::MariaDb => {
-                format!("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {time})")
+                format!("TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', {time})")
             }
             Self::Postgres => format!("CAST(EXTRACT(EPOCH FROM {time}) * 1000000 AS bigint)"),
             Self::Sqlite => {

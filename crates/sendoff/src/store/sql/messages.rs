@@ -6,7 +6,7 @@ use super::dialect::{list, quoted_list};
 use super::driver::{Row, Sql};
 use super::{Access, CHUNK, SqlStore, by_word, parsed};
 use crate::error::Result;
-use crate::model::{MessageKey, MessageRow, RowId};
+use crate::model::{MessageKey, MessageRow, RowId, Scan};
 use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::{Finished, MessageRows, Summary};
 use crate::time::{self, Micros};
@@ -37,6 +37,18 @@ impl SqlStore {
             dialect.micros("created_at"),
             dialect.micros("processed_at"),
         )
+    }
+
+    /// Finds rows by number, and makes sure that no other message has since been given one.
+    fn matching<'a>(
+        &self,
+        messages: impl ExactSizeIterator<Item = &'a MessageKey> + Clone,
+    ) -> String {
+        let (rows, ids) = (messages.clone().map(|m| m.row), messages.map(|m| m.id));
+        // InnoDB locks what it passes over, and a producer's uncommitted row may be in the range.
+        let range = close_together(rows.clone()).filter(|_| !self.dialect().is_mysql());
+        let rows = range.unwrap_or_else(|| format!("id IN ({})", list(rows)));
+        format!("{rows} AND LOWER(message_id) IN ({})", quoted_list(ids))
     }
 
     /// Writes summaries that differ in nothing but their errors.
@@ -81,7 +93,7 @@ impl SqlStore {
                 .as_ref()
                 .map(|ids| format!(", routed_to = '{}'", list(ids)))
                 .unwrap_or_default(),
-            matching = matching(rows.iter().map(|(message, _)| message)),
+            matching = self.matching(rows.iter().map(|(message, _)| message)),
             current = self.dialect().unindexed_status(),
         );
         let sql = Sql::new(text, errors.map(|(_, error)| Some(error)));
@@ -99,7 +111,7 @@ impl SqlStore {
         if !dialect.is_mysql() {
             let condition = format!(
                 "{} AND {} = '{status}'",
-                matching(messages.iter()),
+                self.matching(messages.iter()),
                 dialect.unindexed_status()
             );
             let skip = if dialect.for_update().is_empty() {
@@ -139,23 +151,33 @@ impl SqlStore {
 }
 
 impl MessageRows for SqlStore {
-    async fn pending(&mut self, limit: usize) -> Result<Vec<RowId>> {
+    async fn pending(&mut self, limit: usize) -> Result<Scan> {
         // No pending row has a `processed_at`. Naming it lets the index give the order.
-        let outbox = self.via("", Access::Index("by_status"));
         let sql = format!(
-            "SELECT id FROM {outbox} WHERE status = 'PENDING' ORDER BY processed_at, id LIMIT {limit}"
+            "SELECT id, (SELECT version FROM {} c WHERE c.id = 1) FROM {} WHERE status = 'PENDING' \
+             ORDER BY processed_at, id LIMIT {limit}",
+            self.name("_control"),
+            self.via("", Access::Index("by_status")),
         );
-        self.connection.fetch(sql, |row| row.int(0)).await
+        let found = self
+            .connection
+            .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
+            .await?;
+        Ok(Scan {
+            version: found.first().map(|&(_, version)| version),
+            rows: found.into_iter().map(|(row, _)| row).collect(),
+        })
     }
 
     async fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> Result<Vec<MessageRow>> {
         let mut found = Vec::with_capacity(rows.len());
         for chunk in rows.chunks(CHUNK) {
             let (columns, outbox) = (self.message_columns(max_bytes), self.via("", Access::Row));
-            let sql = format!(
-                "SELECT {columns} FROM {outbox} WHERE id IN ({})",
-                list(chunk)
-            );
+            let condition = match close_together(chunk.iter().copied()) {
+                Some(range) => format!("{range} AND id + 0 IN ({})", list(chunk)),
+                None => format!("id IN ({})", list(chunk)),
+            };
+            let sql = format!("SELECT {columns} FROM {outbox} WHERE {condition}");
             found.extend(self.connection.fetch(sql, message_row).await?);
         }
         Ok(found)
@@ -244,14 +266,10 @@ impl MessageRows for SqlStore {
     }
 }
 
-/// Finds rows by number, and makes sure that no other message has since been given one.
-fn matching<'a>(messages: impl Iterator<Item = &'a MessageKey> + Clone) -> String {
-    let (rows, ids) = (messages.clone().map(|m| m.row), messages.map(|m| m.id));
-    format!(
-        "id IN ({}) AND LOWER(message_id) IN ({})",
-        list(rows),
-        quoted_list(ids)
-    )
+/// The range of rows that are mostly neighbours. One pass over it is cheaper than a search each.
+fn close_together(rows: impl ExactSizeIterator<Item = RowId> + Clone) -> Option<String> {
+    let (count, low, high) = (rows.len() as u64, rows.clone().min()?, rows.max()?);
+    (count > 16 && high.abs_diff(low) < 2 * count).then(|| format!("id BETWEEN {low} AND {high}"))
 }
 
 /// From the first two columns.
