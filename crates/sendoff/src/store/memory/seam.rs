@@ -4,7 +4,7 @@ use super::{MemoryStore, State, Tx};
 use crate::error::Result;
 use crate::model::{
     DeliveryRow, DestinationId, DestinationRow, Heading, LineKey, LineQuery, LineRow, LineSearch,
-    MessageKey, MessageRow, PostponedRow, Pulse, Reason, RelayId, RelayRow, Roster, RowId,
+    MessageKey, MessageRow, PostponedRow, Pulse, Reason, RelayId, RelayRow, Roster, RowId, Scan,
     Standing,
 };
 use crate::store::{BacklogRows, Fence, Finished, MessageRows, RosterRows, Session, Summary};
@@ -227,13 +227,15 @@ impl RosterRows for MemoryStore {
 }
 
 impl MessageRows for MemoryStore {
-    async fn pending(&mut self, limit: usize) -> Result<Vec<RowId>> {
+    async fn pending(&mut self, limit: usize) -> Result<Scan> {
         self.call(|state, tx| {
             let pending = state
                 .outbox
                 .rows(tx)
                 .filter(|record| record.status == Status::Pending);
-            Ok(pending.map(|record| record.row).take(limit).collect())
+            let rows: Vec<_> = pending.map(|record| record.row).take(limit).collect();
+            let version = rows.first().map(|_| version(state, tx));
+            Ok(Scan { rows, version })
         })
         .await
     }
