@@ -30,7 +30,9 @@ pub(super) fn read(parameters: &mut Parameters) -> Result<MessageFilter> {
 }
 
 fn time(text: &str) -> Result<SystemTime, String> {
-    let time = text.parse::<jiff::Timestamp>().and_then(SystemTime::try_from);
+    let time = text
+        .parse::<jiff::Timestamp>()
+        .and_then(SystemTime::try_from);
     time.map_err(|_| {
         format!("{text:?} is no time; write 2026-01-31T09:00:00Z, and in a query %2B for a +")
     })

@@ -232,7 +232,7 @@ impl MessageRows for SqlStore {
             let sql = format!(
                 "UPDATE {} SET status = 'PROCESSING', processed_at = NULL WHERE {} AND {} IN ('COMPLETED', 'FAILED')",
                 self.via("", Access::Row),
-                matching(chunk.iter()),
+                self.matching(chunk.iter()),
                 self.dialect().unindexed_status(),
             );
             self.connection.run(sql).await?;
