@@ -6,7 +6,7 @@ import { clock } from "./format.js";
 /** @typedef {{ at: number, value: number }} Point */
 
 /** Samples further apart than this have a hole between them. */
-const GAP_MS = 30_000;
+const GAP_MS = 120_000;
 const SHORTEST_SPAN_MS = 60_000;
 
 /**

@@ -27,9 +27,13 @@ export async function startProxy(origin) {
     const { url = "", method, headers } = incoming;
     if (method === "POST") await proxy.gate;
     if (proxy.isBroken) return outgoing.writeHead(502).end();
-    const onward = request(origin + url.slice(PREFIX.length), { method, headers, agent: false }, (answer) => {
-      answer.pipe(outgoing.writeHead(answer.statusCode ?? 500, answer.headers));
-    });
+    const onward = request(
+      origin + url.slice(PREFIX.length),
+      { method, headers, agent: false },
+      (answer) => {
+        answer.pipe(outgoing.writeHead(answer.statusCode ?? 500, answer.headers));
+      },
+    );
     incoming.pipe(onward.on("error", () => outgoing.destroy()));
   });
   // Closing an idle connection could race with the browser's next request.
@@ -56,7 +60,8 @@ export async function startBrowser(url) {
   page.on("console", (message) => {
     // Chromium logs each refusal, and the test provokes these two.
     const isProvoked = /^Failed to load resource: .* status of (401|502) /.test(message.text());
-    if (["error", "warning"].includes(message.type()) && !isProvoked) complaints.push(message.text());
+    if (["error", "warning"].includes(message.type()) && !isProvoked)
+      complaints.push(message.text());
   });
   const unanswered = new Set();
   page.on("requestfinished", (sent) => unanswered.delete(sent));
@@ -83,8 +88,14 @@ export const hasFocus = (target) => target.evaluate((element) => element.matches
 
 /** @param {Locator} target */
 export async function tabTo(target) {
-  for (let presses = 0; !(await hasFocus(target)); presses++) {
-    if (presses === 100) throw new Error(`Tab does not reach ${target}`);
-    await target.page().keyboard.press("Tab");
+  const goal = await target.elementHandle();
+  for (let presses = 0; presses < 100; presses++) {
+    const key = await goal?.evaluate((element) => {
+      const place = document.activeElement?.compareDocumentPosition(element) ?? 0;
+      return place === 0 ? null : place & Node.DOCUMENT_POSITION_PRECEDING ? "Shift+Tab" : "Tab";
+    });
+    if (!key) return;
+    await target.page().keyboard.press(key);
   }
+  throw new Error(`Tab does not reach ${target}`);
 }

@@ -1,0 +1,123 @@
+//! The dashboard in Chromium. The script plays the user, and this plays the rest of the world.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sendoff_testkit::{Backend, Receiver, Reply, Request, TestDatabase};
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+
+use crate::support::{Project, insert};
+
+const SCRIPT: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../sendoff-admin/dashboard/test/on-call.js"
+);
+const TOKEN: &str = "a-token-for-this-test";
+/// More than one batch of a change.
+const ORDERS: usize = 600;
+const EVENTS: [&str; 2] = ["ORDER_CREATED", "ORDER_PAID"];
+const MARKUP: &str =
+    "<img src=x onerror=alert(1)> &amp; 100%_#?/WWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWW";
+/// Parsing and printing it again would change each line.
+const PAYLOAD: &str = "{ \"z\":1.10,\r\n\t\"big\": 12345678901234567890123,\n\
+    \"a\": \"</pre><img src=x onerror=alert(1)> \\u00e9 é 📦\" }";
+
+#[tokio::test]
+#[ignore = "needs Node.js, Chromium and npm packages; see docs/testing.md"]
+async fn an_engineer_finds_the_cause_and_releases_the_messages() {
+    let mended = Arc::new(AtomicBool::new(false));
+    let is_mended = mended.clone();
+    let receiver = Receiver::start(move |_| {
+        if is_mended.load(Ordering::SeqCst) {
+            Reply::ok()
+        } else {
+            Reply::status(422).body(format!("unknown currency {MARKUP}"))
+        }
+    })
+    .await;
+    let toml = format!(
+        "table = ['outbox', 'refunds']\n\
+         retry.max_retries = 1\n\
+         relay.lease = '2m'\n\
+         admin.token = '{TOKEN}'\n\
+         destinations.audit.type = 'discard'\n\
+         destinations.billing = {{ type = 'webhook', url = '{}', timeout = '1m' }}",
+        receiver.url()
+    );
+    let (mut project, db) = Project::migrated(Backend::Sqlite, &toml).await;
+    save_orders(&db).await;
+    project.run("run --until-empty").await.succeeds();
+
+    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
+    let mut relay = project.start("run");
+    let serving = relay.logged("serving /healthz").await;
+    let origin = format!("http://{}", serving["address"].as_str().unwrap());
+    let scene = json!({
+        "origin": origin, "token": TOKEN, "orders": ORDERS, "markup": MARKUP, "payload": PAYLOAD,
+    });
+    let mut user = Command::new("node")
+        .args([SCRIPT, &scene.to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .expect("Node.js, which scripts/servers tools installs");
+
+    let all = ORDERS * EVENTS.len();
+    let mut favours = BufReader::new(user.stdout.take().unwrap()).lines();
+    let mut answers = user.stdin.take().unwrap();
+    while let Some(favour) = favours.next_line().await.unwrap() {
+        match favour.as_str() {
+            "mend the receiver" => {
+                // The first message of each order was tried once, and the one with markup.
+                assert_eq!(receiver.requests().len(), ORDERS + 1);
+                mended.store(true, Ordering::SeqCst);
+            }
+            "check the order" => {
+                receiver.wait_for_accepted(all).await;
+                assert_in_order(&receiver.accepted(), 1..=ORDERS);
+            }
+            "check the replay" => {
+                receiver.wait_for_accepted(all + EVENTS.len()).await;
+                assert_in_order(&receiver.accepted()[all..], [42]);
+            }
+            "save a late order" => insert(&db, "outbox", "late", "{}").await,
+            _ => panic!("the script asked for {favour:?}"),
+        }
+        answers.write_all(b"done\n").await.unwrap();
+    }
+    assert!(user.wait().await.unwrap().success(), "see stderr");
+    receiver.wait_for_accepted(all + EVENTS.len() + 2).await;
+    relay.terminate().await.succeeds().hides(TOKEN);
+}
+
+async fn save_orders(db: &TestDatabase) {
+    let orders = (1..=ORDERS)
+        .flat_map(|order| EVENTS.map(|event| format!("('ORDER', '{order}', '{event}', '{{}}')")));
+    let (markup, payload) = (db.literal(MARKUP), db.literal(PAYLOAD));
+    let odd = format!("({markup}, {markup}, {markup}, {payload})");
+    let rows: Vec<_> = orders.chain([odd]).collect();
+    db.execute(format!(
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) VALUES {}",
+        rows.join(", ")
+    ))
+    .await;
+}
+
+/// These orders arrived and nothing else, each event once and in its order.
+fn assert_in_order(requests: &[Arc<Request>], orders: impl IntoIterator<Item = usize>) {
+    let mut arrived = BTreeMap::<_, Vec<_>>::new();
+    for request in requests {
+        let [order, event] = ["sendoff-aggregate-id", "sendoff-event-type"]
+            .map(|name| request.header(name).unwrap());
+        arrived.entry(order.to_owned()).or_default().push(event);
+    }
+    let expected = orders
+        .into_iter()
+        .map(|order| (order.to_string(), EVENTS.to_vec()));
+    assert_eq!(arrived, expected.collect());
+}
