@@ -102,7 +102,9 @@ async fn each_order_is_reserved_and_mailed_once_despite_repeats() {
 
     let workers = [(); 2].map(|()| Process::worker(&db, &services_url));
     wait_for(&db, "COMPLETED", 6).await;
-    for worker in workers {
+    for mut worker in workers {
+        // The other may have done all the work before this one could handle a signal.
+        worker.url().await;
         assert!(worker.stop().await.0);
     }
 

@@ -24,9 +24,13 @@ async fn it_measures_every_case_and_leaves_only_the_users_tables(backend: Backen
     let send = "send --aggregate-type ORDER --aggregate-id 1 --event-type E --payload {}";
     project.run(send).await.succeeds();
 
-    let command =
-        "bench --case drain,latency,enqueue --messages 1200 --seconds 1 --rounds 1 --json";
-    let report = project.run(command).await.succeeds().json();
+    // One at a time, since a command has a minute.
+    let mut report = serde_json::json!({});
+    for case in ["drain", "latency", "enqueue"] {
+        let command = format!("bench --case {case} --messages 1200 --seconds 1 --rounds 1 --json");
+        let outcome = project.run(&command).await;
+        report[case] = outcome.succeeds().json()[case].clone();
+    }
     for case in [
         "floor",
         "textbook",
@@ -65,16 +69,16 @@ async fn a_signal_removes_its_tables(backend: Backend) {
 #[tokio::test]
 async fn the_long_cases_end_with_their_tables() {
     let (project, db) = Project::migrated(Backend::Sqlite, "").await;
-    let command = "bench --case relay,scale,steady,outage --messages 100 --seconds 1 --rounds 1";
+    let command = "bench --case relay,scale,steady --messages 100 --seconds 1 --rounds 1";
     let outcome = project.run(command).await;
     outcome.succeeds();
-    for text in [
-        "Sendoff drains",
-        "Ten times the backlog",
-        "WORST LAG MS",
-        "An outage of 1s",
-    ] {
+    for text in ["Sendoff drains", "Ten times the backlog", "WORST LAG MS"] {
         assert!(outcome.stdout.contains(text), "{}", outcome.stdout);
     }
+    // At a trial's rate, a machine that has become busy since would never catch up.
+    let outage = project
+        .run("bench --case outage --seconds 1 --rate 400")
+        .await;
+    outage.succeeds().prints("An outage of 1s");
     assert_eq!(bench_tables(&db).await, 0);
 }

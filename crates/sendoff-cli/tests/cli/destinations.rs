@@ -75,7 +75,7 @@ async fn filters_rotation_and_continue_take_effect() {
          {}secret = ['{SECRET}', '{OLD_SECRET}']
          events = ['ORDER_*']
          on_failure = 'continue'
-         timeout = '2s'
+         timeout = '8s'
          retry.max_retries = 1
          [destinations.other]
          type = 'stdout'

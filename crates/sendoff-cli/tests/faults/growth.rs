@@ -256,13 +256,16 @@ fn refuse_the_failing(request: &Request) -> Reply {
     Reply::status(if fails { 400 } else { 200 })
 }
 
-/// MariaDB counts a table's reads only with a global setting, so it gets a server of its own.
+/// MariaDB counts a table's reads only with a global setting. PostgreSQL reads dead index entries
+/// again while a writer in any database is open. So each gets a server of its own.
 async fn counting_reads(backend: Backend) -> (Option<PrivateServer>, TestDatabase) {
-    if backend != Backend::MariaDb {
+    if !matches!(backend, Backend::MariaDb | Backend::Postgres) {
         return (None, TestDatabase::create(backend).await);
     }
     let server = PrivateServer::start(backend).await;
     let db = TestDatabase::create_on(&server).await;
-    db.execute("SET GLOBAL userstat = ON").await;
+    if backend == Backend::MariaDb {
+        db.execute("SET GLOBAL userstat = ON").await;
+    }
     (Some(server), db)
 }

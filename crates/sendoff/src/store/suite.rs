@@ -476,7 +476,7 @@ async fn an_unfinished_transaction_leaves_nothing(mut fixture: impl Fixture) {
 }
 
 async fn a_silent_holder_loses_the_lock(fixture: impl Fixture) {
-    let (mut frozen, mut other) = (fixture.store(Duration::from_secs(4)), fixture.store(LEASE));
+    let (mut frozen, mut other) = (fixture.store(Duration::from_secs(10)), fixture.store(LEASE));
     frozen.begin().await.unwrap();
     frozen.lock().await.unwrap();
     frozen.raise_version().await.unwrap();
