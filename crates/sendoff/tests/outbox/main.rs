@@ -1,12 +1,15 @@
 //! The library as users meet it, on every database.
 
+mod destinations;
 mod enqueue;
 mod fan_out;
+mod finding;
 mod handlers;
 mod migrations;
 mod outages;
 mod pacing;
 mod plain_sql;
+mod releasing;
 mod retention;
 mod retries;
 mod rig;

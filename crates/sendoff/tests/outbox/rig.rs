@@ -2,9 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
+use sendoff::operations::MessageFilter;
 use sendoff::{
-    Enqueued, Error, IntoMessage, ManualClock, Message, MessageId, Outbox, Overview, Record, Relay,
-    RelaySettings, RetryPolicy, Status, Table,
+    Enqueued, Error, IntoMessage, ManualClock, Message, MessageId, Operations, Outbox, Overview,
+    Record, Relay, RelaySettings, RetryPolicy, Status, Table,
 };
 use sendoff_testkit::{Backend, TestDatabase, eventually, in_time};
 use sqlx::{AssertSqlSafe, MySql, Pool, Postgres, Sqlite, Transaction, pool::PoolOptions};
@@ -79,6 +80,10 @@ impl AnyOutbox {
 
     pub async fn overview(&self) -> Overview {
         each!(self, |outbox, _| outbox.overview().await.unwrap())
+    }
+
+    pub fn operations(&self) -> Operations {
+        each!(self, |outbox, _| outbox.operations())
     }
 
     pub async fn page(&self, aggregate: &str, after_row: i64, limit: u32) -> Vec<Record> {
@@ -230,6 +235,12 @@ pub fn one_each(aggregates: usize) -> Vec<Message> {
     (0..aggregates)
         .map(|n| message(&format!("{n}-1")))
         .collect()
+}
+
+pub fn filter(set: impl FnOnce(&mut MessageFilter)) -> MessageFilter {
+    let mut filter = MessageFilter::default();
+    set(&mut filter);
+    filter
 }
 
 /// Retries without waiting.
