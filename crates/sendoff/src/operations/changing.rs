@@ -22,13 +22,15 @@ struct Cursor {
     action: Action,
     span: Span,
     planned_at: Micros,
+    /// How many it may still change. More can come to match than were counted and confirmed.
+    left: usize,
 }
 
 impl Cursor {
     fn parse(text: &str, action: Action) -> Option<Self> {
         let numbers = text.strip_prefix(&format!("{action}."))?.split('.');
         let numbers: Vec<i64> = numbers.map(|n| n.parse().ok()).collect::<Option<_>>()?;
-        let [after, before, planned_at] = numbers.try_into().ok()?;
+        let [after, before, planned_at, left] = numbers.try_into().ok()?;
         let span = Span {
             after,
             before,
@@ -38,6 +40,7 @@ impl Cursor {
             action,
             span,
             planned_at,
+            left: left.try_into().ok().filter(|&left| left > 0)?,
         })
     }
 }
@@ -45,13 +48,15 @@ impl Cursor {
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Span { after, before, .. } = self.span;
-        write!(f, "{}.{after}.{before}.{}", self.action, self.planned_at)
+        let (action, planned_at, left) = (self.action, self.planned_at, self.left);
+        write!(f, "{action}.{after}.{before}.{planned_at}.{left}")
     }
 }
 
 impl Operations {
     /// Counts what an action would change, and changes nothing. With a `limit` it takes only the
-    /// oldest so many. Messages that are saved later are never part of the plan.
+    /// oldest so many. Messages that are saved later are never part of the plan, and it never
+    /// changes more than it counted.
     ///
     /// # Errors
     /// `NotFound` for an unknown id or destination. `IllegalChange` if the action does not apply
@@ -100,6 +105,7 @@ impl Operations {
                 action,
                 span,
                 planned_at: roster.now,
+                left: count,
             }
             .to_string(),
         })
@@ -136,13 +142,14 @@ impl Operations {
             action,
             span,
             planned_at,
+            left,
         } = cursor;
         let mut store = self.0.writers.take().await?;
         let roster = store.roster().await?;
         // Retention may have removed one of the ids since the plan.
         let (mut search, _) = finding::search(&mut store, &roster, filter).await?;
         search.filter.eligible_for = Some(action);
-        let (rows, reached) = store.search(&search, span, BATCH).await?;
+        let (rows, reached) = store.search(&search, span, BATCH.min(left)).await?;
 
         let mut changed = 0;
         if !rows.is_empty() {
@@ -159,17 +166,18 @@ impl Operations {
             let clock = self.0.clock.now();
             changed = operate::carry_out(&mut *store, order, &rows, clock)
                 .await?
-                .len() as u64;
+                .len();
             store.commit().await?;
         }
-        let next = reached.map(|row| {
-            Cursor {
-                span: span.past(row),
-                ..cursor
-            }
-            .to_string()
+        let next = reached.filter(|_| changed < left).map(|row| Cursor {
+            span: span.past(row),
+            left: left - changed,
+            ..cursor
         });
-        store.end(Batch { changed, next })
+        store.end(Batch {
+            changed: changed as u64,
+            next: next.map(|cursor| cursor.to_string()),
+        })
     }
 
     /// Plans a change and applies all of it. Tells how many messages it changed.

@@ -78,6 +78,9 @@ pub struct MessageFilter {
 }
 
 impl MessageFilter {
+    /// The most `ids` that a filter can have.
+    pub const MAX_IDS: usize = 10_000;
+
     /// Chooses one message.
     pub fn id(id: impl Into<MessageRef>) -> Self {
         Self {

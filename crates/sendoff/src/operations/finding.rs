@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
+
 use super::{
     ErrorGroup, MessageFilter, MessageRef, MessageSummary, Operations, Page, Paging, bad_cursor,
     destinations,
@@ -111,6 +113,13 @@ pub(super) async fn search(
     roster: &Roster,
     filter: &MessageFilter,
 ) -> Result<(Search, Option<MessageRef>)> {
+    let (count, most) = (filter.ids.len(), MessageFilter::MAX_IDS);
+    if count > most {
+        let text = format!(
+            "{count} ids are too many; give at most {most} at a time, or choose the messages by a filter"
+        );
+        return Err(Error::new(ErrorKind::InvalidInput, text));
+    }
     let named = |name| destinations::named(roster, name).map(|row| row.id);
     let destination = filter.destination.as_deref().map(named).transpose()?;
     let (mut ids, mut rows) = (Vec::new(), Vec::new());
@@ -122,11 +131,10 @@ pub(super) async fn search(
     }
     let mut keys = store.keys_of(&ids).await?;
     keys.extend(store.message_keys(&rows).await?);
-    let is_unknown = |message: &MessageRef| {
-        !keys
-            .iter()
-            .any(|key| [MessageRef::Id(key.id), MessageRef::Row(key.row)].contains(message))
-    };
+    let known: FxHashSet<_> = (keys.iter())
+        .flat_map(|key| [MessageRef::Id(key.id), MessageRef::Row(key.row)])
+        .collect();
+    let is_unknown = |message: &MessageRef| !known.contains(message);
     let rows: Vec<RowId> = keys.iter().map(|key| key.row).collect();
     let search = Search {
         filter: filter.clone(),

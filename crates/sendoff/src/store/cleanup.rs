@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Finished, Store, backlog, read};
 use crate::Status;
 use crate::error::Result;
-use crate::model::{DeliveryRow, DeliveryState, LineKey, MessageKey};
+use crate::model::{DeliveryRow, DeliveryState, LineKey, LineRow, MessageKey};
 use crate::time::Micros;
 
 /// Small enough that a producer who reuses a key waits only briefly.
@@ -67,7 +67,8 @@ pub(super) async fn remove(
     Ok(removed)
 }
 
-/// A failed message stays while another waits behind it. Otherwise its lines go with it.
+/// A failed message stays while another waits behind it. A line of nothing else goes with it, and
+/// [`wake_orphans`] ends one that has only skipped deliveries besides.
 async fn remove_failed(
     store: &mut impl Store,
     mut messages: Vec<MessageKey>,
@@ -78,16 +79,14 @@ async fn remove_failed(
     let mut in_lines = store.deliveries_of(&ids).await?;
     in_lines.retain(|delivery| delivery.position.is_some());
     let keys: Vec<_> = in_lines.iter().map(|delivery| delivery.line).collect();
-    let lengths: FxHashMap<_, _> = store
-        .lines(&keys)
+    let lengths: FxHashMap<_, _> = without_followers(store, &keys)
         .await?
         .iter()
         .map(|line| (line.key, line.length))
         .collect();
 
-    let is_needed = |row: &&DeliveryRow| {
-        row.state != DeliveryState::Failed || lengths.get(&row.line) != Some(&1)
-    };
+    let is_needed =
+        |row: &&DeliveryRow| row.state != DeliveryState::Failed || !lengths.contains_key(&row.line);
     let needed: FxHashSet<_> = in_lines
         .iter()
         .filter(is_needed)
@@ -98,11 +97,40 @@ async fn remove_failed(
 
     let ids: FxHashSet<_> = removed.iter().map(|message| message.id).collect();
     in_lines.retain(|delivery| ids.contains(&delivery.message.id));
-    let emptied: Vec<_> = in_lines.iter().map(|delivery| delivery.line).collect();
+    let mut emptied: Vec<_> = in_lines.iter().map(|delivery| delivery.line).collect();
+    emptied.retain(|line| lengths.get(line) == Some(&1));
     store.remove_lines(&emptied).await?;
     let slots = in_lines.iter().map(backlog::slot).collect();
     backlog::remove_deliveries(store, slots).await?;
     Ok(removed)
+}
+
+/// Those of the lines in which no delivery is open after the first.
+async fn without_followers(store: &mut impl Store, keys: &[LineKey]) -> Result<Vec<LineRow>> {
+    let mut unsure = store.lines(keys).await?;
+    unsure.sort_unstable_by_key(|line| line.key);
+    let (mut found, mut seen) = (Vec::new(), 1);
+    loop {
+        found.extend(unsure.extract_if(.., |line| line.length <= seen));
+        if unsure.is_empty() {
+            return Ok(found);
+        }
+        // The second nearly always settles it, so the steps start small.
+        let step = seen.min((4 * PAGE / unsure.len()).max(1) as i64);
+        let mut followed = FxHashSet::default();
+        for lines in unsure.chunk_by(|a, b| a.key.destination == b.key.destination) {
+            let next = |line: &LineRow| {
+                let (key, head) = (line.key, line.head);
+                (seen..line.length.min(seen + step)).map(move |ahead| (key, head + ahead))
+            };
+            let places: Vec<_> = lines.iter().flat_map(next).collect();
+            let rows = read::deliveries_at(store, &places).await?;
+            let open = rows.into_iter().flatten().filter(|row| row.state.is_open());
+            followed.extend(open.map(|row| row.line));
+        }
+        unsure.retain(|line| !followed.contains(&line.key));
+        seen += step;
+    }
 }
 
 /// Wakes the lines, of one page, that are held by a message that someone has deleted. Their

@@ -15,6 +15,7 @@ use crate::sink::{Act, Sink, fail};
 on_every_database!(
     a_retry_releases_what_was_held_and_bothers_nobody_else,
     many_failed_messages_are_released_in_order,
+    a_plan_changes_no_more_than_it_counted,
     a_skip_lets_the_aggregate_go_on,
     a_skip_reaches_what_a_relay_has_in_memory,
     an_unrouted_message_can_be_skipped_retried_and_replayed,
@@ -141,6 +142,25 @@ async fn many_failed_messages_are_released_in_order(backend: Backend) {
             .collect();
         assert_eq!(sink.accepted(&prefix), wanted.join(" "));
     }
+}
+
+async fn a_plan_changes_no_more_than_it_counted(backend: Backend) {
+    let (rig, all) = (Rig::new(backend).await, MessageFilter::default());
+    let ids = rig.save(messages("a1 b1 c1")).await;
+    let sink = Sink::new(|_, _| fail(Permanent));
+    let fail_all = || drain(rig.relay().destination("sink", sink.clone()));
+    let (operations, middle) = (rig.operations(), MessageFilter::id(ids[1]));
+    fail_all().await;
+    operations.change(Retry, &middle).await.unwrap();
+
+    let plan = operations.plan(Retry, &all, None).await.unwrap();
+    fail_all().await;
+    let batch = operations.apply(Retry, &all, &plan.cursor).await.unwrap();
+    assert_eq!((plan.count, batch.changed, batch.next), (2, 2, None));
+
+    let many = filter(|f| f.ids = vec![ids[0].into(); MessageFilter::MAX_IDS + 1]);
+    let error = operations.change(Retry, &many).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
 }
 
 async fn a_skip_lets_the_aggregate_go_on(backend: Backend) {

@@ -2,15 +2,17 @@ use std::time::Duration;
 
 use sendoff::FailureKind::Permanent;
 use sendoff::Status::{Failed, Processing};
+use sendoff::operations::Action::Skip;
 use sendoff::{FailedAction, RelaySettings, Retention};
 use sendoff_testkit::{Backend, on_every_database};
 
-use crate::rig::{DAY, Rig, Running, SECOND, drain, hasty, message, messages, one_each};
+use crate::rig::{DAY, Rig, Running, SECOND, drain, filter, hasty, message, messages, one_each};
 use crate::sink::{Act, Sink, fail};
 
 on_every_database!(
     finished_messages_go_by_status_and_age,
     failed_messages_can_be_deleted_and_completed_ones_kept,
+    a_failed_message_goes_once_all_behind_it_are_skipped,
     zero_deletes_on_delivery_and_frees_the_key,
 );
 
@@ -93,6 +95,24 @@ async fn failed_messages_can_be_deleted_and_completed_ones_kept(backend: Backend
         (rig.count("outbox").await, rig.count("outbox_archive").await),
         (1, 0)
     );
+}
+
+async fn a_failed_message_goes_once_all_behind_it_are_skipped(backend: Backend) {
+    let (rig, clock) = Rig::with_clock(backend).await;
+    let sink = Sink::failing("a1 b1", Permanent);
+    let ids = rig.save(messages("a1 a2 a3 a4 b1 b2 b3 b4")).await;
+    let relay = || rig.relay().destination("sink", sink.clone());
+    drain(relay()).await;
+    let skipped = filter(|f| f.ids = [1, 2, 3, 5, 6].map(|index| ids[index].into()).to_vec());
+    assert_eq!(rig.operations().change(Skip, &skipped).await.unwrap(), 5);
+
+    clock.advance(8 * DAY);
+    let running = Running::start(relay()).await;
+    rig.wait_for("a", &[]).await;
+    rig.wait_for_count("outbox_lines", 1).await;
+    running.stop().await;
+    rig.wait_for("b", &[(Failed, 1), (Processing, 0)]).await;
+    assert_eq!(sink.seen().tried.len(), 2);
 }
 
 async fn zero_deletes_on_delivery_and_frees_the_key(backend: Backend) {

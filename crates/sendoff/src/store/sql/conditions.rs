@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::dialect::{list, quoted_list};
+use super::dialect::quoted_list;
 use super::driver::Sql;
 use super::{Access, Dialect, SqlStore};
 use crate::Status::{self, Completed, Failed, Pending, Processing};
@@ -118,7 +118,8 @@ impl SqlStore {
         )
     }
 
-    /// None of them tempts a planner away from the index that the caller has in mind.
+    /// All but the search's rows. None of them tempts a planner away from the index that the
+    /// caller has in mind.
     pub(super) fn conditions<'a>(&self, search: &'a Search) -> Conditions<'a> {
         let (dialect, filter) = (self.dialect(), &search.filter);
         let mut all = Conditions::new(dialect);
@@ -132,9 +133,6 @@ impl SqlStore {
         }
         if statuses.len() < Status::ALL.len() {
             all.add(format!("{status} IN ({})", quoted_list(statuses)));
-        }
-        if let Some(rows) = &search.rows {
-            all.add(format!("o.id IN ({})", list(rows)));
         }
         all.add_equal("event_type", filter.event_type.as_deref());
         all.add_equal("aggregate_type", filter.aggregate_type.as_deref());

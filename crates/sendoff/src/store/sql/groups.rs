@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::conditions::{Conditions, Search};
+use super::dialect::list;
 use super::driver::Row;
 use super::{Access, SqlStore};
 use crate::Status;
@@ -33,7 +34,7 @@ impl SqlStore {
             conditions.add_text(dialect.contains("g.error"), text);
         }
         // A count, so that the deliveries lead and each looks its message up.
-        conditions.add_nested(self.conditions(search), |chosen| {
+        conditions.add_nested(self.all_conditions(search), |chosen| {
             format!(
                 "(SELECT COUNT(*) FROM {} WHERE o.id = g.row_id AND o.{} IN ('PROCESSING', 'FAILED') AND {chosen}) > 0",
                 self.outbox_via(Access::Row),
@@ -70,7 +71,7 @@ impl SqlStore {
             },
             self.outbox_via(Access::Row),
         );
-        let mut conditions = self.conditions(search);
+        let mut conditions = self.all_conditions(search);
         conditions.add("o.error_message IS NOT NULL");
         let end = format!("GROUP BY o.error_message ORDER BY 4 DESC, 5 LIMIT {limit}");
         groups.extend(
@@ -79,6 +80,14 @@ impl SqlStore {
                 .await?,
         );
         Ok(groups)
+    }
+
+    fn all_conditions<'a>(&self, search: &'a Search) -> Conditions<'a> {
+        let mut conditions = self.conditions(search);
+        if let Some(rows) = search.rows.as_ref().filter(|rows| !rows.is_empty()) {
+            conditions.add(format!("o.id IN ({})", list(rows)));
+        }
+        conditions
     }
 
     pub async fn activity(&mut self, now: Micros, window: Micros) -> Result<Activity> {

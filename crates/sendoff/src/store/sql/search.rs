@@ -16,6 +16,8 @@ use crate::{Record, Status};
 /// How many rows one call looks at: of those that an index gave, or of neighbours in the table.
 const INDEXED_WINDOW: usize = 5_000;
 const PLAIN_WINDOW: RowId = 25_000;
+/// The most rows that one call sorts. To sort more at every call would be quadratic.
+const MOST_SORTED: usize = 100_000;
 
 /// The row numbers between two, without those, and the end to start from.
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +107,11 @@ impl SqlStore {
             .await
     }
 
+    async fn is_sortable(&mut self, access: Access, conditions: &Conditions<'_>) -> Result<bool> {
+        let end = format!("LIMIT 1 OFFSET {MOST_SORTED}");
+        Ok(self.select_rows(access, conditions, &end).await?.is_empty())
+    }
+
     /// At least the first window of the rows that can match, if an index gives them.
     async fn candidates(&mut self, search: &Search, span: Span) -> Result<Option<Vec<RowId>>> {
         if let Some(mut rows) = search.rows.clone() {
@@ -123,10 +130,13 @@ impl SqlStore {
             let mut conditions = Conditions::new(self.dialect());
             conditions.add_equal("aggregate_id", Some(id));
             conditions.add_equal("aggregate_type", filter.aggregate_type.as_deref());
+            let access = Access::Index("by_aggregate");
+            if row == sorted && !self.is_sortable(access, &conditions).await? {
+                return Ok(None);
+            }
             conditions.add(span.condition(row));
             let end = format!("ORDER BY {row} {direction} LIMIT {INDEXED_WINDOW}");
-            let rows = self.select_rows(Access::Index("by_aggregate"), &conditions, &end);
-            return rows.await.map(Some);
+            return self.select_rows(access, &conditions, &end).await.map(Some);
         }
 
         let statuses = search.statuses();
@@ -134,11 +144,14 @@ impl SqlStore {
             return Ok(None);
         }
         // In the order of a message's life, so that one that moves on meanwhile is seen.
-        let mut rows = Vec::new();
+        let (mut rows, access) = (Vec::new(), Access::Index("by_status"));
         for status in statuses {
             let mut conditions = Conditions::new(self.dialect());
             conditions.add(format!("o.status = '{status}'"));
             let order = if status.is_finished() {
+                if !self.is_sortable(access, &conditions).await? {
+                    return Ok(None);
+                }
                 conditions.add(span.condition(sorted));
                 format!("{sorted} {direction}")
             } else {
@@ -149,10 +162,7 @@ impl SqlStore {
                 format!("o.processed_at {direction}, o.id {direction}")
             };
             let end = format!("ORDER BY {order} LIMIT {INDEXED_WINDOW}");
-            rows.extend(
-                self.select_rows(Access::Index("by_status"), &conditions, &end)
-                    .await?,
-            );
+            rows.extend(self.select_rows(access, &conditions, &end).await?);
         }
         Ok(Some(rows))
     }
