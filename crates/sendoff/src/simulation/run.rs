@@ -131,15 +131,14 @@ async fn write(
                 message = message.with_scheduled_at(time::to_system(at));
             }
             server.state().insert(tx, id, message);
-            let (is_scheduled, not_before) = (scheduled.is_some(), scheduled.unwrap_or(0));
             written.push(Written {
                 id,
                 aggregate,
                 event_type,
                 payload,
                 is_committed: false,
-                is_scheduled,
-                not_before,
+                scheduled_at: scheduled,
+                of_age_at: 0,
             });
         }
         let longest = pick(&mut random, [0, 0, 50, 1500]);
@@ -148,7 +147,7 @@ async fn write(
         state.end(tx, commits);
         for message in &mut written[first..] {
             message.is_committed = commits;
-            message.not_before = message.not_before.max(state.now() + time::span(min_age));
+            message.of_age_at = state.now() + time::span(min_age);
         }
     }
     written

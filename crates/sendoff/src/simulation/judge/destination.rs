@@ -18,9 +18,9 @@ pub(crate) struct Written {
     pub event_type: &'static str,
     pub payload: String,
     pub is_committed: bool,
-    pub is_scheduled: bool,
-    /// Its commit, plus the minimum age, or its scheduled time.
-    pub not_before: Micros,
+    pub scheduled_at: Option<Micros>,
+    /// Its commit, plus the minimum age.
+    pub of_age_at: Micros,
 }
 
 /// What a destination was promised.
@@ -45,7 +45,14 @@ impl Terms {
     /// Whether it goes to the end of its line as that is then, where an elder may not be yet.
     fn joins_late(&self, message: &Written) -> bool {
         let was = |action| self.count(action, message.id, Micros::MAX) > 0;
-        message.is_scheduled || was(Action::Skip) && was(Action::Replay)
+        message.scheduled_at.is_some() || was(Action::Skip) && was(Action::Replay)
+    }
+
+    /// A replay does not wait for the minimum age, which only the router knows.
+    fn not_before(&self, message: &Written, sent_at: Micros) -> Micros {
+        let is_replayed = self.count(Action::Replay, message.id, sent_at) > 0;
+        let of_age_at = if is_replayed { 0 } else { message.of_age_at };
+        of_age_at.max(message.scheduled_at.unwrap_or(0))
     }
 
     /// How often the operator had begun to do this to a message by a time.
@@ -104,11 +111,9 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
                     problems.push(format!("invented: {id} is not for this destination"));
                     continue;
                 };
-                if *at < message.not_before {
-                    problems.push(format!(
-                        "early: {id} was sent {} µs too soon",
-                        message.not_before - at
-                    ));
+                let too_soon = terms.not_before(message, *at) - at;
+                if too_soon > 0 {
+                    problems.push(format!("early: {id} was sent {too_soon} µs too soon"));
                 }
                 let is_repeat = accepted
                     .get(id)
