@@ -11,6 +11,7 @@ mod failure;
 mod id;
 pub mod limits;
 mod message;
+mod rules;
 mod validate;
 
 pub use destination::{Delivery, Destination, Reachability};
@@ -18,4 +19,5 @@ pub use event::{Event, IntoMessage};
 pub use failure::{Failure, FailureKind};
 pub use id::MessageId;
 pub use message::{Message, SavedMessage};
+pub use rules::{Difference, Rule, RuleService, Runner};
 pub use validate::InvalidMessage;

@@ -26,14 +26,20 @@ pub enum ErrorKind {
     Conflict,
     /// An id, a cursor, a limit or a name that was given to an operation is malformed.
     InvalidInput,
-    /// No such message or destination exists.
+    /// No such message, destination or schedule exists.
     NotFound,
     /// A filter chooses no message that the action would change.
     NothingMatched,
-    /// The action does not apply to a message in its present state.
+    /// The action does not apply to a message or a schedule in its present state.
     IllegalChange,
     /// A running relay has the destination, or its new name is taken.
     InUse,
+    /// A schedule has a field that is not allowed, never fires, or does not suit its runner.
+    InvalidSchedule,
+    /// The owner has a schedule of that name.
+    NameTaken,
+    /// A schedule has changed since the version that an update names.
+    StaleVersion,
     /// Any other error from the database.
     Database,
 }

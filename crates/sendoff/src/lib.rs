@@ -64,6 +64,7 @@ pub mod operations;
 mod outbox;
 mod relay;
 mod report;
+pub mod schedules;
 mod settings;
 #[cfg(test)]
 mod simulation;
@@ -95,4 +96,5 @@ pub use table::Table;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/schedules.md")]
 mod manual {}

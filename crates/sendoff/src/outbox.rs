@@ -8,6 +8,7 @@ use sqlx::{Pool, Transaction};
 use crate::clock::{Clock, InjectedClock};
 use crate::error::Result;
 use crate::relay::Bell;
+use crate::schedules::{ScheduleSettings, Schedules};
 use crate::store::sql::{Connector, Producer, SqlStore};
 use crate::{Database, Enqueued, Finding, Operations, Overview, Record, Relay, Table};
 
@@ -20,6 +21,7 @@ pub struct Outbox<DB: Database> {
     table: Table,
     clock: InjectedClock,
     bell: Bell,
+    schedules: ScheduleSettings,
 }
 
 impl<DB: Database> Outbox<DB> {
@@ -30,6 +32,7 @@ impl<DB: Database> Outbox<DB> {
             table: Table::default(),
             clock: InjectedClock::default(),
             bell: Bell::default(),
+            schedules: ScheduleSettings::default(),
         }
     }
 
@@ -44,6 +47,13 @@ impl<DB: Database> Outbox<DB> {
     #[must_use]
     pub fn with_clock(mut self, clock: impl Clock) -> Self {
         self.clock = InjectedClock(Some(Arc::new(clock)));
+        self
+    }
+
+    /// Says how schedules are run, here and in relays made from here.
+    #[must_use]
+    pub fn with_schedules(mut self, settings: ScheduleSettings) -> Self {
+        self.schedules = settings;
         self
     }
 
@@ -168,17 +178,29 @@ impl<DB: Database> Outbox<DB> {
 
     /// What an operator can see and do. Keep the result, because it keeps its connections.
     pub fn operations(&self) -> Operations {
-        Operations::new(self.connector(), self.table.clone(), self.clock.clone())
+        Operations::new(
+            self.connector(),
+            self.table.clone(),
+            self.clock.clone(),
+            self.schedules(),
+        )
+    }
+
+    /// The outbox's cron schedules. Keep the result, because it keeps its connections.
+    pub fn schedules(&self) -> Schedules {
+        let (clock, settings) = (self.clock.clone(), self.schedules.clone());
+        Schedules::new(self.connector(), self.table.clone(), clock, settings)
     }
 
     /// Starts to describe a relay for this outbox.
     pub fn relay(&self) -> Relay {
-        Relay::new(
+        let relay = Relay::new(
             self.connector(),
             self.table.clone(),
             self.clock.clone(),
             self.bell.clone(),
-        )
+        );
+        self.schedules().join(relay)
     }
 
     fn connector(&self) -> Arc<dyn Connector> {
@@ -212,6 +234,7 @@ impl<DB: Database> Clone for Outbox<DB> {
             table: self.table.clone(),
             clock: self.clock.clone(),
             bell: self.bell.clone(),
+            schedules: self.schedules.clone(),
         }
     }
 }

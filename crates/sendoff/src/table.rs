@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind};
 const LONGEST_NAME: usize = 40;
 
 /// The endings of the tables that stand beside an outbox.
-const SUFFIXES: [&str; 8] = [
+const SUFFIXES: [&str; 12] = [
     "_archive",
     "_control",
     "_deliveries",
@@ -16,7 +16,11 @@ const SUFFIXES: [&str; 8] = [
     "_lines",
     "_migrations",
     "_relays",
+    "_schedule_history",
+    "_schedule_owners",
+    "_schedule_prefix",
     "_scheduled",
+    "_schedules",
 ];
 
 /// The name of an outbox table. The default is `outbox`.

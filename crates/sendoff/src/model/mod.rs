@@ -11,6 +11,7 @@ pub(crate) use backlog::{
     PostponedRow, Progress, Reason,
 };
 pub(crate) use change::{Change, Outcome};
+pub(crate) use roster::RULE_CHANGES;
 pub(crate) use roster::{
     Claims, DestinationRow, Filter, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards,
     Standing, pattern_matches,

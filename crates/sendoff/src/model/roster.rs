@@ -138,10 +138,18 @@ pub(crate) struct Filter {
     pub aggregates: Vec<String>,
 }
 
+/// The aggregate type of the messages that keep the rules of schedules in step. They are Sendoff's
+/// own, so no pattern matches them but this very name.
+pub(crate) const RULE_CHANGES: &str = "sendoff.schedule";
+
 impl Filter {
     pub fn matches(&self, message: &Message) -> bool {
         let any = |patterns: &[String], text| patterns.iter().any(|p| pattern_matches(p, text));
-        any(&self.events, message.event_type()) && any(&self.aggregates, message.aggregate_type())
+        any(&self.events, message.event_type())
+            && match message.aggregate_type() {
+                RULE_CHANGES => self.aggregates.iter().any(|name| name == RULE_CHANGES),
+                other => any(&self.aggregates, other),
+            }
     }
 }
 

@@ -1,24 +1,31 @@
 //! The few connections that operations keep between calls.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Session;
-use crate::store::sql::SqlStore;
+use crate::store::sql::{Connector, SqlStore};
 
-pub(super) struct Connections {
+pub(crate) struct Connections {
     open: Box<dyn Fn() -> SqlStore + Send + Sync>,
     idle: Mutex<Vec<SqlStore>>,
     turns: Semaphore,
 }
 
 impl Connections {
-    pub fn new(most: usize, open: impl Fn() -> SqlStore + Send + Sync + 'static) -> Self {
+    pub fn to(
+        connector: &Arc<dyn Connector>,
+        table: &Table,
+        most: usize,
+        open: fn(Arc<dyn Connector>, Table) -> SqlStore,
+    ) -> Self {
+        let (connector, table) = (connector.clone(), table.clone());
         Self {
-            open: Box::new(open),
+            open: Box::new(move || open(connector.clone(), table.clone())),
             idle: Mutex::default(),
             turns: Semaphore::new(most),
         }
@@ -64,7 +71,7 @@ impl Connections {
 
 /// A connection in use. If it is dropped, by an error or a cancellation, it is closed, which ends
 /// any transaction.
-pub(super) struct Loan<'a> {
+pub(crate) struct Loan<'a> {
     store: SqlStore,
     from: &'a Connections,
     _turn: SemaphorePermit<'a>,

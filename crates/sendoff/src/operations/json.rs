@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::time;
 
-pub(super) fn instant<S: Serializer>(
+pub(crate) fn instant<S: Serializer>(
     instant: &(impl Copy + Into<Option<SystemTime>>),
     serializer: S,
 ) -> Result<S::Ok, S::Error> {

@@ -4,11 +4,11 @@
 //! the JSON of the commands and of the HTTP API.
 
 mod changing;
-mod connections;
+pub(crate) mod connections;
 pub(crate) mod destinations;
 mod filter;
 mod finding;
-mod json;
+pub(crate) mod json;
 mod overview;
 mod results;
 mod showing;
@@ -29,6 +29,7 @@ pub use self::story::{Blocker, DeliveryStory, Remedy, RemedyKind, Stage, Story};
 use crate::Table;
 use crate::clock::InjectedClock;
 use crate::error::{Error, ErrorKind};
+use crate::schedules::Schedules;
 use crate::store::sql::{Connector, SqlStore};
 use crate::time::Micros;
 
@@ -45,19 +46,22 @@ struct Shared {
     readers: Connections,
     /// The server soon ends one that falls silent, because it may hold the relays' lock.
     writers: Connections,
+    schedules: Schedules,
 }
 
 impl Operations {
-    pub(crate) fn new(connector: Arc<dyn Connector>, table: Table, clock: InjectedClock) -> Self {
-        let connections = |most, open: fn(Arc<dyn Connector>, Table) -> SqlStore| {
-            let (connector, table) = (connector.clone(), table.clone());
-            Connections::new(most, move || open(connector.clone(), table.clone()))
-        };
+    pub(crate) fn new(
+        connector: Arc<dyn Connector>,
+        table: Table,
+        clock: InjectedClock,
+        schedules: Schedules,
+    ) -> Self {
         Self(Arc::new(Shared {
-            readers: connections(4, SqlStore::for_reading),
-            writers: connections(2, SqlStore::for_commands),
+            readers: Connections::to(&connector, &table, 4, SqlStore::for_reading),
+            writers: Connections::to(&connector, &table, 2, SqlStore::for_commands),
             table,
             clock,
+            schedules,
         }))
     }
 
@@ -66,10 +70,16 @@ impl Operations {
         &self.0.table
     }
 
+    /// The outbox's schedules.
+    pub fn schedules(&self) -> &Schedules {
+        &self.0.schedules
+    }
+
     /// Closes the idle connections politely. A later call opens another.
     pub async fn close(&self) {
         self.0.readers.close().await;
         self.0.writers.close().await;
+        self.0.schedules.close().await;
     }
 
     fn now(&self, database_now: Micros) -> Micros {
@@ -86,7 +96,7 @@ impl fmt::Debug for Operations {
     }
 }
 
-fn bad_cursor(cursor: &str, source: &str) -> Error {
+pub(crate) fn bad_cursor(cursor: &str, source: &str) -> Error {
     let start: String = cursor.chars().take(80).collect();
     let text = format!("{start:?} is not a cursor for this; pass the one from {source}, unchanged");
     Error::new(ErrorKind::InvalidInput, text)

@@ -7,9 +7,11 @@ use serde::de::DeserializeOwned;
 
 use super::handlers::{Context, Handlers};
 use super::sender::Sender;
+use super::ticking::Ticker;
 use super::{Bell, Monitor, Setup, Target, Until, waking};
 use crate::clock::InjectedClock;
 use crate::error::{Error, ErrorKind, Result};
+use crate::schedules::Missed;
 use crate::store::sql::{Connector, SqlStore};
 use crate::{DestinationSettings, Dialect, RelaySettings, Table};
 
@@ -35,6 +37,7 @@ struct Parts {
     problems: Vec<String>,
     monitor: Monitor,
     bell: Bell,
+    missed: Missed,
 }
 
 impl Relay {
@@ -55,11 +58,17 @@ impl Relay {
             problems: Vec::new(),
             monitor: Monitor::default(),
             bell,
+            missed: Missed::default(),
         };
         Self {
             state: Arc::new(()),
             parts,
         }
+    }
+
+    pub(crate) fn with_missed(mut self, missed: Missed) -> Self {
+        self.parts.missed = missed;
+        self
     }
 }
 
@@ -160,18 +169,29 @@ impl Parts {
             self.table.clone(),
             self.settings.lease,
         );
+        let missed = self.missed;
         let (setup, mut shutdown) = (self.finish()?, pin!(shutdown));
+        let open = || SqlStore::for_relay(connector.clone(), table.clone(), lease);
+        let mut ticker = Ticker::new(open(), &setup, missed, until);
+        let start = async {
+            SqlStore::for_commands(connector.clone(), table.clone())
+                .check()
+                .await?;
+            ticker.start().await?;
+            Ok::<_, Error>(())
+        };
         tokio::select! {
             biased;
             () = &mut shutdown => return Ok(()),
-            checked = SqlStore::for_commands(connector.clone(), table.clone()).check() => checked?,
+            started = start => started?,
         }
-        let open = || SqlStore::for_relay(connector.clone(), table.clone(), lease);
         let (bell, listens) = (setup.bell.clone(), setup.settings.notify);
+        let relay = super::run(open, setup, until, shutdown);
+        let relay = ticker.beside(relay);
         tokio::select! {
             biased;
             never = waking::listen(&*connector, &table, &bell), if listens => match never {},
-            result = super::run(open, setup, until, shutdown) => result,
+            result = relay => result,
         }
     }
 

@@ -11,6 +11,7 @@ mod rounds;
 mod sender;
 mod sends;
 mod shared;
+mod ticking;
 mod waking;
 
 use std::pin::{Pin, pin};

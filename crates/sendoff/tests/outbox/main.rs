@@ -13,5 +13,6 @@ mod releasing;
 mod retention;
 mod retries;
 mod rig;
+mod schedules;
 mod sink;
 mod waking;

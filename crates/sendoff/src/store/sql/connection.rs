@@ -82,13 +82,7 @@ impl Connection {
         if self.began.is_none() && sql.values.is_empty() && sql.text.starts_with("SELECT") {
             sql.text.insert_str(0, self.dialect.prelude());
         }
-        let Some((mut driver, _)) = self.open.take() else {
-            return Err(Error::new(
-                ErrorKind::Unreachable,
-                "the connection is closed",
-            ));
-        };
-        let limit = self.patience();
+        let (mut driver, limit) = (self.take()?, self.patience());
         let outcome = timeout(limit, driver.run(sql)).await;
         let reply = self.checked("error from", limit, outcome)?;
         self.open = Some((driver, Instant::now()));
@@ -118,6 +112,24 @@ impl Connection {
         self.begin().await?;
         let rows = self.fetch(sql, map).await?;
         self.commit().await.map(|()| rows)
+    }
+
+    /// Enqueues in the open transaction, within one call's deadline.
+    pub async fn enqueue(
+        &mut self,
+        table: &crate::Table,
+        messages: &[sendoff_core::Message],
+        created_at: Option<crate::time::Micros>,
+    ) -> Result<()> {
+        self.connect().await?;
+        let (mut driver, limit) = (self.take()?, self.patience());
+        let connector = self.connector.clone();
+        let mut producer = super::Producer::new(&mut *driver, connector, table, created_at);
+        let outcome = timeout(limit, producer.enqueue_all(messages)).await;
+        let saved = self.checked("error from", limit, outcome.map(Ok))?;
+        saved.inspect_err(|_| self.began = None)?;
+        self.open = Some((driver, Instant::now()));
+        Ok(())
     }
 
     pub async fn begin(&mut self) -> Result<()> {
@@ -150,6 +162,11 @@ impl Connection {
             // The connection is gone whether or not the goodbye arrives.
             let _ = timeout(Duration::from_secs(1), driver.close()).await;
         }
+    }
+
+    fn take(&mut self) -> Result<Box<dyn Driver>> {
+        let driver = self.open.take().map(|(driver, _)| driver);
+        driver.ok_or_else(|| Error::new(ErrorKind::Unreachable, "the connection is closed"))
     }
 
     fn patience(&mut self) -> Duration {

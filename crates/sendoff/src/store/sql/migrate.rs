@@ -26,13 +26,21 @@ const MIGRATIONS: [Migration; 1] = [Migration {
     mysql: &[
         include_str!("../mysql/0001_outbox.sql"),
         include_str!("../mysql/0001_side_tables.sql"),
+        include_str!("../mysql/0001_schedules.sql"),
     ],
     mariadb: &[
         include_str!("../mariadb/0001_outbox.sql"),
         include_str!("../mysql/0001_side_tables.sql"),
+        include_str!("../mysql/0001_schedules.sql"),
     ],
-    postgres: &[include_str!("../postgres/0001.sql")],
-    sqlite: &[include_str!("../sqlite/0001.sql")],
+    postgres: &[
+        include_str!("../postgres/0001.sql"),
+        include_str!("../postgres/0001_schedules.sql"),
+    ],
+    sqlite: &[
+        include_str!("../sqlite/0001.sql"),
+        include_str!("../sqlite/0001_schedules.sql"),
+    ],
 }];
 
 const VERSION: i64 = MIGRATIONS.len() as i64;
@@ -41,7 +49,8 @@ const SQLITE_WAL: &str = "PRAGMA journal_mode = WAL";
 
 /// Every table, by its suffix, and the rights that a relay needs on it.
 pub(super) const RIGHTS: &[(&str, &str)] = &[
-    ("", "SELECT, UPDATE, DELETE"),
+    // It inserts the ticks of schedules.
+    ("", "SELECT, INSERT, UPDATE, DELETE"),
     ("_migrations", "SELECT"),
     ("_control", "SELECT, UPDATE"),
     ("_destinations", "SELECT, INSERT, UPDATE"),
@@ -50,6 +59,10 @@ pub(super) const RIGHTS: &[(&str, &str)] = &[
     ("_lines", "SELECT, INSERT, UPDATE, DELETE"),
     ("_deliveries", "SELECT, INSERT, UPDATE, DELETE"),
     ("_archive", "INSERT"),
+    ("_schedules", "SELECT, INSERT, UPDATE, DELETE"),
+    ("_schedule_history", "SELECT, INSERT"),
+    ("_schedule_owners", "SELECT, INSERT, UPDATE"),
+    ("_schedule_prefix", "SELECT"),
 ];
 
 impl Dialect {
@@ -86,7 +99,8 @@ impl Dialect {
             "-- A producer needs only this line. SELECT is for idempotency keys.\n{}",
             grant("SELECT, INSERT", "")
         );
-        sql += "-- A relay needs these.\n";
+        sql +=
+            "-- A relay needs these. Whoever changes schedules needs the lines of their tables.\n";
         sql.extend(RIGHTS.iter().map(|(suffix, rights)| grant(rights, suffix)));
         sql
     }

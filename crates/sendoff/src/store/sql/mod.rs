@@ -13,6 +13,7 @@ mod messages;
 mod migrate;
 mod producer;
 mod roster;
+mod schedules;
 mod search;
 mod session;
 
@@ -27,6 +28,7 @@ pub(crate) use self::driver::Connector;
 pub use self::driver::Database;
 pub(crate) use self::figures::{Depth, Load};
 pub(crate) use self::producer::Producer;
+pub(crate) use self::schedules::{Choice, ScheduleRows};
 pub(crate) use self::search::Span;
 use crate::Table;
 

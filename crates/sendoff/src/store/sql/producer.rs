@@ -313,7 +313,7 @@ fn entry(row: &dyn Row) -> sqlx::Result<(String, MessageId)> {
     Ok((row.text(0)?.to_owned(), parsed(row.text(1)?.parse())?))
 }
 
-fn is_duplicate(error: &sqlx::Error) -> bool {
+pub(super) fn is_duplicate(error: &sqlx::Error) -> bool {
     error
         .as_database_error()
         .is_some_and(|error| error.is_unique_violation())

@@ -1,0 +1,112 @@
+//! The seam between schedules and the outside services that can fire them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Failure;
+
+/// What fires a schedule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Runner {
+    /// The relays, which enqueue a message for each tick.
+    #[default]
+    Local,
+    /// A scheduled rule of Amazon EventBridge.
+    EventBridge,
+    /// A schedule of Amazon EventBridge Scheduler.
+    #[serde(rename = "eventbridge-scheduler")]
+    EventBridgeScheduler,
+}
+
+impl Runner {
+    /// Its name in the configuration.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::EventBridge => "eventbridge",
+            Self::EventBridgeScheduler => "eventbridge-scheduler",
+        }
+    }
+}
+
+impl FromStr for Runner {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(name))
+    }
+}
+
+impl fmt::Display for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A schedule as an outside service should have it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rule {
+    /// Up to 64 of `a-z`, `0-9` and `-`.
+    pub name: String,
+    /// `cron(…)` with six fields, or `rate(…)`.
+    pub expression: String,
+    /// An IANA name.
+    pub time_zone: String,
+    /// The JSON that the target gets.
+    pub input: String,
+    /// Tells people whose schedule it is.
+    pub description: String,
+    /// False while the schedule is paused.
+    pub enabled: bool,
+}
+
+/// One way in which a service and the database disagree about a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Difference {
+    /// The service lacks the rule.
+    Missing,
+    /// It fires at other times.
+    Timing,
+    /// It is enabled and should not be, or the reverse.
+    State,
+    /// It has another description.
+    Description,
+    /// Its target is missing, is another, or gets other input.
+    Target,
+    /// Its schedule is gone, or has another runner.
+    LeftOver,
+    /// The database has not noted that it exists.
+    Unrecorded,
+}
+
+/// An outside service that has a [`Rule`] for each schedule. Sendoff decides what it should have.
+///
+/// Any call can be cut short and made again, so each must work from whatever the last has left.
+pub trait RuleService: Send + Sync + 'static {
+    /// Whose schedules it has. Never [`Runner::Local`].
+    fn runner(&self) -> Runner;
+
+    /// The names of its rules that start with `prefix`.
+    fn names(&self, prefix: &str) -> impl Future<Output = Result<Vec<String>, Failure>> + Send;
+
+    /// How its rule of that name differs from `rule`. It changes nothing.
+    fn compare(&self, rule: &Rule)
+    -> impl Future<Output = Result<Vec<Difference>, Failure>> + Send;
+
+    /// Mends the differences that [`compare`](Self::compare) has just found.
+    fn put(
+        &self,
+        rule: &Rule,
+        differences: &[Difference],
+    ) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Removes a rule, if it is there.
+    fn remove(&self, name: &str) -> impl Future<Output = Result<(), Failure>> + Send;
+}

@@ -1,0 +1,84 @@
+//! The loop that fires due schedules. Every relay runs it, and row locks share out the work.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tracing::Instrument;
+
+use super::log::Trouble;
+use super::{Bell, Setup, Until};
+use crate::Table;
+use crate::clock::InjectedClock;
+use crate::error::Result;
+use crate::schedules::{Missed, fire_due};
+use crate::store::Session;
+use crate::store::sql::SqlStore;
+use crate::time;
+
+pub(super) struct Ticker {
+    store: SqlStore,
+    table: Table,
+    clock: InjectedClock,
+    bell: Bell,
+    missed: Missed,
+    until: Until,
+    /// How long a new schedule can go unnoticed.
+    interval: Duration,
+}
+
+impl Ticker {
+    pub fn new(store: SqlStore, setup: &Setup, missed: Missed, until: Until) -> Self {
+        Self {
+            store,
+            table: setup.table.clone(),
+            clock: setup.clock.clone(),
+            bell: setup.bell.clone(),
+            missed,
+            until,
+            interval: (setup.settings.lease / 4).min(Duration::from_secs(1)),
+        }
+    }
+
+    /// A relay that runs until the outbox is empty fires what is due at its start, and no more.
+    pub async fn start(&mut self) -> Result<()> {
+        if self.until == Until::Empty {
+            self.catch_up().await?;
+            self.store.close().await;
+        }
+        Ok(())
+    }
+
+    /// Fires schedules for as long as the relay runs.
+    pub async fn beside(mut self, relay: impl Future<Output = Result<()>>) -> Result<()> {
+        let (span, until) = (
+            tracing::error_span!("schedules", table = %self.table),
+            self.until,
+        );
+        let ticks = async {
+            let mut trouble = Trouble::new("the firing of schedules");
+            loop {
+                let outcome = self.catch_up().await.inspect(|_| trouble.clear());
+                let wait = outcome.unwrap_or_else(|error| trouble.report(&error));
+                sleep(wait).await;
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = relay => outcome,
+            never = ticks.instrument(span), if until == Until::Shutdown => never,
+        };
+        self.store.close().await;
+        outcome
+    }
+
+    /// Fires all that is due, and gives the time until the next look.
+    async fn catch_up(&mut self) -> Result<Duration> {
+        loop {
+            match fire_due(&mut self.store, &self.clock, self.missed).await? {
+                Some(0) => self.bell.ring(),
+                Some(wait) => return Ok(time::duration(wait).min(self.interval)),
+                None => return Ok(self.interval),
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! What callers pass in. The JSON forms are those of the HTTP API and of an imported file.
+
+use sendoff_core::Runner;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::ScheduleStatus;
+
+/// A schedule that is to be added.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct NewSchedule {
+    #[serde(deserialize_with = "text_or_integer")]
+    pub(super) owner: String,
+    pub(super) name: String,
+    pub(super) cron: String,
+    pub(super) event_type: String,
+    pub(super) time_zone: Option<String>,
+    #[serde(default, deserialize_with = "json_text")]
+    pub(super) payload: Option<String>,
+}
+
+impl NewSchedule {
+    /// `cron` has five fields, or AWS's six, or is `rate(…)`. An owner's names are unique.
+    pub fn new(
+        owner: impl Into<String>,
+        name: impl Into<String>,
+        cron: impl Into<String>,
+        event_type: impl Into<String>,
+    ) -> Self {
+        Self {
+            owner: owner.into(),
+            name: name.into(),
+            cron: cron.into(),
+            event_type: event_type.into(),
+            time_zone: None,
+            payload: None,
+        }
+    }
+
+    /// An IANA name, such as `Asia/Seoul`. Default: UTC.
+    pub fn time_zone(mut self, name: impl Into<String>) -> Self {
+        self.time_zone = Some(name.into());
+        self
+    }
+
+    /// The JSON text that each tick carries. The default, which `null` also chooses, is an object
+    /// with `schedule_id`, `owner`, `name` and `event_type`.
+    pub fn payload(mut self, json: impl Into<String>) -> Self {
+        self.payload = Some(json.into());
+        self
+    }
+}
+
+/// The fields that an update sets. The others stay as they are.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct ScheduleUpdate {
+    pub(super) name: Option<String>,
+    pub(super) cron: Option<String>,
+    pub(super) time_zone: Option<String>,
+    pub(super) event_type: Option<String>,
+    #[serde(deserialize_with = "json_text")]
+    pub(super) payload: Option<String>,
+    pub(super) runner: Option<Runner>,
+    pub(super) if_version: Option<i64>,
+}
+
+impl ScheduleUpdate {
+    /// Renames it. Its rule keeps its own name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// As in [`NewSchedule::new`].
+    pub fn cron(mut self, cron: impl Into<String>) -> Self {
+        self.cron = Some(cron.into());
+        self
+    }
+
+    /// As in [`NewSchedule::time_zone`].
+    pub fn time_zone(mut self, name: impl Into<String>) -> Self {
+        self.time_zone = Some(name.into());
+        self
+    }
+
+    /// The event type of its ticks.
+    pub fn event_type(mut self, event_type: impl Into<String>) -> Self {
+        self.event_type = Some(event_type.into());
+        self
+    }
+
+    /// As in [`NewSchedule::payload`].
+    pub fn payload(mut self, json: impl Into<String>) -> Self {
+        self.payload = Some(json.into());
+        self
+    }
+
+    /// Moves it to another runner. A relay that has the old runner's service removes the old rule.
+    pub fn runner(mut self, runner: Runner) -> Self {
+        self.runner = Some(runner);
+        self
+    }
+
+    /// Refuses the update, with [`StaleVersion`](crate::ErrorKind::StaleVersion), unless the
+    /// schedule still has this version.
+    pub fn if_version(mut self, version: i64) -> Self {
+        self.if_version = Some(version);
+        self
+    }
+}
+
+/// Chooses schedules. The default chooses all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct ScheduleFilter {
+    pub(crate) owner: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) status: Option<ScheduleStatus>,
+}
+
+impl ScheduleFilter {
+    /// Only this owner's.
+    pub fn owner(mut self, owner: impl Into<String>) -> Self {
+        self.owner = Some(owner.into());
+        self
+    }
+
+    /// Only those with exactly this name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Only those with this status.
+    pub fn status(mut self, status: ScheduleStatus) -> Self {
+        self.status = Some(status);
+        self
+    }
+}
+
+/// Keeps the value's bytes.
+fn json_text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(Box::<RawValue>::deserialize(value)?.get().to_owned()))
+}
+
+/// `7.0` is refused: it may or may not mean the owner `7`.
+fn text_or_integer<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    let json = Box::<RawValue>::deserialize(value)?;
+    if json
+        .get()
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'-')
+    {
+        return Ok(json.get().to_owned());
+    }
+    let text = serde_json::from_str(json.get());
+    text.map_err(|_| D::Error::custom("owner must be a Unicode string or an integer"))
+}

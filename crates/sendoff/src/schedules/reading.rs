@@ -1,0 +1,106 @@
+//! Finding, counting and listing. Each takes the same few queries, however long the page.
+
+use super::{HistoryEntry, Page, Schedule, ScheduleFilter, ScheduleSummary, Schedules};
+use crate::error::{Error, ErrorKind, Result};
+use crate::operations::{Paging, bad_cursor};
+use crate::store::sql::Choice;
+use crate::time::{self, Micros};
+
+const CURSOR_SOURCE: &str = "the page before";
+
+impl Schedules {
+    /// The schedule with this id.
+    ///
+    /// # Errors
+    /// `NotFound`.
+    pub async fn get(&self, id: i64) -> Result<Schedule> {
+        let found = self.whole(Choice::Id(id)).await?;
+        found.ok_or_else(|| self.not_found(id))
+    }
+
+    /// The owner's schedule of this name, if there is one.
+    pub async fn find(&self, owner: &str, name: &str) -> Result<Option<Schedule>> {
+        let filter = ScheduleFilter::default().owner(owner).name(name);
+        self.whole(Choice::Filter(&filter)).await
+    }
+
+    /// Whether the owner has a schedule of this name.
+    pub async fn exists(&self, owner: &str, name: &str) -> Result<bool> {
+        let filter = ScheduleFilter::default().owner(owner).name(name);
+        Ok(self.count(&filter).await? > 0)
+    }
+
+    /// How many schedules the filter chooses.
+    pub async fn count(&self, filter: &ScheduleFilter) -> Result<u64> {
+        let mut store = self.0.readers.take().await?;
+        let count = store.schedules().count(filter).await?;
+        store.end(count)
+    }
+
+    /// One page of the schedules that the filter chooses, in the order in which they were added.
+    ///
+    /// # Errors
+    /// `InvalidInput` for a bad limit or cursor.
+    pub async fn list(
+        &self,
+        filter: &ScheduleFilter,
+        paging: &Paging,
+    ) -> Result<Page<ScheduleSummary>> {
+        let after = start(paging, |cursor| cursor.parse().ok())?;
+        let mut store = self.0.readers.take().await?;
+        let rows = store.schedules().page(filter, after, paging).await?;
+        let items = rows
+            .into_iter()
+            .map(|(row, now)| row.into_summary(self.now(now)));
+        store.end(page(items.collect(), paging, |last| last.id.to_string()))
+    }
+
+    /// One page of a schedule's changes, by default the newest first. A deleted one has them too.
+    ///
+    /// # Errors
+    /// `NotFound` if there never was such a schedule. `InvalidInput` for a bad limit or cursor.
+    pub async fn history(&self, id: i64, paging: &Paging) -> Result<Page<HistoryEntry>> {
+        let after = start(paging, |cursor| {
+            let (time, entry) = cursor.split_once('.')?;
+            time.parse().ok().zip(entry.parse().ok())
+        })?;
+        let mut store = self.0.readers.take().await?;
+        let entries = store.schedules().history(id, after, paging).await?;
+        let entries = store.end(entries)?;
+        if entries.is_empty() && after.is_none() {
+            self.get(id).await?;
+        }
+        let cursor =
+            |last: &HistoryEntry| format!("{}.{}", time::from_system(last.changed_at), last.id);
+        Ok(page(entries, paging, cursor))
+    }
+
+    async fn whole(&self, choice: Choice<'_>) -> Result<Option<Schedule>> {
+        let mut store = self.0.readers.take().await?;
+        let found = store.schedules().one(choice).await?;
+        store.end(found.map(|(row, now)| row.into_schedule(self.now(now))))
+    }
+
+    fn now(&self, database_now: Micros) -> Micros {
+        self.0.clock.now().unwrap_or(database_now)
+    }
+}
+
+/// Checks the paging, and gives what the page starts after.
+fn start<T>(paging: &Paging, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    if !(1..=Paging::MAX_LIMIT).contains(&paging.limit) {
+        let (limit, most) = (paging.limit, Paging::MAX_LIMIT);
+        let text = format!("the limit is {limit}; it must be from 1 to {most}");
+        return Err(Error::new(ErrorKind::InvalidInput, text));
+    }
+    let parse = |cursor| parse(cursor).ok_or_else(|| bad_cursor(cursor, CURSOR_SOURCE));
+    paging.cursor.as_deref().map(parse).transpose()
+}
+
+/// The store reads one more than the limit, which tells whether another page follows.
+fn page<T>(mut items: Vec<T>, paging: &Paging, cursor: impl Fn(&T) -> String) -> Page<T> {
+    let has_more = items.len() > paging.limit;
+    items.truncate(paging.limit);
+    let next = items.last().filter(|_| has_more).map(cursor);
+    Page { items, next }
+}

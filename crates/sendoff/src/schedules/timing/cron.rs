@@ -1,0 +1,121 @@
+//! A cron expression, in AWS's six fields or the ordinary five. It knows only wall-clock times.
+
+use jiff::civil::{Date, DateTime};
+
+use super::days::{OfMonth, OfWeek};
+use super::field::{AWS_WEEKDAY, HOUR, MINUTE, MONTH, WEEKDAY, YEAR};
+
+const MACROS: [(&str, &str); 7] = [
+    ("@YEARLY", "0 0 1 1 *"),
+    ("@ANNUALLY", "0 0 1 1 *"),
+    ("@MONTHLY", "0 0 1 * *"),
+    ("@WEEKLY", "0 0 * * 0"),
+    ("@DAILY", "0 0 * * *"),
+    ("@MIDNIGHT", "0 0 * * *"),
+    ("@HOURLY", "0 * * * *"),
+];
+
+pub(super) struct Cron {
+    minutes: Vec<i16>,
+    hours: Vec<i16>,
+    of_month: OfMonth,
+    months: Vec<i16>,
+    of_week: OfWeek,
+    years: Vec<i16>,
+    /// Ordinary cron takes a day that fits either field, unless one of them starts with `*`.
+    either_day: bool,
+    /// The same in six fields, where that is possible.
+    pub for_aws: Option<String>,
+}
+
+impl Cron {
+    /// Takes a text in capitals.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let expanded = MACROS.iter().find(|(name, _)| *name == text);
+        let text = expanded.map_or(text, |(_, fields)| fields);
+        let inner = text.strip_prefix("CRON(").and_then(|t| t.strip_suffix(')'));
+        let fields: Vec<_> = inner.unwrap_or(text).split_whitespace().collect();
+        match fields[..] {
+            [minute, hour, day, month, weekday, year] => {
+                let cron = Self::of([minute, hour, day, month, weekday], Some(year))?;
+                if weekday.contains('/') {
+                    return Err(AWS_WEEKDAY.refusal(weekday));
+                }
+                if (day == "?") == (weekday == "?") {
+                    return Err(format!(
+                        "its day-of-month field is {day:?} and its day-of-week field is \
+                         {weekday:?}; exactly one must be ?, as in \"0 3 * * ? *\", where the last \
+                         field is the year"
+                    ));
+                }
+                let for_aws = Some(fields.join(" "));
+                Ok(Self { for_aws, ..cron })
+            }
+            // Within cron(…) a 1 would mean Sunday, so a missing year is not guessed.
+            [minute, hour, day, month, weekday] if inner.is_none() => {
+                let cron = Self::of([minute, hour, day, month, weekday], None)?;
+                let for_aws = match (cron.of_month.is_all(), cron.of_week.is_all()) {
+                    (true, true) => Some(("*", "?".to_owned())),
+                    (true, _) | (_, true) if cron.either_day => Some(("*", "?".to_owned())),
+                    (true, false) => Some(("?", cron.of_week.for_aws())),
+                    (false, true) => Some((day, "?".to_owned())),
+                    (false, false) => None,
+                };
+                let for_aws = for_aws
+                    .map(|(day, weekday)| format!("{minute} {hour} {day} {month} {weekday} *"));
+                Ok(Self { for_aws, ..cron })
+            }
+            _ => Err(format!(
+                "it has {} fields; write five (minute, hour, day of month, month, day of week), or \
+                 AWS's six, which add the year and may stand in cron(…), or rate(5 minutes)",
+                fields.len()
+            )),
+        }
+    }
+
+    fn of(fields: [&str; 5], year: Option<&str>) -> Result<Self, String> {
+        let [minute, hour, day, month, weekday] = fields;
+        let weekdays = if year.is_some() { AWS_WEEKDAY } else { WEEKDAY };
+        Ok(Self {
+            minutes: MINUTE.values(minute)?,
+            hours: HOUR.values(hour)?,
+            of_month: OfMonth::parse(day)?,
+            months: MONTH.values(month)?,
+            of_week: OfWeek::parse(weekday, &weekdays)?,
+            years: YEAR.values(year.unwrap_or("*"))?,
+            either_day: !day.starts_with(['*', '?']) && !weekday.starts_with(['*', '?']),
+            for_aws: None,
+        })
+    }
+
+    pub fn has_every_hour(&self) -> bool {
+        self.hours.len() == 24
+    }
+
+    /// The first of its minutes that is not before `from`.
+    pub fn first_from(&self, from: DateTime) -> Option<DateTime> {
+        let start = from.date();
+        let years = self.years.iter().filter(|&&year| year >= start.year());
+        let months = years.flat_map(|&year| self.months.iter().map(move |&m| (year, m as i8)));
+        let months = months.filter(|&month| month >= (start.year(), start.month()));
+        let dates = months.flat_map(|(year, month)| {
+            (1..=31).map_while(move |day| Date::new(year, month, day).ok())
+        });
+        let mut dates = dates.filter(|&date| date >= start && self.has_day(date));
+        dates.find_map(|date| {
+            let is_later = |&&hour: &&i16| date > start || hour >= from.hour().into();
+            let mut times = self.hours.iter().filter(is_later).flat_map(|&hour| {
+                let minutes = self.minutes.iter();
+                minutes.map(move |&minute| date.at(hour as i8, minute as i8, 0, 0))
+            });
+            times.find(|&time| time >= from)
+        })
+    }
+
+    fn has_day(&self, date: Date) -> bool {
+        match self.either_day {
+            true => self.of_month.has(date) || self.of_week.has(date),
+            false => self.of_month.has(date) && self.of_week.has(date),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! When a schedule fires: its expression, in its time zone.
+
+mod cron;
+mod days;
+mod field;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use self::cron::Cron;
+use crate::time::{HOUR, Micros, SECOND};
+
+pub(super) const MINUTE: Micros = 60 * SECOND;
+/// AWS's limit, which counts `cron(` and `)`.
+const LONGEST_EXPRESSION: usize = 256;
+const HIGHEST_RATE: i64 = 1_000_000;
+/// The start of the year 2200, where cron's years end.
+const END: Micros = 7_258_118_400 * SECOND;
+const UNITS: [(&str, Micros); 3] = [("minute", MINUTE), ("hour", HOUR), ("day", 24 * HOUR)];
+
+pub(super) struct Timing {
+    expression: Expression,
+    zone: TimeZone,
+    /// What a rate counts from.
+    starts_at: Micros,
+}
+
+enum Expression {
+    Cron(Box<Cron>),
+    Rate { period: Micros, text: String },
+}
+
+impl Timing {
+    pub fn new(expression: &str, time_zone: &str, starts_at: Micros) -> Result<Self, String> {
+        if expression.len() > LONGEST_EXPRESSION {
+            return Err(format!(
+                "cron has {} bytes, and the limit is {LONGEST_EXPRESSION}; make it shorter",
+                expression.len()
+            ));
+        }
+        let parsed = Expression::parse(&expression.trim().to_ascii_uppercase());
+        Ok(Self {
+            expression: parsed.map_err(|why| format!("cron {expression:?} is not valid: {why}"))?,
+            zone: zone(time_zone)?,
+            starts_at: starts_at - starts_at % SECOND,
+        })
+    }
+
+    /// As the time zone database spells it.
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or_default()
+    }
+
+    /// The expression in AWS's form, or why it has none.
+    pub fn for_aws(&self) -> Result<String, &'static str> {
+        let text = match &self.expression {
+            Expression::Rate { text, .. } => text.clone(),
+            Expression::Cron(cron) => {
+                let both = "it names days of the month and days of the week; make two schedules";
+                format!("cron({})", cron.for_aws.as_ref().ok_or(both)?)
+            }
+        };
+        if text.len() > LONGEST_EXPRESSION {
+            return Err("in AWS's form it is longer than 256 characters; make it shorter");
+        }
+        Ok(text)
+    }
+
+    pub fn next_after(&self, after: Micros) -> Option<Micros> {
+        match &self.expression {
+            Expression::Rate { period, .. } => {
+                let passed = after.saturating_sub(self.starts_at).max(0) / period;
+                let next = self
+                    .starts_at
+                    .checked_add(period.checked_mul(passed + 1)?)?;
+                (next < END).then_some(next)
+            }
+            Expression::Cron(cron) => {
+                let from = Timestamp::from_second(after / SECOND + 1).ok()?;
+                first_in_zone(cron, &self.zone, from).map(Timestamp::as_microsecond)
+            }
+        }
+    }
+}
+
+/// Searches one stretch of constant offset after another, so a time that the clocks skip is never
+/// found. A time that they repeat counts only the first time, unless the cron has every hour.
+fn first_in_zone(cron: &Cron, zone: &TimeZone, mut from: Timestamp) -> Option<Timestamp> {
+    loop {
+        let offset = zone.to_offset(from);
+        let time = cron.first_from(offset.to_datetime(from))?;
+        let instant = offset.to_timestamp(time).ok()?;
+        let change = zone.following(from).next().map(|change| change.timestamp());
+        if let Some(change) = change.filter(|&change| change <= instant) {
+            from = change;
+        } else if cron.has_every_hour() || zone.to_timestamp(time).ok()? == instant {
+            return Some(instant);
+        } else {
+            from = Timestamp::from_second(instant.as_second() + 1).ok()?;
+        }
+    }
+}
+
+fn zone(name: &str) -> Result<TimeZone, String> {
+    let found = TimeZone::get(name).ok();
+    let named = found.filter(|zone| zone.iana_name().is_some());
+    named.ok_or_else(|| {
+        let name: String = name.chars().take(60).collect();
+        format!("time_zone {name:?} is not known; use an IANA name, such as Asia/Seoul or UTC")
+    })
+}
+
+impl Expression {
+    /// Takes a text in capitals.
+    fn parse(text: &str) -> Result<Self, String> {
+        let Some(inner) = text.strip_prefix("RATE(").and_then(|t| t.strip_suffix(')')) else {
+            return Cron::parse(text).map(|cron| Self::Cron(Box::new(cron)));
+        };
+        let inner = inner.trim().to_ascii_lowercase();
+        let (value, unit) = inner.split_once(' ').unwrap_or((&inner, ""));
+        let count = field::number::<i64>(value).filter(|n| (1..=HIGHEST_RATE).contains(n));
+        let count = count.ok_or_else(|| {
+            format!("its value is {value:?}; it takes 1-{HIGHEST_RATE}, as in rate(5 minutes)")
+        })?;
+        let (unit, s) = (unit.trim(), if count == 1 { "" } else { "s" });
+        match UNITS.iter().find(|(name, _)| unit == format!("{name}{s}")) {
+            Some((_, length)) => Ok(Self::Rate {
+                period: count * length,
+                text: format!("rate({count} {unit})"),
+            }),
+            None => Err(format!(
+                "its unit is {unit:?}; after {count} it takes minute{s}, hour{s} or day{s}"
+            )),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The schedules' tables, on a connection of ours or in the caller's transaction.
+
+mod reads;
+mod writes;
+
+use std::sync::Arc;
+
+use sendoff_core::Message;
+
+pub(crate) use self::reads::Choice;
+use super::connection::Connection;
+use super::driver::{Driver, Row, Sql};
+use super::{Access, Connector, Dialect, Producer, SqlStore, errors};
+use crate::Table;
+use crate::error::Result;
+use crate::time::Micros;
+
+const SCHEDULES: &str = "_schedules";
+const HISTORY: &str = "_schedule_history";
+
+pub(crate) struct ScheduleRows<'a> {
+    link: Link<'a>,
+    dialect: Dialect,
+    table: &'a Table,
+}
+
+enum Link<'a> {
+    Ours(&'a mut Connection),
+    Callers(&'a mut dyn Driver, &'a Arc<dyn Connector>),
+}
+
+impl SqlStore {
+    pub fn schedules(&mut self) -> ScheduleRows<'_> {
+        ScheduleRows {
+            dialect: self.dialect(),
+            link: Link::Ours(&mut self.connection),
+            table: &self.table,
+        }
+    }
+}
+
+impl<'a> ScheduleRows<'a> {
+    pub fn on(
+        driver: &'a mut dyn Driver,
+        connector: &'a Arc<dyn Connector>,
+        table: &'a Table,
+    ) -> Self {
+        Self {
+            dialect: connector.dialect(),
+            link: Link::Callers(driver, connector),
+            table,
+        }
+    }
+
+    pub async fn enqueue(
+        &mut self,
+        messages: &[Message],
+        created_at: Option<Micros>,
+    ) -> Result<()> {
+        match &mut self.link {
+            Link::Ours(connection) => connection.enqueue(self.table, messages, created_at).await,
+            Link::Callers(driver, connector) => {
+                let connector = Arc::clone(connector);
+                let mut producer = Producer::new(&mut **driver, connector, self.table, created_at);
+                producer.enqueue_all(messages).await.map(drop)
+            }
+        }
+    }
+
+    async fn fetch<T>(
+        &mut self,
+        sql: impl Into<Sql<'_>>,
+        map: impl Fn(&dyn Row) -> sqlx::Result<T>,
+    ) -> Result<Vec<T>> {
+        let sql = sql.into();
+        match &mut self.link {
+            Link::Ours(connection) => connection.look_up(sql, map).await,
+            Link::Callers(driver, _) => {
+                let reply = driver.run(sql).await;
+                let rows =
+                    reply.and_then(|reply| reply.rows.iter().map(|row| map(&**row)).collect());
+                let subject = || format!("cannot change the schedules of {}", self.table);
+                rows.map_err(|error| errors::explain(&subject(), error))
+            }
+        }
+    }
+
+    async fn run(&mut self, sql: impl Into<Sql<'_>>) -> Result<()> {
+        self.fetch(sql, |_| Ok(())).await.map(drop)
+    }
+
+    fn name(&self, suffix: &str) -> String {
+        self.dialect.quote(&format!("{}{suffix}", self.table))
+    }
+
+    /// The schedules' table, with the way to reach its rows.
+    fn via(&self, access: Access) -> String {
+        let hint = self
+            .dialect
+            .access(&format!("{}{SCHEDULES}", self.table), access);
+        format!("{} {hint}", self.name(SCHEDULES))
+    }
+}
