@@ -5,8 +5,12 @@
 
 #![warn(missing_docs)]
 
+#[cfg(any(feature = "eventbridge", feature = "sqs"))]
+mod aws;
 mod discard;
-#[cfg(any(feature = "sqs", feature = "webhook"))]
+#[cfg(feature = "eventbridge")]
+mod eventbridge;
+#[cfg(any(feature = "eventbridge", feature = "sqs", feature = "webhook"))]
 mod http;
 mod setup_error;
 #[cfg(feature = "sqs")]
@@ -16,6 +20,8 @@ mod stdout;
 mod webhook;
 
 pub use discard::Discard;
+#[cfg(feature = "eventbridge")]
+pub use eventbridge::{EventBridgeRules, EventBridgeScheduler, RuleTarget};
 pub use setup_error::SetupError;
 #[cfg(feature = "sqs")]
 pub use sqs::{Sqs, SqsBuilder};

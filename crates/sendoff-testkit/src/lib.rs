@@ -10,6 +10,7 @@ mod checker;
 mod connection;
 mod database;
 mod dump;
+mod eventbridge;
 mod pgbouncer;
 mod private_server;
 mod proxy;
@@ -26,6 +27,7 @@ pub use backend::Backend;
 pub use checker::{Checker, Report};
 pub use connection::TestConnection;
 pub use database::TestDatabase;
+pub use eventbridge::MotoRules;
 pub use pgbouncer::PgBouncer;
 pub use private_server::PrivateServer;
 pub use proxy::FaultProxy;
@@ -41,4 +43,12 @@ fn server_url(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| {
         panic!("{variable} is not set; run scripts/test, or set it to a running server's URL")
     })
+}
+
+/// moto checks no signature, but reads the service and the region from it.
+fn moto_signature(region: &str, service: &str) -> String {
+    format!(
+        "AWS4-HMAC-SHA256 Credential=test/20260101/{region}/{service}/aws4_request, \
+         SignedHeaders=host, Signature=0"
+    )
 }

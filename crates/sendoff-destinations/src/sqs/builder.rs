@@ -6,7 +6,7 @@ use aws_sdk_sqs::config::{self, BehaviorVersion, Credentials, Region};
 use url::Url;
 
 use super::Sqs;
-use super::reply_limit::ReplyLimit;
+use crate::aws::{ReplyLimit, is_word, parse_plain_url};
 use crate::{SetupError, http};
 
 const EXAMPLE: &str = "https://sqs.us-east-1.amazonaws.com/123456789012/orders";
@@ -117,22 +117,6 @@ impl fmt::Debug for SqsBuilder {
             .field("endpoint", &self.endpoint.as_ref().map(http::origin))
             .finish_non_exhaustive()
     }
-}
-
-fn parse_plain_url(text: &str, what: &str, example: &str) -> Result<Url, SetupError> {
-    let url = http::parse_url(text, what, example)?;
-    if url.authority().contains('@') || url.query().or(url.fragment()).is_some() {
-        return Err(SetupError(format!(
-            "{what} at {} has a user, a query or a fragment; write it like {example}",
-            http::origin(&url)
-        )));
-    }
-    Ok(url)
-}
-
-fn is_word(text: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    !text.is_empty() && text.chars().all(allowed)
 }
 
 fn is_aws(host: &str) -> bool {

@@ -1,7 +1,6 @@
 mod builder;
 mod entry;
 mod failure;
-mod reply_limit;
 
 use std::fmt;
 

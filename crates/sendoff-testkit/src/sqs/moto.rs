@@ -4,7 +4,7 @@ use sendoff_core::MessageId;
 use serde_json::{Value, json};
 
 use super::SqsMessage;
-use crate::server_url;
+use crate::{moto_signature, server_url};
 
 /// A client of the moto server in `SENDOFF_TEST_AWS`.
 #[derive(Debug)]
@@ -73,14 +73,8 @@ impl Moto {
     }
 
     async fn call(&self, action: &str, request: Value) -> Value {
-        // moto checks no signature, but reads the service and the region from it.
-        let signature = format!(
-            "AWS4-HMAC-SHA256 Credential=test/20260101/{}/sqs/aws4_request, \
-             SignedHeaders=host, Signature=0",
-            Self::REGION
-        );
         let request = (self.client.post(&self.url))
-            .header("authorization", signature)
+            .header("authorization", moto_signature(Self::REGION, "sqs"))
             .header("content-type", "application/x-amz-json-1.0")
             .header("x-amz-target", format!("AmazonSQS.{action}"))
             .body(request.to_string());

@@ -1,15 +1,17 @@
-use aws_sdk_sqs::config::interceptors::BeforeDeserializationInterceptorContextMut as Context;
-use aws_sdk_sqs::config::{ConfigBag, Intercept, RuntimeComponents};
-use aws_sdk_sqs::error::BoxError;
+use aws_smithy_runtime_api::box_error::BoxError;
+use aws_smithy_runtime_api::client::interceptors::Intercept;
+use aws_smithy_runtime_api::client::interceptors::context::BeforeDeserializationInterceptorContextMut as Context;
+use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::body::SdkBody;
+use aws_smithy_types::config_bag::ConfigBag;
 use http_body_util::Limited;
 
-/// A real reply to ten entries has a few kilobytes.
+/// The longest real reply, a page of 100 rules, has about half of this.
 const REPLY_BYTES: usize = 256 * 1024;
 
 /// The SDK reads a whole reply into memory, however long a wrong endpoint makes it.
 #[derive(Debug)]
-pub(super) struct ReplyLimit;
+pub(crate) struct ReplyLimit;
 
 impl Intercept for ReplyLimit {
     fn name(&self) -> &'static str {

@@ -1,0 +1,104 @@
+//! Whose fault an answer from AWS is.
+
+use std::error::Error;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
+use aws_smithy_runtime_api::client::result::SdkError;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use hyper_util::client::legacy::Error as ClientError;
+use sendoff_core::{Failure, FailureKind};
+
+use crate::http::{self, Refusal};
+
+/// What one service's own code, with its text, means, and what to do about it.
+pub(crate) type Meaning = fn(&str, &str) -> Option<(FailureKind, &'static str)>;
+
+/// The failure of a whole request.
+pub(crate) fn of_request<E>(
+    peer: &str,
+    error: &SdkError<E, HttpResponse>,
+    meaning: Meaning,
+) -> Failure
+where
+    E: Error + ProvideErrorMetadata + 'static,
+{
+    let Some(response) = error.raw_response() else {
+        return no_answer(peer, error);
+    };
+    if response.status().is_success() && matches!(error, SdkError::ResponseError(_)) {
+        // A parser's error can quote the reply.
+        let cause = http::causes(error).last().unwrap_or(error);
+        let reason = format!("{peer} gave an answer that is cut short or unreadable");
+        return Failure::unavailable(reason).with_detail(cause);
+    }
+    let text = error.message();
+    let refusal = Refusal {
+        status: response.status().as_u16(),
+        location: response.headers().get("location"),
+        retry_after: response.headers().get("retry-after"),
+        body: (text.map(str::as_bytes).or(response.body().bytes())).unwrap_or_default(),
+    };
+    match error.code() {
+        Some(code) => {
+            let (kind, reason) = judge(peer, code, text.unwrap_or_default(), meaning);
+            refusal.failure(kind.unwrap_or(refusal.kind()), reason)
+        }
+        None => refusal.by_status(peer),
+    }
+}
+
+fn no_answer(peer: &str, error: &(dyn Error + 'static)) -> Failure {
+    // First, because fetching credentials has connection errors of its own.
+    if let Some(cause) = http::causes(error).find(|cause| cause.is::<CredentialsError>()) {
+        let reason = format!(
+            "there are no usable AWS credentials for {peer}; give the process a role, \
+             AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        );
+        let causes: Vec<_> = http::causes(cause).map(ToString::to_string).collect();
+        return Failure::new(FailureKind::Unreachable, reason).with_detail(causes.join(": "));
+    }
+    match http::causes(error).find_map(|cause| cause.downcast_ref::<ClientError>()) {
+        Some(cause) if !cause.is_connect() => http::broken_connection(peer, error),
+        _ => http::no_connection(peer, error),
+    }
+}
+
+/// The kind, if the code decides it, and the reason.
+pub(crate) fn judge(
+    peer: &str,
+    code: &str,
+    text: &str,
+    meaning: Meaning,
+) -> (Option<FailureKind>, String) {
+    // The code is logged, so it must not be able to carry anything else.
+    let is_code = |c: char| c.is_ascii_alphanumeric() || c == '.';
+    if code.is_empty() || code.len() > 80 || !code.chars().all(is_code) {
+        return (None, format!("{peer} answered with an unknown error"));
+    }
+    let code = code.trim_start_matches("AWS.SimpleQueueService.");
+    let stem = code.trim_end_matches("Exception");
+    match common_meaning(stem).or_else(|| meaning(stem, text)) {
+        Some((kind, advice)) => (Some(kind), format!("{peer} answered {code}; {advice}")),
+        None => (None, format!("{peer} answered {code}")),
+    }
+}
+
+fn common_meaning(code: &str) -> Option<(FailureKind, &'static str)> {
+    use FailureKind::{Throttled, Unavailable, Unreachable};
+
+    Some(match code {
+        _ if code.contains("Throttl") => (Throttled, "lower the rate, or raise the quota"),
+        "ExpiredToken"
+        | "IncompleteSignature"
+        | "InvalidClientTokenId"
+        | "InvalidSecurity"
+        | "InvalidSignature"
+        | "MissingAuthenticationToken"
+        | "RequestExpired"
+        | "SignatureDoesNotMatch"
+        | "UnrecognizedClient" => (Unreachable, "check the credentials, the clock and HTTPS"),
+        "ServiceUnavailable" => (Unavailable, "wait for it to recover"),
+        _ => return None,
+    })
+}

@@ -1,0 +1,25 @@
+//! What the clients of AWS's services share.
+
+pub(crate) mod failure;
+mod reply_limit;
+
+use url::Url;
+
+pub(crate) use self::reply_limit::ReplyLimit;
+use crate::{SetupError, http};
+
+pub(crate) fn parse_plain_url(text: &str, what: &str, example: &str) -> Result<Url, SetupError> {
+    let url = http::parse_url(text, what, example)?;
+    if url.authority().contains('@') || url.query().or(url.fragment()).is_some() {
+        return Err(SetupError(format!(
+            "{what} at {} has a user, a query or a fragment; write it like {example}",
+            http::origin(&url)
+        )));
+    }
+    Ok(url)
+}
+
+pub(crate) fn is_word(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    !text.is_empty() && text.chars().all(allowed)
+}

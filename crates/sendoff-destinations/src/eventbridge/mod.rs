@@ -1,0 +1,21 @@
+//! The two services of Amazon EventBridge that can fire Sendoff's schedules.
+
+mod calls;
+mod rules;
+mod scheduler;
+mod target;
+
+use sendoff_core::Difference;
+
+pub use self::rules::EventBridgeRules;
+pub use self::scheduler::EventBridgeScheduler;
+pub use self::target::RuleTarget;
+
+/// The most that either lists at a time.
+const PAGE: i32 = 100;
+
+/// The differences of the comparisons that came out false.
+fn differences(comparisons: [(Difference, bool); 4]) -> Vec<Difference> {
+    let unequal = comparisons.into_iter().filter(|(_, is_equal)| !is_equal);
+    unequal.map(|(difference, _)| difference).collect()
+}

@@ -1,0 +1,170 @@
+use aws_sdk_eventbridge::types::{RuleState, SqsParameters, Target};
+use aws_sdk_eventbridge::{Client, config};
+use sendoff_core::{Difference, Failure, FailureKind, Rule, RuleService, Runner};
+
+use super::calls::{Calls, meaning};
+use super::{PAGE, RuleTarget, differences};
+use crate::aws::ReplyLimit;
+use crate::aws::failure::judge;
+
+/// Of a rule's targets, only the one with this id is ours.
+const TARGET_ID: &str = "sendoff";
+/// AWS allows 50, and `sendoff schedule sync` may run beside a relay.
+const CALLS_A_SECOND: u32 = 20;
+
+/// Keeps one scheduled rule on the default event bus for each schedule.
+///
+/// ```no_run
+/// use sendoff_destinations::{EventBridgeRules, RuleTarget};
+///
+/// # async fn example() -> Result<(), sendoff_destinations::SetupError> {
+/// let target = RuleTarget::new("arn:aws:sqs:ap-northeast-2:123456789012:crawls")?;
+/// let rules = EventBridgeRules::new(target).await;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct EventBridgeRules {
+    client: Client,
+    calls: Calls,
+    target: RuleTarget,
+}
+
+impl EventBridgeRules {
+    /// The credentials are first tried by a call.
+    pub async fn new(target: RuleTarget) -> Self {
+        let (shared, calls) = target.load("EventBridge", CALLS_A_SECOND).await;
+        let config = config::Builder::from(&shared).interceptor(ReplyLimit);
+        Self {
+            client: Client::from_conf(config.build()),
+            calls,
+            target,
+        }
+    }
+
+    fn target_of(&self, rule: &Rule) -> Result<Target, Failure> {
+        let group = self.target.message_group(&rule.name);
+        let group = group.map(|id| SqsParameters::builder().message_group_id(id).build());
+        let target = (Target::builder().id(TARGET_ID).arn(&self.target.arn))
+            .set_role_arn(self.target.role_arn.clone())
+            .set_sqs_parameters(group)
+            .input(&rule.input);
+        Ok(target.build()?)
+    }
+
+    /// A rule has five at most, so there is one page. `None` if there is no such rule.
+    async fn targets(&self, name: &str) -> Result<Option<Vec<Target>>, Failure> {
+        let list = self.client.list_targets_by_rule().rule(name);
+        let found = self.calls.find(list.send()).await?;
+        Ok(found.map(|reply| reply.targets.unwrap_or_default()))
+    }
+
+    /// A call about targets can succeed, and still have failed for ours.
+    fn entry_failure(&self, code: Option<&str>, text: Option<&str>) -> Failure {
+        let (code, text) = (code.unwrap_or_default(), text.unwrap_or_default());
+        let (kind, reason) = judge(&self.calls.peer, code, text, meaning);
+        Failure::new(kind.unwrap_or(FailureKind::Error), reason).with_detail(text)
+    }
+}
+
+fn state_of(rule: &Rule) -> RuleState {
+    match rule.enabled {
+        true => RuleState::Enabled,
+        false => RuleState::Disabled,
+    }
+}
+
+impl RuleService for EventBridgeRules {
+    fn runner(&self) -> Runner {
+        Runner::EventBridge
+    }
+
+    async fn names(&self, prefix: &str) -> Result<Vec<String>, Failure> {
+        let (mut names, mut token) = (Vec::new(), None);
+        loop {
+            let list = self.client.list_rules().name_prefix(prefix).limit(PAGE);
+            let page = self.calls.make(list.set_next_token(token).send()).await?;
+            names.extend(
+                page.rules
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|rule| rule.name),
+            );
+            token = page.next_token;
+            if token.is_none() {
+                return Ok(names);
+            }
+        }
+    }
+
+    async fn compare(&self, rule: &Rule) -> Result<Vec<Difference>, Failure> {
+        let describe = self.client.describe_rule().name(&rule.name);
+        let Some(found) = self.calls.find(describe.send()).await? else {
+            return Ok(vec![Difference::Missing]);
+        };
+        let targets = self.targets(&rule.name).await?.unwrap_or_default();
+        let ours = self.target_of(rule)?;
+        // What Sendoff does not set, such as a retry policy, is not compared.
+        let is_ours = |target: &Target| {
+            (target.id(), target.arn(), target.role_arn())
+                == (ours.id(), ours.arn(), ours.role_arn())
+                && (target.input(), target.sqs_parameters())
+                    == (ours.input(), ours.sqs_parameters())
+        };
+        let has_timing = found.schedule_expression() == Some(&rule.expression)
+            && found.event_pattern().is_none();
+        Ok(differences([
+            (Difference::Timing, has_timing),
+            (Difference::State, found.state() == Some(&state_of(rule))),
+            (
+                Difference::Description,
+                found.description() == Some(&rule.description),
+            ),
+            (Difference::Target, targets.iter().any(is_ours)),
+        ]))
+    }
+
+    async fn put(&self, rule: &Rule, differences: &[Difference]) -> Result<(), Failure> {
+        if differences != [Difference::Target] {
+            // This replaces the whole rule, and would enable one whose state is left out.
+            let put = (self.client.put_rule().name(&rule.name))
+                .schedule_expression(&rule.expression)
+                .description(&rule.description)
+                .state(state_of(rule));
+            self.calls.make(put.send()).await?;
+        }
+        if differences.contains(&Difference::Missing) || differences.contains(&Difference::Target) {
+            let target = self.target_of(rule)?;
+            let put = self.client.put_targets().rule(&rule.name).targets(target);
+            let reply = self.calls.make(put.send()).await?;
+            if let Some(failed) = reply.failed_entries().first() {
+                return Err(self.entry_failure(failed.error_code(), failed.error_message()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, name: &str) -> Result<(), Failure> {
+        let Some(targets) = self.targets(name).await? else {
+            return Ok(());
+        };
+        if targets.iter().any(|target| target.id() == TARGET_ID) {
+            let remove = self.client.remove_targets().rule(name).ids(TARGET_ID);
+            let reply = self.calls.find(remove.send()).await?;
+            if let Some(failed) = reply
+                .as_ref()
+                .and_then(|reply| reply.failed_entries().first())
+            {
+                return Err(self.entry_failure(failed.error_code(), failed.error_message()));
+            }
+        }
+        if targets.iter().any(|target| target.id() != TARGET_ID) {
+            return Err(Failure::permanent(format!(
+                "the rule {name} stays, because it has a target that Sendoff did not add; remove \
+                 that, and run `sendoff schedule sync`"
+            )));
+        }
+        let delete = self.client.delete_rule().name(name);
+        self.calls.find(delete.send()).await.map(drop)
+    }
+}

@@ -1,0 +1,151 @@
+use std::fmt;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use url::Url;
+
+use super::calls::Calls;
+use crate::aws::{is_word, parse_plain_url};
+use crate::{SetupError, http};
+
+/// The services that take a target's input with no further parameters.
+const SERVICES: [&str; 4] = ["lambda", "sns", "sqs", "states"];
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// What every rule starts, and how AWS is reached. For [`EventBridgeRules`](super::EventBridgeRules)
+/// and [`EventBridgeScheduler`](super::EventBridgeScheduler).
+#[derive(Clone)]
+#[must_use]
+pub struct RuleTarget {
+    pub(super) arn: String,
+    pub(super) role_arn: Option<String>,
+    region: String,
+    endpoint: Option<Url>,
+    credentials: Option<Credentials>,
+    gap: Option<Duration>,
+}
+
+impl RuleTarget {
+    /// A Lambda function, an SQS queue, an SNS topic or a state machine.
+    ///
+    /// # Errors
+    /// When the text is the ARN of none of these.
+    pub fn new(arn: &str) -> Result<Self, SetupError> {
+        match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
+            ["arn", _, service, region, _, name]
+                if SERVICES.contains(&service) && is_word(region) && !name.is_empty() =>
+            {
+                Ok(Self {
+                    arn: arn.to_owned(),
+                    role_arn: None,
+                    region: region.to_owned(),
+                    endpoint: None,
+                    credentials: None,
+                    gap: None,
+                })
+            }
+            _ => Err(SetupError(format!(
+                "{arn:?} is not the ARN of a Lambda function, an SQS queue, an SNS topic or a state \
+                 machine; write it like arn:aws:sqs:us-east-1:123456789012:crawls"
+            ))),
+        }
+    }
+
+    /// The role with which AWS starts the target. EventBridge Scheduler always needs one.
+    ///
+    /// # Errors
+    /// When the text is not a role's ARN.
+    pub fn role(mut self, arn: &str) -> Result<Self, SetupError> {
+        if !(arn.starts_with("arn:") && arn.contains(":iam::") && arn.contains(":role/")) {
+            return Err(SetupError(format!(
+                "{arn:?} is not a role's ARN; write it like arn:aws:iam::123456789012:role/crawls"
+            )));
+        }
+        self.role_arn = Some(arn.to_owned());
+        Ok(self)
+    }
+
+    /// Sets the rules' region. The default is the target's.
+    ///
+    /// # Errors
+    /// When it is malformed.
+    pub fn region(mut self, region: &str) -> Result<Self, SetupError> {
+        if !is_word(region) {
+            let text = format!("{region:?} is not a region; write it like us-east-1");
+            return Err(SetupError(text));
+        }
+        region.clone_into(&mut self.region);
+        Ok(self)
+    }
+
+    /// Sets where requests go. The default is the region's endpoint.
+    ///
+    /// # Errors
+    /// When the text is not an HTTP or HTTPS URL.
+    pub fn endpoint(mut self, url: &str) -> Result<Self, SetupError> {
+        let url = parse_plain_url(url, "the EventBridge endpoint", "http://localhost:4566")?;
+        self.endpoint = Some(url);
+        Ok(self)
+    }
+
+    /// Uses fixed keys, in place of the AWS chain.
+    pub fn credentials(mut self, key_id: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.credentials = Some(Credentials::new(key_id, secret, None, None, "sendoff"));
+        self
+    }
+
+    /// Makes at most so many calls in each period, evenly spaced. The default is 20 a second for
+    /// rules, and 50 for the Scheduler.
+    ///
+    /// # Errors
+    /// When that is less than one a second, at which a rule's calls could time out.
+    pub fn rate_limit(mut self, calls: u32, period: Duration) -> Result<Self, SetupError> {
+        self.gap = period.checked_div(calls);
+        match self.gap {
+            Some(gap) if gap <= Duration::from_secs(1) => Ok(self),
+            _ => Err(SetupError(format!(
+                "{calls} calls in {period:?} are too few; allow at least one a second"
+            ))),
+        }
+    }
+
+    /// A FIFO queue takes nothing without one.
+    pub(super) fn message_group<'a>(&self, rule_name: &'a str) -> Option<&'a str> {
+        let is_queue = self.arn.split(':').nth(2) == Some("sqs");
+        (is_queue && self.arn.ends_with(".fifo")).then_some(rule_name)
+    }
+
+    /// Uses no network, since the region is known.
+    pub(super) async fn load(&self, service: &str, calls_a_second: u32) -> (SdkConfig, Calls) {
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(http::CONNECT_TIMEOUT)
+            .operation_timeout(CALL_TIMEOUT);
+        // The SDK's own retries would pass the rate limit by.
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .region(Region::new(self.region.clone()))
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(timeouts.build());
+        let mut peer = format!("{service} in {}", self.region);
+        if let Some(credentials) = self.credentials.clone() {
+            loader = loader.credentials_provider(credentials);
+        }
+        if let Some(endpoint) = &self.endpoint {
+            loader = loader.endpoint_url(endpoint.as_str().trim_end_matches('/'));
+            peer = format!("{peer} at {}", http::origin(endpoint));
+        }
+        let gap = self.gap.unwrap_or(Duration::from_secs(1) / calls_a_second);
+        (loader.load().await, Calls::new(peer, gap))
+    }
+}
+
+impl fmt::Debug for RuleTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuleTarget")
+            .field("arn", &self.arn)
+            .field("region", &self.region)
+            .finish_non_exhaustive()
+    }
+}
