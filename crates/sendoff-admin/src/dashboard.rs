@@ -32,6 +32,8 @@ const ASSETS: &[(&str, &str)] = &assets![
     "pages/message.js",
     "pages/messages.js",
     "pages/overview.js",
+    "pages/schedule.js",
+    "pages/schedules.js",
     "parts.js",
     "style.css",
 ];

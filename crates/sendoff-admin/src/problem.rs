@@ -41,9 +41,12 @@ impl Problem {
 impl From<sendoff::Error> for Problem {
     fn from(error: sendoff::Error) -> Self {
         let status = match error.kind() {
-            ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+            ErrorKind::InvalidInput | ErrorKind::InvalidSchedule => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::IllegalChange | ErrorKind::InUse => StatusCode::CONFLICT,
+            ErrorKind::IllegalChange
+            | ErrorKind::InUse
+            | ErrorKind::NameTaken
+            | ErrorKind::StaleVersion => StatusCode::CONFLICT,
             ErrorKind::NothingMatched => StatusCode::UNPROCESSABLE_ENTITY,
             // The database's trouble, which the caller cannot mend.
             _ => StatusCode::SERVICE_UNAVAILABLE,

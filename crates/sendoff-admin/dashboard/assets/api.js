@@ -77,4 +77,13 @@ export const api = {
   change: (action, change) => call(action, {}, change),
   /** @type {(name: string, verb: "pause" | "resume") => Promise<Api.Switched>} */
   switch: (name, verb) => call(`destinations/${encodeURIComponent(name)}/${verb}`, {}, {}),
+  /** @type {(filter: object, limit: number, cursor: string | null) => Promise<Api.Schedules>} */
+  schedules: (filter, limit, cursor) => call("schedules", { ...filter, limit, cursor }),
+  /** @type {(id: string) => Promise<Api.Schedule>} */
+  schedule: (id) => call(`schedules/${encodeURIComponent(id)}`),
+  /** @type {(id: string, limit: number, cursor: string | null) => Promise<Api.ScheduleHistory>} */
+  scheduleHistory: (id, limit, cursor) =>
+    call(`schedules/${encodeURIComponent(id)}/history`, { limit, cursor }),
+  /** @type {(id: number, verb: "pause" | "resume") => Promise<Api.Schedule>} */
+  switchSchedule: (id, verb) => call(`schedules/${id}/${verb}`, {}, {}),
 };

@@ -11,6 +11,8 @@ import { failuresPage } from "./pages/failures.js";
 import { messagePage } from "./pages/message.js";
 import { messagesPage } from "./pages/messages.js";
 import { overviewPage } from "./pages/overview.js";
+import { schedulePage } from "./pages/schedule.js";
+import { schedulesPage } from "./pages/schedules.js";
 import { heading, link } from "./parts.js";
 
 const SHORTEST_REST_MS = 3000;
@@ -41,6 +43,7 @@ async function load() {
   if (place === "messages") return id ? messagePage(id) : messagesPage(parameters);
   if (place === "failures") return failuresPage();
   if (place === "destinations") return destinationsPage();
+  if (place === "schedules") return id ? schedulePage(id, parameters) : schedulesPage(parameters);
   return overviewPage();
 }
 

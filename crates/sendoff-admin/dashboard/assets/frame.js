@@ -11,6 +11,7 @@ const PLACES = {
   failures: "Failures",
   messages: "Messages",
   destinations: "Destinations",
+  schedules: "Schedules",
 };
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 

@@ -12,12 +12,14 @@ import { capital, dateAndClock } from "./format.js";
 /** @type {Record<string, string>} */
 const TONES = {
   up: "good",
+  active: "good",
   completed: "good",
   delivered: "good",
   down: "bad",
   failed: "bad",
   unserved: "bad",
   held: "warn",
+  inactive: "warn",
   paused: "warn",
   retrying: "warn",
 };

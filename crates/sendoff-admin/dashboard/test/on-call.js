@@ -201,6 +201,27 @@ async function refreshWithoutDisturbing() {
   await hurryUntil(page.locator("body:has(#trouble:empty)"));
 }
 
+async function pauseASchedule() {
+  await visit("Schedules");
+  await see("61 schedules, the oldest first");
+  assert.match(await page.getByRole("row", { name: "crawl 0 7" }).innerText(), /2100[^]*Active/);
+  await press(link("More"));
+  await link(markup).waitFor();
+  await checkPage();
+  await enter(page.getByLabel("Owner"), markup);
+  await see("1 schedule, the oldest first");
+
+  await press(link(markup));
+  const next = page.getByRole("region", { name: "Next times" });
+  await next.getByText("2104").waitFor();
+  assert.equal(await next.getByRole("listitem").count(), 5);
+  await checkPage();
+  await press(button("Pause…"));
+  await confirm("Pause schedule 61?", "Pause", "Paused schedule 61");
+  await see("None while it is paused");
+  await hurryUntil(page.getByRole("row", { name: "Status ACTIVE INACTIVE" }));
+}
+
 async function restWhileHidden() {
   await visit("Failures");
   const spy = await page.evaluateHandle(() => {
@@ -236,6 +257,7 @@ try {
   await releaseTheRest();
   await pauseReplayAndResume();
   await refreshWithoutDisturbing();
+  await pauseASchedule();
   await restWhileHidden();
   await chooseAnotherTableAndSignOut();
   assert.deepEqual(complaints, []);

@@ -5,6 +5,7 @@ mod changes;
 mod filter;
 mod parameters;
 mod reads;
+mod schedules;
 
 use axum::Router;
 use axum::routing::{MethodRouter, get, post};
@@ -39,6 +40,18 @@ fn table() -> Vec<(&'static str, MethodRouter<Outboxes>)> {
         ("/api/v1/destinations/{name}/resume", post(changes::resume)),
         ("/api/v1/destinations/{name}/rename", post(changes::rename)),
         ("/api/v1/destinations/{name}/remove", post(changes::remove)),
+        (
+            "/api/v1/schedules",
+            get(schedules::list).post(schedules::add),
+        ),
+        ("/api/v1/schedules/import", post(schedules::import)),
+        ("/api/v1/schedules/sync", post(schedules::sync)),
+        ("/api/v1/schedules/{id}", get(schedules::show)),
+        ("/api/v1/schedules/{id}/history", get(schedules::history)),
+        ("/api/v1/schedules/{id}/update", post(schedules::update)),
+        ("/api/v1/schedules/{id}/pause", post(schedules::pause)),
+        ("/api/v1/schedules/{id}/resume", post(schedules::resume)),
+        ("/api/v1/schedules/{id}/delete", post(schedules::delete)),
     ]
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::client::{Exchange, request};
 use crate::rig::Rig;
 use crate::tools::judge;
-use crate::{bad_input, operating};
+use crate::{bad_input, operating, schedules};
 
 const MANUAL: &str = include_str!("../../../../docs/api.md");
 
@@ -74,7 +74,11 @@ async fn each_route_takes_the_described_methods_and_parameters() {
         let other = api.send(request("PUT", &operation.example()), "").await;
         other.is_problem(405, "method");
         let allowed = other.headers["allow"].to_str().unwrap();
-        assert_eq!(allowed.replace(",HEAD", ""), operation.method);
+        let described = document["paths"][&operation.path].as_object().unwrap();
+        assert_eq!(
+            allowed.replace(",HEAD", "").to_lowercase(),
+            Vec::from_iter(described.keys().cloned()).join(",")
+        );
 
         let Some(parameters) = operation.description["parameters"].as_array() else {
             continue;
@@ -84,10 +88,11 @@ async fn each_route_takes_the_described_methods_and_parameters() {
         let described = BTreeSet::from_iter(described.map(|one| one["name"].as_str().unwrap()));
         let unknown = request(&operation.method, &format!("{}?x=1", operation.example()));
         let unknown = unknown.header("content-type", "application/json");
-        let body = if operation.path.ends_with("rename") {
-            r#"{"name": "x"}"#
-        } else {
-            ""
+        let body = match operation.description["operationId"].as_str().unwrap() {
+            "renameDestination" => r#"{"name": "x"}"#,
+            "addSchedule" => r#"{"owner": 1, "name": "", "cron": "", "event_type": ""}"#,
+            "importSchedules" => r#"{"schedules": []}"#,
+            _ => "",
         };
         let problem: Value = serde_json::from_str(&api.send(unknown, body).await.text).unwrap();
         let (_, names) = problem["detail"]
@@ -120,7 +125,7 @@ async fn real_requests_and_answers_fit_the_schemas() {
     for path in ["/healthz", "/readyz", "/metrics", "/api/openapi.json"] {
         mistaken.get(path).await;
     }
-    let exchanges = [toured, mistaken]
+    let exchanges = [toured, mistaken, schedules::tour(Backend::Sqlite).await]
         .map(|api| api.exchanges.into_inner().unwrap())
         .concat();
 

@@ -9,4 +9,5 @@ mod metrics;
 mod mounting;
 mod operating;
 mod rig;
+mod schedules;
 mod tools;

@@ -1,0 +1,128 @@
+/** @import { Schedule, ScheduleChange } from "../../schema.js" */
+/** @import { Page } from "../parts.js" */
+
+import { api, query } from "../api.js";
+import { Dialog } from "../dialog.js";
+import { h } from "../dom.js";
+import { capital, sentence } from "../format.js";
+import {
+  badge,
+  errorText,
+  facts,
+  heading,
+  hint,
+  link,
+  messagesUrl,
+  notice,
+  section,
+  table,
+  time,
+} from "../parts.js";
+import { schedulesUrl } from "./schedules.js";
+
+const PAGE_SIZE = 50;
+
+/**
+ * @param {string} id
+ * @param {URLSearchParams} parameters a cursor in its history
+ * @returns {Promise<Page>}
+ */
+export async function schedulePage(id, parameters) {
+  const cursor = parameters.get("cursor");
+  const [schedule, { history, next }] = await Promise.all([
+    api.schedule(id),
+    api.scheduleHistory(id, PAGE_SIZE, cursor),
+  ]);
+  const { name, status } = schedule;
+  const url = `#/schedules/${schedule.id}`;
+  return {
+    title: `Schedule ${name}`,
+    content: [
+      heading([name, " ", badge(status)], status !== "PENDING" && pauseButton(schedule)),
+      ruleNotice(schedule),
+      h(
+        "div.columns",
+        {},
+        section("Schedule", h("div.card", {}, scheduleFacts(schedule))),
+        section("Next times", h("div.card", {}, nextTimes(schedule))),
+      ),
+      section(
+        "History",
+        historyTable(history),
+        h(
+          "div.buttons",
+          {},
+          cursor && h("a.button", { href: url, "data-key": "newest" }, "Newest"),
+          next && h("a.button", { href: url + query({ cursor: next }) }, "Older"),
+        ),
+      ),
+    ],
+  };
+}
+
+/** @param {Schedule} schedule */
+function ruleNotice({ error, status, runner }) {
+  if (error) return notice("bad", "Its rule could not be written", errorText(error));
+  const detail = `A relay that has the runner ${runner} makes it.`;
+  return status === "PENDING" && notice("warn", "Its rule does not exist yet", detail);
+}
+
+/** @param {Schedule} schedule */
+function scheduleFacts({ id, owner, payload, runner, ...schedule }) {
+  const ticks = messagesUrl({ aggregate_type: "SCHEDULE", aggregate_id: String(id) });
+  return facts({
+    Id: `${id}, version ${schedule.version}`,
+    Owner: link(schedulesUrl({ owner }), owner),
+    Cron: h("code", {}, schedule.cron),
+    "Time zone": schedule.time_zone,
+    "Event type": schedule.event_type,
+    Payload: payload && h("samp", {}, payload),
+    Runner: runner,
+    Rule: schedule.rule_name && h("code", {}, schedule.rule_name),
+    Ticks: runner === "local" && link(ticks, "Its messages"),
+  });
+}
+
+/** @param {Schedule} schedule */
+function nextTimes({ next, status }) {
+  if (!next.length)
+    return hint(status === "INACTIVE" ? "None while it is paused." : "Its last time has passed.");
+  return h(
+    "ol.times",
+    {},
+    next.map((instant) => h("li", {}, time(instant))),
+  );
+}
+
+/** @param {ScheduleChange[]} history */
+function historyTable(history) {
+  const value = (/** @type {string | null} */ text) =>
+    text === null ? "–" : h("code", {}, text.length > 300 ? `${text.slice(0, 300)}…` : text);
+  return table(history, ({ id }) => String(id), {
+    Time: ({ changed_at }) => time(changed_at),
+    Field: ({ field }) => capital(field.replace("_", " ")),
+    From: ({ old_value }) => value(old_value),
+    To: ({ new_value }) => value(new_value),
+  });
+}
+
+/** @param {Schedule} schedule */
+function pauseButton({ id, name, owner, status }) {
+  const verb = status === "ACTIVE" ? "pause" : "resume";
+  const effect =
+    verb === "pause"
+      ? "It stops firing. The times of the pause are not made up for."
+      : "It fires again, from its next time on.";
+  const onclick = async () => {
+    const dialog = new Dialog();
+    const summary = [h("p", {}, effect), facts({ Name: name, Owner: owner })];
+    if (!(await dialog.ask(`${capital(verb)} schedule ${id}?`, summary, capital(verb)))) return;
+    try {
+      await api.switchSchedule(id, verb);
+      dialog.show(`${capital(verb)}d schedule ${id}`, null);
+    } catch (error) {
+      dialog.show(`Could not ${verb} schedule ${id}`, h("p", {}, sentence(error)));
+    }
+  };
+  return h("button", { onclick }, `${capital(verb)}…`);
+}

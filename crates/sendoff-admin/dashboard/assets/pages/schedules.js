@@ -1,0 +1,75 @@
+/** @import { ScheduleSummary } from "../../schema.js" */
+/** @import { Page } from "../parts.js" */
+
+import { api, query } from "../api.js";
+import { form, h } from "../dom.js";
+import { count } from "../format.js";
+import { badge, errorText, heading, hint, link, table, time } from "../parts.js";
+
+const PAGE_SIZE = 50;
+const STATUSES = ["PENDING", "ACTIVE", "INACTIVE"];
+
+/** @param {Record<string, string>} parameters */
+export const schedulesUrl = (parameters) => `#/schedules${query(parameters)}`;
+
+/**
+ * @param {URLSearchParams} parameters a filter, and a cursor
+ * @returns {Promise<Page>}
+ */
+export async function schedulesPage(parameters) {
+  const { cursor = null, ...filter } = Object.fromEntries(parameters);
+  const { schedules, total, next } = await api.schedules(filter, PAGE_SIZE, cursor);
+  return {
+    title: "Schedules",
+    content: [
+      heading("Schedules"),
+      filterForm(filter),
+      schedules.length
+        ? scheduleTable(schedules)
+        : h(
+            "div.card",
+            {},
+            h("h2", {}, "No schedule matches"),
+            hint("An owner and a name must match exactly. “sendoff schedule add” adds one."),
+          ),
+      h(
+        "div.line",
+        {},
+        total > 0 && h("small", {}, `${count(total, "schedule")}, the oldest first`),
+        cursor && h("a.button", { href: schedulesUrl(filter), "data-key": "first" }, "First"),
+        next && h("a.button", { href: schedulesUrl({ ...filter, cursor: next }) }, "More"),
+      ),
+    ],
+  };
+}
+
+/** @param {Record<string, string>} filter */
+function filterForm(filter) {
+  const text = (/** @type {string} */ name) =>
+    h("input", { name, value: filter[name], autocapitalize: "off", spellcheck: "false" });
+  const options = STATUSES.map((value) =>
+    h("option", { value, selected: value === filter.status, "data-key": value }, value),
+  );
+  const fields = {
+    Owner: text("owner"),
+    Name: text("name"),
+    Status: h("select", { name: "status" }, h("option", { value: "" }, "Any"), options),
+  };
+  return form(
+    "filter",
+    (chosen) => (location.hash = schedulesUrl(chosen)),
+    Object.entries(fields).map(([label, field]) => h("label", {}, h("span", {}, label), field)),
+    h("button", {}, "Apply"),
+  );
+}
+
+/** @param {ScheduleSummary[]} schedules */
+function scheduleTable(schedules) {
+  return table(schedules, ({ id }) => String(id), {
+    Name: ({ id, name }) => link(`#/schedules/${id}`, name),
+    Owner: ({ owner }) => owner,
+    Cron: ({ cron, time_zone }) => [h("code", {}, cron), " ", h("small", {}, time_zone)],
+    Next: ({ next_at }) => (next_at ? time(next_at) : "–"),
+    Status: ({ status, error }) => [badge(status), errorText(error)],
+  });
+}
