@@ -44,9 +44,9 @@ impl Error {
 impl From<sendoff::Error> for Error {
     fn from(error: sendoff::Error) -> Self {
         match error.kind() {
-            sendoff::ErrorKind::Settings | sendoff::ErrorKind::InvalidInput => {
-                Self::Usage(error.to_string())
-            }
+            sendoff::ErrorKind::Settings
+            | sendoff::ErrorKind::InvalidInput
+            | sendoff::ErrorKind::InvalidSchedule => Self::Usage(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }

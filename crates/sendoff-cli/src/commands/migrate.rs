@@ -24,18 +24,16 @@ pub async fn execute(args: Args, config: Config) -> Result<()> {
         return print_sql(&args, &config);
     }
     let database = config.database.create_if_missing();
-    let names: Vec<_> = config
-        .destinations
-        .iter()
-        .map(|d| d.name.as_str())
-        .collect();
+    let schedules = config.schedules.with_service().await?;
+    let mut names: Vec<_> = config.destinations.iter().map(|d| d.name.clone()).collect();
+    names.extend(config.schedules.destination());
 
     // Printed at the end, so that a closed pipe cannot leave a table undone.
     let mut lines = Vec::new();
     for table in &config.tables {
         let (applied, relay) = with_outbox!(&database, table, |outbox| (
             outbox.migrate().await?,
-            outbox.relay()
+            outbox.with_schedules(schedules.clone()).relay()
         ));
         lines.push(match applied {
             0 => format!("{table}: up to date"),

@@ -7,6 +7,7 @@ mod init;
 mod migrate;
 mod operate;
 mod run;
+mod schedule;
 mod send;
 
 use std::path::{Path, PathBuf};
@@ -61,6 +62,8 @@ enum Command {
     Replay(change::Args),
     /// List, pause, resume, rename or remove destinations, for all relays at once
     Destination(destination::Args),
+    /// Add, list, change and delete cron schedules, and keep their rules at AWS in step
+    Schedule(Box<schedule::Args>),
     /// Check the configuration, the database and the destinations, without sending a message
     Doctor(doctor::Args),
     /// Ask the relay on this machine whether it is alive, for a container's health check
@@ -121,6 +124,7 @@ impl Cli {
                     .with(async |all| destination::execute(args, all).await)
                     .await
             }
+            Command::Schedule(args) => schedule::execute(*args, start(path)?).await,
             Command::Doctor(args) => doctor::execute(args, outboxes()).await,
             Command::Health(args) => health::execute(args, || start(path)).await,
             Command::Completions { shell } => completions(shell),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use sendoff::schedules::ScheduleSettings;
 use sendoff::{Operations, Relay, Table};
 use sendoff_admin::Admin;
 use tokio::task::JoinSet;
@@ -22,9 +23,14 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
-    let open = |table: &Table| with_outbox!(&config.database, table, |outbox| outbox.operations());
+    let schedules = config.schedules.with_service().await?;
+    let open = |table: &Table| {
+        with_outbox!(&config.database, table, |outbox| outbox
+            .with_schedules(schedules.clone())
+            .operations())
+    };
     let operations: Vec<_> = config.tables.iter().map(open).collect();
-    let outcome = run(&args, config, &operations, &shutdown).await;
+    let outcome = run(&args, config, &schedules, &operations, &shutdown).await;
     // A courtesy to the database's log, which must not hold up the exit.
     let closed = join_all(operations.iter().map(Operations::close));
     let _ = timeout(Duration::from_secs(1), closed).await;
@@ -41,6 +47,7 @@ pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<(
 async fn run(
     args: &Args,
     mut config: Config,
+    schedules: &ScheduleSettings,
     operations: &[Operations],
     shutdown: &Shutdown,
 ) -> Result<()> {
@@ -48,7 +55,7 @@ async fn run(
         return stand_by(args, &config, operations, shutdown).await;
     }
     let relays = tokio::select! {
-        relays = prepare(&mut config) => relays?,
+        relays = prepare(&mut config, schedules) => relays?,
         () = shutdown.requested() => return stopped(args),
     };
     let mut routes = Admin::new();
@@ -78,8 +85,8 @@ async fn deliver(relay: Relay, until_empty: bool, shutdown: Shutdown) -> Result<
 }
 
 /// One relay for each table. Nothing is sent unless every table and destination can be used.
-async fn prepare(config: &mut Config) -> Result<Vec<Relay>> {
-    if config.destinations.is_empty() {
+async fn prepare(config: &mut Config, schedules: &ScheduleSettings) -> Result<Vec<Relay>> {
+    if config.destinations.is_empty() && config.schedules.destination().is_none() {
         return Err(Error::Usage(
             "there is nowhere to deliver; add a table such as [destinations.console] with \
              type = \"stdout\", or set SENDOFF_DESTINATIONS__CONSOLE__TYPE=stdout"
@@ -93,7 +100,7 @@ async fn prepare(config: &mut Config) -> Result<Vec<Relay>> {
             if config.tables.len() > 1 {
                 outbox.check().await?;
             }
-            outbox.relay()
+            outbox.with_schedules(schedules.clone()).relay()
         });
         relays.push(relay.with_settings(config.relay.settings.clone()));
     }

@@ -16,6 +16,7 @@ mod problems;
 mod relay;
 mod retention;
 mod retry;
+mod schedules;
 mod section;
 mod tree;
 mod values;
@@ -31,6 +32,8 @@ use self::environment::Environment;
 pub use self::file::DEFAULT_PATH;
 use self::problems::Problems;
 pub use self::relay::RelayConfig;
+use self::schedules::SchedulesConfig;
+pub use self::schedules::runner as schedule_runner;
 use self::section::{Reading, Section};
 pub use self::values::duration;
 use crate::database::Database;
@@ -54,6 +57,7 @@ pub struct Config {
     pub token: Option<Token>,
     pub cloudwatch: Option<Namespace>,
     pub log: LogSettings,
+    pub schedules: SchedulesConfig,
     pub destinations: Vec<DestinationConfig>,
     /// What looks like a mistake but may not be one. To be logged once logging has started.
     pub warnings: Vec<String>,
@@ -92,6 +96,7 @@ impl Config {
         let (listen, token) = root.section("admin", admin::read);
         let cloudwatch = root.section("cloudwatch", cloudwatch::read);
         let log = root.section("log", log::read);
+        let schedules = root.section("schedules", schedules::read);
         let destinations = root.section("destinations", |all| destinations::read(all, &retry));
         Some(Self {
             database: database?,
@@ -101,6 +106,7 @@ impl Config {
             token,
             cloudwatch,
             log,
+            schedules,
             destinations,
             warnings: Vec::new(),
             missing_for_run: Vec::new(),
@@ -116,6 +122,17 @@ impl Config {
             Some(table) => Ok(std::slice::from_ref(table)),
             None => Err(Error::Usage(format!(
                 "--table is {name:?}; it must be a configured table: {}",
+                self.table_names()
+            ))),
+        }
+    }
+
+    /// For a command that works on one table.
+    pub fn one_table(&self, name: Option<&str>) -> Result<&Table> {
+        match self.select_tables(name)? {
+            [table] => Ok(table),
+            _ => Err(Error::Usage(format!(
+                "several tables are configured; choose one with --table: {}",
                 self.table_names()
             ))),
         }

@@ -26,7 +26,7 @@ async fn it_measures_every_case_and_leaves_only_the_users_tables(backend: Backen
 
     // One at a time, since a command has a minute.
     let mut report = serde_json::json!({});
-    for case in ["drain", "latency", "enqueue"] {
+    for case in ["drain", "latency", "enqueue", "schedules"] {
         let command = format!("bench --case {case} --messages 1200 --seconds 1 --rounds 1 --json");
         let outcome = project.run(&command).await;
         report[case] = outcome.succeeds().json()[case].clone();
@@ -50,6 +50,7 @@ async fn it_measures_every_case_and_leaves_only_the_users_tables(backend: Backen
         backend == Backend::Postgres
     );
     assert!(report["enqueue"]["library"]["microseconds"].as_f64() > Some(0.0));
+    assert_eq!(report["schedules"]["schedules"], 1200);
     assert_eq!(bench_tables(&db).await, 0);
     assert_eq!(project.status().await["pending"], 1);
 }

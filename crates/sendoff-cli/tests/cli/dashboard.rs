@@ -50,6 +50,7 @@ async fn an_engineer_finds_the_cause_and_releases_the_messages() {
     );
     let (mut project, db) = Project::migrated(Backend::Sqlite, &toml).await;
     save_orders(&db).await;
+    save_schedules(&project).await;
     project.run("run --until-empty").await.succeeds();
 
     project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
@@ -106,6 +107,19 @@ async fn save_orders(db: &TestDatabase) {
         rows.join(", ")
     ))
     .await;
+}
+
+/// One with markup, and enough others for a second page. None fires during the test.
+async fn save_schedules(project: &Project) {
+    let line = |owner: &str, name: &str| {
+        json!({"owner": owner, "name": name, "cron": "0 3 1 7 ? 2100-2199", "event_type": "DUE", "payload": MARKUP})
+            .to_string()
+    };
+    let others = (0..60).map(|n| line("7", &format!("crawl {n}")));
+    let lines: Vec<_> = others.chain([line(MARKUP, MARKUP)]).collect();
+    project.write("schedules.jsonl", lines.join("\n"));
+    let add = "schedule add --table outbox --file schedules.jsonl";
+    project.run(add).await.succeeds();
 }
 
 /// These orders arrived and nothing else, each event once and in its order.

@@ -17,6 +17,7 @@ mod logs;
 mod migrate;
 mod operate;
 mod run;
+mod schedules;
 mod send;
 mod status;
 mod support;

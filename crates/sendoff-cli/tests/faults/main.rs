@@ -19,3 +19,4 @@ mod migrations;
 mod queues;
 mod replicas;
 mod rig;
+mod schedules;

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryStreamExt};
+use sendoff::schedules::Schedules;
 use sendoff::{Dialect, Message, MessageId, Outbox, Relay, Table};
 use sqlx::pool::PoolOptions;
 use sqlx::{AssertSqlSafe, Pool, Row};
 
+use super::schedules::Forward;
 use crate::database::{Database, with_pool};
 use crate::error::{Error, Result};
 
@@ -20,6 +22,8 @@ type Call<'a, T> = BoxFuture<'a, Result<T>>;
 pub trait Driver: Send + Sync {
     fn migrate(&self) -> Call<'_, usize>;
     fn relay(&self) -> Relay;
+    fn relay_by(&self, clock: Forward) -> Relay;
+    fn schedules(&self) -> Schedules;
     fn wake(&self);
     fn run(&self, sql: String) -> Call<'_, ()>;
     /// Fetches whole rows, and gives their first column.
@@ -47,6 +51,14 @@ macro_rules! driver {
 
             fn relay(&self) -> Relay {
                 self.1.relay()
+            }
+
+            fn relay_by(&self, clock: Forward) -> Relay {
+                self.1.clone().with_clock(clock).relay()
+            }
+
+            fn schedules(&self) -> Schedules {
+                self.1.schedules()
             }
 
             fn wake(&self) {

@@ -8,6 +8,7 @@ mod figures;
 mod latency;
 mod load;
 mod receiver;
+mod schedules;
 mod steady;
 
 use std::time::Duration;
@@ -73,6 +74,8 @@ enum Case {
     Steady,
     /// The same, while the destination goes down and comes back
     Outage,
+    /// 10,000 cron schedules that are due in the same minute
+    Schedules,
 }
 
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
@@ -140,6 +143,7 @@ impl Bench {
                 Case::Enqueue => self.enqueue(messages, rounds).await?,
                 Case::Steady => self.steady(steady_rate().await?, time(600)).await?,
                 Case::Outage => self.outage(steady_rate().await? / 2, time(60)).await?,
+                Case::Schedules => self.schedules(messages, rounds).await?,
             };
             reports.push((name, report));
         }

@@ -9,7 +9,7 @@ pub mod list;
 mod outboxes;
 pub mod show;
 pub mod status;
-mod time;
+pub mod time;
 
 pub use self::outboxes::Outboxes;
 

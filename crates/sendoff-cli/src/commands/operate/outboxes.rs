@@ -101,6 +101,7 @@ impl Outboxes {
 
     pub fn is_configured(&self, destination: &str) -> bool {
         (self.config.destinations.iter()).any(|configured| configured.name == destination)
+            || self.config.schedules.destination().as_deref() == Some(destination)
     }
 
     /// The one that `--table` names, or all.

@@ -23,12 +23,16 @@ struct Line<'a> {
 
 const SHAPE: &str = "each line must be one whole JSON object";
 
-pub fn parse(text: &str) -> Result<Columns, String> {
+pub fn json_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     // serde would also fill the fields from an array, by position.
     if !text.trim_start().starts_with('{') {
         return Err(format!("this does not start with {{; {SHAPE}"));
     }
-    let line: Line = serde_json::from_str(text).map_err(describe)?;
+    serde_json::from_str(text).map_err(describe)
+}
+
+pub fn parse(text: &str) -> Result<Columns, String> {
+    let line: Line = json_object(text)?;
     Ok(Columns {
         aggregate_type: scalar("aggregate_type", line.aggregate_type)?,
         aggregate_id: scalar("aggregate_id", line.aggregate_id)?,

@@ -1,4 +1,4 @@
-//! The messages of a JSON Lines file, read one at a time.
+//! The lines of a JSON Lines file, read one at a time.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -39,6 +39,14 @@ impl Lines {
 
     /// The next message and its line number, or `None` at the end.
     pub fn next_message(&mut self) -> Result<Option<(u64, Message)>> {
+        self.next_parsed(|line| json_line::parse(line)?.into_message())
+    }
+
+    /// What `parse` makes of the next line that is not blank, and its number.
+    pub fn next_parsed<T>(
+        &mut self,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<(u64, T)>> {
         loop {
             self.number += 1;
             let refuse = |lines: &Self, why| lines.refusal(lines.number..=lines.number, why);
@@ -48,11 +56,8 @@ impl Lines {
             // On any line, because files get joined.
             let line = line.trim_start_matches('\u{feff}').trim_end();
             if !line.is_empty() {
-                let message = json_line::parse(line).and_then(|columns| columns.into_message());
-                return Ok(Some((
-                    self.number,
-                    message.map_err(|why| refuse(self, why))?,
-                )));
+                let item = parse(line).map_err(|why| refuse(self, why))?;
+                return Ok(Some((self.number, item)));
             }
         }
     }

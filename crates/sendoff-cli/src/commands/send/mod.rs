@@ -11,7 +11,8 @@ use sendoff::Table;
 use serde_json::json;
 
 use self::columns::Columns;
-use self::lines::Lines;
+pub use self::json_line::json_object;
+pub use self::lines::Lines;
 use crate::config::Config;
 use crate::database::with_pool;
 use crate::error::{Error, Result};
@@ -39,12 +40,7 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, config: Config) -> Result<()> {
-    let [table] = config.select_tables(args.table.as_deref())? else {
-        return Err(Error::Usage(format!(
-            "several tables are configured; choose one with --table: {}",
-            config.table_names()
-        )));
-    };
+    let table = config.one_table(args.table.as_deref())?;
     match args.file {
         Some(path) => send_file(Lines::open(&path)?, &config, table, args.json).await,
         None => send_one(args.columns, &config, table, args.json).await,

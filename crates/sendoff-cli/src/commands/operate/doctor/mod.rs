@@ -91,7 +91,7 @@ fn configuration(config: &Config) -> Vec<Finding> {
             "enable it where a relay should run",
         ));
     }
-    if config.destinations.is_empty() {
+    if config.destinations.is_empty() && config.schedules.destination().is_none() {
         let remedy = "add one under [destinations], unless the application's own relay delivers";
         findings.push(finding(Severity::Advice, "it has no destination", remedy));
     }

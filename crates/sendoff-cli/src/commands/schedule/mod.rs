@@ -1,0 +1,160 @@
+//! `sendoff schedule`
+
+mod args;
+mod text;
+
+use std::path::Path;
+
+use sendoff::operations::Paging;
+use sendoff::schedules::{NewSchedule, Page, ScheduleFilter, Schedules};
+use serde::Serialize;
+use serde_json::json;
+
+pub use self::args::Args;
+use self::args::{Limit, Verb, Which, set};
+use super::send::{Lines, json_object};
+use crate::config::Config;
+use crate::database::with_outbox;
+use crate::error::{Error, Result};
+use crate::output::{count, print, print_json};
+
+/// They are all in memory, and their owners are all locked, until the commit.
+const MOST_IN_A_FILE: usize = 100_000;
+
+pub async fn execute(args: Args, config: Config) -> Result<()> {
+    let table = config.one_table(args.table.as_deref())?;
+    let settings = match args.verb {
+        Verb::Sync { .. } => config.schedules.with_service().await?,
+        _ => config.schedules.for_saving(),
+    };
+    let schedules = with_outbox!(&config.database, table, |outbox| outbox
+        .with_schedules(settings)
+        .schedules());
+    let outcome = run(args.verb, &schedules, args.json).await;
+    schedules.close().await;
+    outcome
+}
+
+async fn run(verb: Verb, schedules: &Schedules, as_json: bool) -> Result<()> {
+    let id = async |which| find(schedules, which).await;
+    let schedule = match verb {
+        Verb::Add {
+            file: Some(path), ..
+        } => {
+            let added = import(schedules, &path).await? as u64;
+            let text = format!("Added {}.", count(added, "schedule"));
+            return show(&json!({"added": added}), as_json, |_| text);
+        }
+        Verb::Add { fields, .. } => schedules.add(&fields.into_schedule()).await?,
+        Verb::Show(which) => schedules.get(id(which).await?).await?,
+        Verb::Update {
+            which,
+            changes,
+            if_version,
+        } => {
+            let update = changes.into_update(if_version);
+            schedules.update(id(which).await?, &update).await?
+        }
+        Verb::Pause(which) => schedules.pause(id(which).await?).await?,
+        Verb::Resume(which) => schedules.resume(id(which).await?).await?,
+        Verb::Delete(which) => {
+            let id = id(which).await?;
+            schedules.delete(id).await?;
+            return show(&json!({"deleted": id}), as_json, |_| {
+                format!("Deleted schedule {id}.")
+            });
+        }
+        Verb::List {
+            owner,
+            status,
+            limit,
+        } => {
+            let filter = set(ScheduleFilter::default(), owner, ScheduleFilter::owner);
+            let filter = set(filter, status, ScheduleFilter::status);
+            let all = pages(limit, true, async |paging| {
+                schedules.list(&filter, paging).await
+            });
+            return show(all.await?.as_slice(), as_json, text::list);
+        }
+        Verb::History { which, limit } => {
+            let id = id(which).await?;
+            let all = pages(limit, false, async |paging| {
+                schedules.history(id, paging).await
+            });
+            return show(all.await?.as_slice(), as_json, text::history);
+        }
+        Verb::Sync { dry_run } => {
+            let report = schedules.sync(dry_run).await?;
+            show(&report, as_json, |report| text::sync(report, dry_run))?;
+            let is_mended = report.drift.iter().all(|drift| drift.error.is_none());
+            return is_mended.then_some(()).ok_or(Error::Logged);
+        }
+    };
+    show(&schedule, as_json, text::schedule)
+}
+
+fn show<T: Serialize + ?Sized>(
+    result: &T,
+    as_json: bool,
+    text: impl FnOnce(&T) -> String,
+) -> Result<()> {
+    match as_json {
+        true => print_json(&result),
+        false => print(text(result)),
+    }
+}
+
+async fn find(schedules: &Schedules, which: Which) -> Result<i64> {
+    if let Some(id) = which.id {
+        return Ok(id);
+    }
+    let (owner, name) = which.owner.zip(which.name).unwrap_or_default();
+    let found = schedules.find(&owner, &name).await?;
+    found.map(|schedule| schedule.id).ok_or_else(|| {
+        Error::Failed(format!(
+            "the owner {owner:?} has no schedule named {name:?}; look with `sendoff schedule list`"
+        ))
+    })
+}
+
+async fn pages<T>(
+    Limit { limit }: Limit,
+    oldest_first: bool,
+    read: impl AsyncFn(&Paging) -> Result<Page<T>, sendoff::Error>,
+) -> Result<Vec<T>> {
+    let (mut all, mut paging) = (Vec::new(), Paging::default());
+    let limit = limit.map_or(usize::MAX, |limit| limit as usize);
+    paging.oldest_first = oldest_first;
+    loop {
+        paging.limit = Paging::MAX_LIMIT.min(limit - all.len());
+        let page = read(&paging).await?;
+        all.extend(page.items);
+        paging.cursor = page.next;
+        if paging.cursor.is_none() || all.len() == limit {
+            return Ok(all);
+        }
+    }
+}
+
+async fn import(schedules: &Schedules, path: &Path) -> Result<usize> {
+    let (mut lines, mut all) = (Lines::open(path)?, Vec::new());
+    let parse = |line: &str| -> Result<NewSchedule, String> {
+        let new = json_object(line)?;
+        schedules.check(&new).map_err(|error| error.to_string())?;
+        Ok(new)
+    };
+    while let Some((number, new)) = lines.next_parsed(parse)? {
+        if all.len() == MOST_IN_A_FILE {
+            let why = format!("a file can have {MOST_IN_A_FILE} schedules; split it");
+            return Err(lines.refusal(number..=number, why));
+        }
+        all.push(new);
+    }
+    match schedules.add_all(&all).await {
+        Ok(ids) => Ok(ids.len()),
+        Err(error) if error.kind() == sendoff::ErrorKind::NameTaken => {
+            Err(Error::from(error).and("Nothing was saved."))
+        }
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,142 @@
+//! The results, for people.
+
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use sendoff::schedules::{
+    HistoryEntry, Runner, Schedule, ScheduleStatus, ScheduleSummary, SyncReport,
+};
+use serde_json::json;
+
+use crate::commands::operate::time::{instant, moment};
+use crate::output::{columns, count, escape, shorten};
+
+pub fn schedule(schedule: &Schedule) -> String {
+    let status = match schedule.status {
+        ScheduleStatus::Pending => "PENDING, until a relay has made its rule",
+        other => other.as_str(),
+    };
+    let payload = schedule.payload.as_deref().map(|json| shorten(json, 2000));
+    let overdue = schedule
+        .next_at
+        .filter(|at| schedule.next.first().is_none_or(|next| at < next));
+    let mut facts = vec![
+        (
+            "Schedule",
+            Some(format!("{}, version {}", schedule.id, schedule.version)),
+        ),
+        ("Owner", Some(schedule.owner.clone())),
+        ("Name", Some(schedule.name.clone())),
+        ("Status", Some(status.to_owned())),
+        (
+            "Cron",
+            Some(format!("{} in {}", schedule.cron, schedule.time_zone)),
+        ),
+        ("Event type", Some(schedule.event_type.clone())),
+        ("Payload", payload),
+        ("Runner", Some(schedule.runner.to_string())),
+        ("Rule", schedule.rule_name.clone()),
+        ("Error", schedule.error.clone()),
+        ("Changed", Some(moment(schedule.updated_at))),
+        (
+            "Due since",
+            overdue.map(|at| format!("{}, and waits for a relay", moment(at))),
+        ),
+    ];
+    let mut next = schedule.next.iter().map(|&at| in_zone(at, schedule));
+    facts.push(("Next", next.next().or(Some("none".to_owned()))));
+    facts.extend(next.map(|time| ("", Some(time))));
+    let line =
+        |(name, value): (&str, Option<String>)| Some(format!("{name:12}{}", escape(&value?)));
+    Vec::from_iter(facts.into_iter().filter_map(line)).join("\n")
+}
+
+pub fn list(all: &[ScheduleSummary]) -> String {
+    if all.is_empty() {
+        return "There is no such schedule. Add one with `sendoff schedule add`.".to_owned();
+    }
+    let rows = all.iter().map(|one| {
+        let trouble = if one.error.is_some() {
+            ", with an error"
+        } else {
+            ""
+        };
+        [
+            one.id.to_string(),
+            shorten(&one.owner, 40),
+            shorten(&one.name, 40),
+            shorten(&one.cron, 40),
+            one.time_zone.clone(),
+            one.next_at.map_or("-".to_owned(), |at| in_zone(at, one)),
+            format!("{}{trouble}", one.status),
+        ]
+    });
+    columns(
+        ["ID", "OWNER", "NAME", "CRON", "TIME ZONE", "NEXT", "STATUS"],
+        rows,
+    )
+}
+
+pub fn history(all: &[HistoryEntry]) -> String {
+    let value = |text: &Option<String>| {
+        text.as_deref()
+            .map_or("-".to_owned(), |text| shorten(text, 60))
+    };
+    let rows = all.iter().map(|one| {
+        let (old, new) = (value(&one.old_value), value(&one.new_value));
+        [instant(one.changed_at), one.field.clone(), old, new]
+    });
+    columns(["TIME", "FIELD", "FROM", "TO"], rows)
+}
+
+pub fn sync(report: &SyncReport, dry_run: bool) -> String {
+    let mut lines = Vec::new();
+    if !report.drift.is_empty() {
+        let rows = report.drift.iter().map(|drift| {
+            let word = |difference| {
+                json!(difference)
+                    .as_str()
+                    .unwrap_or_default()
+                    .replace('_', " ")
+            };
+            let outcome = match &drift.error {
+                Some(error) => format!("not mended: {error}"),
+                None if dry_run => "would be mended".to_owned(),
+                None => "mended".to_owned(),
+            };
+            let words = Vec::from_iter(drift.differences.iter().map(word)).join(", ");
+            [
+                drift.schedule_id.to_string(),
+                drift.rule_name.clone(),
+                words,
+                outcome,
+            ]
+        });
+        lines.push(columns(["SCHEDULE", "RULE", "DIFFERENCE", "OUTCOME"], rows));
+    }
+    let (checked, runner) = (count(report.checked, "schedule"), report.runner);
+    lines.push(match runner {
+        Runner::Local => format!("The local runner has {checked}, and no rules that could drift."),
+        _ => {
+            let differed = count(report.drift.len() as u64, "rule");
+            format!("Checked {checked} at {runner}: {differed} differed.")
+        }
+    });
+    if report.elsewhere > 0 {
+        let others = count(report.elsewhere, "schedule");
+        lines.push(format!(
+            "Left out {others} of other runners. `sendoff schedule update ID --runner {runner}` moves one."
+        ));
+    }
+    lines.join("\n")
+}
+
+/// As the clocks show it where the schedule is.
+fn in_zone(time: SystemTime, schedule: &ScheduleSummary) -> String {
+    let zone = TimeZone::get(&schedule.time_zone).unwrap_or(TimeZone::UTC);
+    let time = Timestamp::try_from(time).unwrap_or_default();
+    let offset = zone.to_offset(time);
+    let weekday = offset.to_datetime(time).strftime("%a");
+    format!("{weekday} {}", time.display_with_offset(offset))
+}

@@ -1,0 +1,167 @@
+//! The runners at AWS, against moto and against a receiver that refuses as AWS does.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sendoff_testkit::{MotoRules, Receiver, Reply, TestDatabase, eventually};
+
+use super::*;
+use crate::support::column;
+
+/// Four schedules with their rules, and what the rules' names start with.
+async fn four_rules(moto: &MotoRules) -> (Project, TestDatabase, String) {
+    let (project, db) = Project::migrated(Backend::Sqlite, &(moto.toml() + CONSOLE)).await;
+    for name in ["매일", "b", "c", "d"] {
+        project
+            .run(&format!("{ADD} {name}"))
+            .await
+            .succeeds()
+            .prints("PENDING");
+    }
+    assert_eq!(project.run("run --until-empty").await.succeeds().stdout, "");
+    let prefix = column(&db, "SELECT prefix FROM outbox_schedule_prefix")
+        .await
+        .remove(0);
+    (project, db, prefix + "-")
+}
+
+/// `wanted` has each rule's differences. A dry run must leave them all, and a sync none.
+async fn assert_mends(project: &Project, moto: &MotoRules, prefix: &str, wanted: Value) {
+    let before = moto.all(prefix).await;
+    for arguments in ["schedule sync --dry-run", "schedule sync"] {
+        assert_eq!(moto.all(prefix).await, before);
+        assert_eq!(
+            each(&json(project, arguments).await["drift"], "differences"),
+            wanted
+        );
+    }
+    assert_eq!(json(project, "schedule sync").await["drift"], json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs moto; run scripts/test"]
+async fn sync_mends_our_rules_and_leaves_all_else() {
+    let moto = MotoRules::new("eventbridge", "eu-west-1");
+    let (project, db, prefix) = four_rules(&moto).await;
+    let name = |end: &str| format!("{prefix}{end}");
+    let target =
+        |rule, id| json!({"Rule": name(rule), "Targets": [{"Id": id, "Arn": moto.target_arn()}]});
+    for end in ["99", "01", "mine"] {
+        moto.events(
+            "PutRule",
+            json!({"Name": name(end), "ScheduleExpression": "rate(1 day)"}),
+        )
+        .await;
+    }
+    moto.events("PutTargets", target("4", "theirs")).await;
+    let mut right = moto.all(&prefix).await;
+    right.remove(&name("99"));
+
+    moto.events("DisableRule", json!({"Name": name("1")})).await;
+    for end in ["2", "3"] {
+        moto.events(
+            "RemoveTargets",
+            json!({"Rule": name(end), "Ids": ["sendoff"]}),
+        )
+        .await;
+    }
+    moto.events("DeleteRule", json!({"Name": name("3")})).await;
+    db.execute("UPDATE outbox_schedules SET status = 'PENDING', rule_name = NULL WHERE id = 4")
+        .await;
+    let wanted = json!([
+        ["state"],
+        ["target"],
+        ["missing"],
+        ["unrecorded"],
+        ["left_over"]
+    ]);
+    assert_mends(&project, &moto, &prefix, wanted).await;
+    assert_eq!(moto.all(&prefix).await, right);
+    assert_eq!(
+        json(&project, "schedule show 4").await["rule_name"],
+        name("4")
+    );
+
+    project.run("schedule delete 4").await.succeeds();
+    project
+        .run("schedule sync")
+        .await
+        .exits(1)
+        .prints("a target that Sendoff did not add");
+    assert_eq!(
+        moto.all(&prefix).await[&name("4")]["targets"],
+        json!([[moto.target_arn(), null, null]])
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs moto; run scripts/test"]
+async fn sync_mends_the_scheduler() {
+    let moto = MotoRules::new("eventbridge-scheduler", "eu-west-2");
+    let (project, _db, prefix) = four_rules(&moto).await;
+    let path = |end: &str| format!("/{prefix}{end}");
+    let mut other = moto.scheduler("GET", &path("1"), json!({})).await;
+    other["ScheduleExpressionTimezone"] = json!("Asia/Seoul");
+    other["Target"]["Input"] = json!("{}");
+    moto.scheduler("POST", &path("mine"), other.clone()).await;
+    let right = moto.all(&prefix).await;
+
+    moto.scheduler("PUT", &path("1"), other.clone()).await;
+    moto.scheduler("DELETE", &path("2"), json!({})).await;
+    moto.scheduler("POST", &path("99"), other).await;
+    let wanted = json!([["timing", "target"], ["missing"], ["left_over"]]);
+    assert_mends(&project, &moto, &prefix, wanted).await;
+    assert_eq!(moto.all(&prefix).await, right);
+}
+
+#[tokio::test]
+async fn a_full_quota_and_a_failed_target_are_told_and_outlived() {
+    static IS_FULL: AtomicBool = AtomicBool::new(true);
+    let refusal =
+        |code| Reply::status(400).body(json!({"__type": code, "message": "no"}).to_string());
+    let aws = Receiver::start(move |request| match request.header("x-amz-target").unwrap() {
+        "AWSEvents.DescribeRule" => refusal("ResourceNotFoundException"),
+        "AWSEvents.PutRule" if IS_FULL.load(Ordering::SeqCst) && request.text().contains("-1\"") => {
+            refusal("LimitExceededException")
+        }
+        "AWSEvents.PutTargets" if request.text().contains("-3\"") => Reply::ok().body(
+            r#"{"FailedEntryCount": 1, "FailedEntries": [{"ErrorCode": "ConcurrentModificationException"}]}"#,
+        ),
+        _ => Reply::ok().body("{}"),
+    })
+    .await;
+    let toml = format!(
+        "[schedules]\nrunner = 'eventbridge'\nendpoint = '{}'\n\
+         target_arn = 'arn:aws:lambda:us-east-1:123456789012:function:crawl'",
+        aws.url()
+    );
+    let (project, db) = Project::migrated(Backend::Sqlite, &toml).await;
+    for name in ["a", "b", "c"] {
+        project.run(&format!("{ADD} {name}")).await.succeeds();
+    }
+    let mut relay = project.start("run");
+    relay.logged("the quota of rules is reached").await;
+    relay.logged("something else is changing the rule").await;
+    let statuses = async || column(&db, "SELECT status FROM outbox_schedules ORDER BY id").await;
+    eventually("the second rule", async || {
+        statuses().await == ["PENDING", "ACTIVE", "PENDING"]
+    })
+    .await;
+    relay.terminate().await.succeeds().hides("fake-aws-key");
+    project
+        .run("schedule show 1")
+        .await
+        .prints("the quota of rules is reached");
+    assert_eq!(project.status().await["failed"], 0);
+
+    IS_FULL.store(false, Ordering::SeqCst);
+    project
+        .run("schedule sync")
+        .await
+        .exits(1)
+        .prints("not mended");
+    assert_eq!(statuses().await, ["ACTIVE", "ACTIVE", "PENDING"]);
+    assert_eq!(
+        json(&project, "schedule show 1").await["error"],
+        Value::Null
+    );
+}

@@ -1,0 +1,201 @@
+//! `sendoff schedule`, with the local runner.
+
+mod aws;
+
+use sendoff_testkit::{Backend, on_every_database};
+use serde_json::{Value, json};
+
+use crate::support::{CONSOLE, Project};
+
+const PAGE: &str = include_str!("../../../../../docs/schedules.md");
+const ADD: &str = "schedule add --owner 7 --cron @daily --event-type CRAWL_DUE --name";
+
+on_every_database!(a_schedule_is_added_fired_changed_and_deleted);
+
+async fn json(project: &Project, arguments: &str) -> Value {
+    project
+        .run(&format!("{arguments} --json"))
+        .await
+        .succeeds()
+        .json()
+}
+
+fn each(list: &Value, field: &str) -> Value {
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[field].clone())
+        .collect()
+}
+
+async fn a_schedule_is_added_fired_changed_and_deleted(backend: Backend) {
+    let (project, db) = Project::migrated(backend, CONSOLE).await;
+    let add = r#"sendoff schedule add --owner 7 --name 매일 --cron '0 3 L 2 ? 2100-2199' \
+        --time-zone Asia/Seoul --event-type CRAWL_DUE --payload '{"n":1.10}'"#;
+    project
+        .shell(add)
+        .await
+        .succeeds()
+        .prints("Sun 2100-02-28T03:00:00+09:00");
+    let shown = json(&project, "schedule show --owner 7 --name 매일").await;
+    assert_eq!(
+        (&shown["status"], &shown["payload"]),
+        (&json!("ACTIVE"), &json!(r#"{"n":1.10}"#))
+    );
+    assert_eq!(shown["next"].as_array().unwrap().len(), 5);
+    assert_eq!(shown["next"][4], "2104-02-28T18:00:00Z");
+
+    db.execute("UPDATE outbox_schedules SET due_at = 60000000")
+        .await;
+    project
+        .run("schedule show 1")
+        .await
+        .prints("waits for a relay");
+    let run = project.run("run --until-empty").await;
+    assert_eq!(run.succeeds().prints(r#"{"n":1.10}"#).messages().len(), 1);
+
+    project
+        .run("schedule update 1 --rename b --payload null --if-version 1")
+        .await
+        .succeeds();
+    project
+        .run("schedule update 1 --rename c --if-version 1")
+        .await
+        .exits(1)
+        .says("version 2");
+    project
+        .run("schedule pause 1")
+        .await
+        .succeeds()
+        .prints("INACTIVE");
+    project.run(&format!("{ADD} other")).await.succeeds();
+    assert_eq!(
+        each(&json(&project, "schedule list").await, "name"),
+        json!(["b", "other"])
+    );
+    let inactive = json(&project, "schedule list --owner 7 --status inactive").await;
+    assert_eq!(each(&inactive, "id"), json!([1]));
+    project.run("schedule resume 1").await.succeeds();
+    project.run("schedule delete 1").await.succeeds();
+    let history = json(&project, "schedule history 1 --limit 5").await;
+    assert_eq!(
+        each(&history, "new_value"),
+        json!(["DELETED", "ACTIVE", "INACTIVE", null, "b"])
+    );
+    project
+        .run("schedule sync")
+        .await
+        .succeeds()
+        .prints("1 schedule");
+}
+
+#[tokio::test]
+async fn bad_input_is_named_and_saves_nothing() {
+    let (mut project, db) = Project::migrated(Backend::Sqlite, "").await;
+    project
+        .run(&format!("{ADD} a --payload \"\u{9b}\u{202e}\""))
+        .await
+        .succeeds()
+        .hides("\u{9b}");
+    project
+        .run("schedule history 1")
+        .await
+        .succeeds()
+        .hides("\u{202e}");
+    for (arguments, status, text) in [
+        (&*format!("{ADD} a"), 1, "already has a schedule"),
+        (&format!("{ADD} b --time-zone KST"), 2, "IANA"),
+        (&format!("{ADD} b --file x"), 2, "cannot be used with"),
+        ("schedule add --owner 7", 2, "--cron"),
+        ("schedule update 1 --cron rate(0)", 2, "its value"),
+        ("schedule update 1", 2, "--rename"),
+        ("schedule update 1 --runner aws", 2, "eventbridge-scheduler"),
+        ("schedule show 2", 1, "no schedule 2"),
+        ("schedule show --owner 7", 2, "--name"),
+        (
+            "schedule pause --owner 7 --name A",
+            1,
+            "no schedule named \"A\"",
+        ),
+        ("schedule list --status paused", 2, "INACTIVE"),
+    ] {
+        project.run(arguments).await.exits(status).says(text);
+    }
+    assert_eq!(
+        db.count("SELECT SUM(version) FROM outbox_schedules").await,
+        1
+    );
+
+    project.set("SENDOFF_SCHEDULES__RUNNER", "eventbridge-scheduler");
+    project
+        .run("run")
+        .await
+        .exits(2)
+        .says("target_arn is missing")
+        .says("role_arn is missing");
+    project.set("SENDOFF_SCHEDULES__TARGET_ARN", "arn:aws:s3:::bucket");
+    project.run("run").await.exits(2).says("a Lambda function");
+}
+
+#[tokio::test]
+async fn a_file_is_imported_whole_or_not_at_all() {
+    let (project, _db) = Project::migrated(Backend::Sqlite, "").await;
+    let line = |n| {
+        format!(
+            r#"{{"owner": {n}, "name": "a", "cron": "@daily", "event_type": "E", "payload": [ 1.10 ]}}"#
+        )
+    };
+    let lines = Vec::from_iter((0..1001).map(line)).join("\r\n");
+    for (last, text) in [
+        (line(5), "twice"),
+        (
+            line(2000).replace("@daily", "61 * * * *"),
+            "line 1003: cron",
+        ),
+        (
+            line(2000).replace("cron", "corn"),
+            "line 1003: unknown field `corn`",
+        ),
+        (
+            line(2000).replace("2000", "7.0"),
+            "line 1003: owner must be",
+        ),
+        ("[]".to_owned(), "line 1003"),
+    ] {
+        project.write("all.jsonl", format!("{lines}\n\n{last}"));
+        let outcome = project.run("schedule add --file all.jsonl").await;
+        outcome.exits(1).says(text).says("Nothing was saved");
+    }
+    assert_eq!(json(&project, "schedule list").await, json!([]));
+
+    project.write("all.jsonl", format!("\u{feff}{lines}\r\n\r\n"));
+    assert_eq!(
+        json(&project, "schedule add --file all.jsonl").await,
+        json!({"added": 1001})
+    );
+    let owners = Vec::from_iter((0..1001).map(|n| n.to_string()));
+    assert_eq!(
+        each(&json(&project, "schedule list").await, "owner"),
+        json!(owners)
+    );
+    assert_eq!(
+        json(&project, "schedule show 1001").await["payload"],
+        "[ 1.10 ]"
+    );
+}
+
+#[tokio::test]
+async fn the_manuals_examples_work() {
+    let block = |language: &str| {
+        let (_, rest) = PAGE.split_once(&format!("```{language}\n")).unwrap();
+        rest.split("```").next().unwrap()
+    };
+    let (project, _db) = Project::migrated(Backend::Sqlite, CONSOLE).await;
+    project.write("schedules.jsonl", block("json"));
+    project
+        .shell(&format!("set -e\n{}", block("sh")))
+        .await
+        .succeeds();
+    project.write("sendoff.toml", block("toml"));
+    project.run("migrate --print").await.succeeds();
+}
