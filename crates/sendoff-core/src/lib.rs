@@ -12,6 +12,8 @@ mod id;
 pub mod limits;
 mod message;
 mod rules;
+#[cfg(feature = "signature")]
+pub mod signature;
 mod validate;
 
 pub use destination::{Delivery, Destination, Reachability};

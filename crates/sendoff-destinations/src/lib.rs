@@ -12,6 +12,8 @@ mod discard;
 mod eventbridge;
 #[cfg(any(feature = "eventbridge", feature = "sqs", feature = "webhook"))]
 mod http;
+#[cfg(feature = "webhook")]
+mod placeholders;
 mod setup_error;
 #[cfg(feature = "sqs")]
 mod sqs;
@@ -22,9 +24,11 @@ mod webhook;
 pub use discard::Discard;
 #[cfg(feature = "eventbridge")]
 pub use eventbridge::{EventBridgeRules, EventBridgeScheduler, RuleTarget};
+#[cfg(feature = "webhook")]
+pub use sendoff_core::signature::Secret;
 pub use setup_error::SetupError;
 #[cfg(feature = "sqs")]
 pub use sqs::{Sqs, SqsBuilder};
 pub use stdout::Stdout;
 #[cfg(feature = "webhook")]
-pub use webhook::{Secret, Webhook};
+pub use webhook::{Webhook, WebhookBuilder};

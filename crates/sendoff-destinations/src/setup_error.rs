@@ -4,3 +4,10 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SetupError(pub(crate) String);
+
+#[cfg(feature = "webhook")]
+impl From<sendoff_core::signature::InvalidSecret> for SetupError {
+    fn from(error: sendoff_core::signature::InvalidSecret) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -5,12 +5,14 @@
 
 #![warn(missing_docs)]
 
+mod authority;
 mod backend;
 mod checker;
 mod connection;
 mod database;
 mod dump;
 mod eventbridge;
+mod http_proxy;
 mod pgbouncer;
 mod private_server;
 mod proxy;
@@ -23,11 +25,13 @@ mod sqs;
 mod wait;
 mod workload;
 
+pub use authority::{Authority, Https};
 pub use backend::Backend;
 pub use checker::{Checker, Report};
 pub use connection::TestConnection;
 pub use database::TestDatabase;
 pub use eventbridge::MotoRules;
+pub use http_proxy::HttpProxy;
 pub use pgbouncer::PgBouncer;
 pub use private_server::PrivateServer;
 pub use proxy::FaultProxy;

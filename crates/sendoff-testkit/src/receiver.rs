@@ -5,10 +5,11 @@ use axum::body::Bytes;
 use axum::response::Response;
 use futures_util::FutureExt;
 use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 
 use crate::server::Server;
 use crate::wait::until_count;
-use crate::{Checker, Reply, Request};
+use crate::{Authority, Checker, Https, Reply, Request};
 
 /// A webhook receiver on loopback that records every request. It stops on drop.
 ///
@@ -30,7 +31,7 @@ struct Log {
 impl Receiver {
     /// Starts one that asks `choose` for each reply, one request at a time.
     pub async fn start(choose: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        Self::with_log(Log::default(), choose)
+        Self::with_log(Log::default(), None, choose)
     }
 
     /// Starts one that tells the checker of each acceptance at once, and keeps no bodies.
@@ -42,14 +43,18 @@ impl Receiver {
             checker: Some(checker.clone()),
             ..Log::default()
         };
-        Self::with_log(log, choose)
+        Self::with_log(log, None, choose)
     }
 
-    fn with_log(log: Log, choose: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+    fn with_log(
+        log: Log,
+        tls: Option<TlsAcceptor>,
+        choose: impl FnMut(&Request) -> Reply + Send + 'static,
+    ) -> Self {
         let keeps_bodies = log.checker.is_none();
         let log = watch::Sender::new(log);
         let (choose, server_log) = (Mutex::new(choose), log.clone());
-        let server = Server::start(move |head, body| {
+        let server = Server::start_with(tls, move |head, body| {
             let mut request = Request::new(head, body);
             let reply = choose.lock().unwrap()(&request);
             request.status = reply.response.as_ref().map(|r| r.status().as_u16());
@@ -69,6 +74,12 @@ impl Receiver {
     /// Starts one that accepts everything.
     pub async fn accepting() -> Self {
         Self::start(|_| Reply::ok()).await
+    }
+
+    /// Starts one that accepts everything over HTTPS, with the authority's server certificate.
+    pub async fn https(authority: &Authority, https: Https) -> Self {
+        let tls = Some(authority.acceptor(https));
+        Self::with_log(Log::default(), tls, |_| Reply::ok())
     }
 
     /// Where to send. Any other path at this origin works too.

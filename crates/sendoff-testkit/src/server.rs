@@ -8,12 +8,14 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
 
 /// Answers a request. `None` closes the connection without an answer.
 type Handler = Arc<dyn Fn(Parts, Bytes) -> BoxFuture<'static, Option<Response>> + Send + Sync>;
@@ -22,6 +24,7 @@ type Handler = Arc<dyn Fn(Parts, Bytes) -> BoxFuture<'static, Option<Response>> 
 pub(crate) struct Server {
     address: SocketAddr,
     handler: Handler,
+    tls: Option<TlsAcceptor>,
     connections: Arc<AtomicUsize>,
     state: Mutex<Option<State>>,
 }
@@ -39,10 +42,18 @@ impl Server {
     pub(crate) fn start(
         handler: impl Fn(Parts, Bytes) -> BoxFuture<'static, Option<Response>> + Send + Sync + 'static,
     ) -> Self {
+        Self::start_with(None, handler)
+    }
+
+    pub(crate) fn start_with(
+        tls: Option<TlsAcceptor>,
+        handler: impl Fn(Parts, Bytes) -> BoxFuture<'static, Option<Response>> + Send + Sync + 'static,
+    ) -> Self {
         let socket = bind((Ipv4Addr::LOCALHOST, 0).into());
         let server = Self {
             address: socket.local_addr().expect("a bound socket's address"),
             handler: Arc::new(handler),
+            tls,
             connections: Arc::default(),
             state: Mutex::new(Some(State::Refusing(socket))),
         };
@@ -51,7 +62,8 @@ impl Server {
     }
 
     pub(crate) fn origin(&self) -> String {
-        format!("http://{}", self.address)
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address)
     }
 
     pub(crate) fn connections(&self) -> usize {
@@ -65,7 +77,8 @@ impl Server {
         let listener = socket.listen(1024).expect("listening on loopback");
         let (stop_on_drop, stopped) = oneshot::channel();
         let (handler, connections) = (self.handler.clone(), self.connections.clone());
-        let task = tokio::spawn(accept(listener, handler, connections, stopped));
+        let tls = self.tls.clone();
+        let task = tokio::spawn(accept(listener, tls, handler, connections, stopped));
         *self.state.lock().unwrap() = Some(State::Listening { stop_on_drop, task });
     }
 
@@ -90,6 +103,7 @@ fn bind(address: SocketAddr) -> TcpSocket {
 
 async fn accept(
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
     handler: Handler,
     connections: Arc<AtomicUsize>,
     mut stopped: oneshot::Receiver<()>,
@@ -100,7 +114,7 @@ async fn accept(
             accepted = listener.accept() => {
                 let (stream, _) = accepted.expect("a connection");
                 connections.fetch_add(1, Ordering::SeqCst);
-                tasks.spawn(serve(stream, handler.clone()));
+                tasks.spawn(shake_hands(stream, tls.clone(), handler.clone()));
             }
             Some(_) = tasks.join_next() => {}
             _ = &mut stopped => break,
@@ -110,15 +124,34 @@ async fn accept(
     tasks.shutdown().await;
 }
 
-async fn serve(stream: TcpStream, handler: Handler) {
-    let service = service_fn(|request: hyper::Request<Incoming>| async {
-        let (head, body) = request.into_parts();
-        let body = to_bytes(Body::new(body), usize::MAX).await;
-        let response = handler(head, body.map_err(io::Error::other)?).await;
-        response.ok_or_else(|| io::Error::other("hung up"))
+async fn shake_hands(stream: TcpStream, tls: Option<TlsAcceptor>, handler: Handler) {
+    let Some(tls) = tls else {
+        return serve(stream, false, handler).await;
+    };
+    if let Ok(stream) = tls.accept(stream).await {
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        serve(stream, is_http2, handler).await;
+    }
+}
+
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, is_http2: bool, handler: Handler) {
+    let service = service_fn(move |request: hyper::Request<Incoming>| {
+        let handler = handler.clone();
+        async move {
+            let (head, body) = request.into_parts();
+            let body = to_bytes(Body::new(body), usize::MAX).await;
+            let response = handler(head, body.map_err(io::Error::other)?).await;
+            response.ok_or_else(|| io::Error::other("hung up"))
+        }
     });
+    let stream = TokioIo::new(stream);
     // Clients that go away in the middle are part of the tests.
-    let _ = http1::Builder::new()
-        .serve_connection(TokioIo::new(stream), service)
-        .await;
+    let _ = if is_http2 {
+        let builder = http2::Builder::new(TokioExecutor::new());
+        builder.serve_connection(stream, service).await
+    } else {
+        http1::Builder::new()
+            .serve_connection(stream, service)
+            .await
+    };
 }

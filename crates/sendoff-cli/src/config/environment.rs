@@ -72,6 +72,7 @@ fn set(entries: &mut Vec<Entry>, path: &[&str], origin: &Origin, value: Value) {
     let at = found.unwrap_or_else(|| {
         entries.push(Entry {
             key: key.to_ascii_lowercase(),
+            is_variables_own: true,
             origin: origin.clone(),
             value: Value::Table(Vec::new()),
         });

@@ -61,6 +61,7 @@ impl File {
     fn entries(&self, table: &DeTable, faults: &[usize]) -> Vec<Entry> {
         let entries = table.iter().map(|(key, value)| Entry {
             key: key.get_ref().to_string(),
+            is_variables_own: false,
             origin: self.line(key.span().start),
             value: self.value(value, faults),
         });

@@ -145,6 +145,14 @@ impl<'s> Section<'s, '_> {
         self.entries.iter().map(|entry| entry.key.as_str())
     }
 
+    /// A key as a header's name, in which a variable's `_` stands for `-`.
+    pub fn with_hyphens(&self, key: &str) -> String {
+        match self.find(key) {
+            Some(entry) if entry.is_variables_own => key.replace('_', "-"),
+            _ => key.to_owned(),
+        }
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.find(key).is_some()
     }
@@ -168,6 +176,12 @@ impl<'s> Section<'s, '_> {
     pub fn refuse(&mut self, key: &str, why: impl Display) {
         let text = format!("{} {why}", self.name(key));
         self.reading.problems.add(self.origin_of(key), text);
+    }
+
+    /// Likewise, for what only the relay's machine need have. It stops only `sendoff run`.
+    pub fn refuse_for_run(&mut self, key: &str, why: impl Display) {
+        let text = format!("{} {why}", self.name(key));
+        self.reading.problems.add_for_run(self.origin_of(key), text);
     }
 
     /// Reports the values that the library finds out of bounds.
@@ -221,10 +235,7 @@ impl<'s> Section<'s, '_> {
         for flaw in text.as_ref().err().into_iter().flatten() {
             match flaw {
                 Flaw::Unset(why) if self.reading.within_only_for_run => {
-                    let text = format!("{} {why}", self.name(&entry.key));
-                    self.reading
-                        .problems
-                        .add_for_run(entry.origin.clone(), text);
+                    self.refuse_for_run(&entry.key, why);
                 }
                 Flaw::Unset(why) | Flaw::Other(why) => self.refuse(&entry.key, why),
             }

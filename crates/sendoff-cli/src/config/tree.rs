@@ -11,6 +11,8 @@ pub enum Origin {
 
 pub struct Entry {
     pub key: String,
+    /// Whether only a variable's name has the key, which cannot show a hyphen.
+    pub is_variables_own: bool,
     pub origin: Origin,
     pub value: Value,
 }

@@ -102,8 +102,15 @@ pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, Stri
 pub fn list(text: &str) -> Result<Vec<String>, String> {
     let refusal = || r#"must be one value, or a list written as ["A", "B"]"#.to_owned();
     if text.trim_start().starts_with('[') {
-        let list = text.trim().parse::<toml::Value>();
-        list.and_then(toml::Value::try_into).map_err(|_| refusal())
+        let item = |item| match item {
+            toml::Value::String(text) => Ok(text),
+            toml::Value::Integer(number) => Ok(number.to_string()),
+            _ => Err(refusal()),
+        };
+        match text.trim().parse() {
+            Ok(toml::Value::Array(items)) => items.into_iter().map(item).collect(),
+            _ => Err(refusal()),
+        }
     } else if text.contains(',') {
         // Taken as one pattern, `A,B` would match nothing and nobody would know why.
         Err(refusal())
@@ -159,7 +166,8 @@ mod tests {
     fn a_list_in_text_is_toml_or_one_value() {
         assert_eq!(list(r#" ["A", 'B,C'] "#).unwrap(), ["A", "B,C"]);
         assert_eq!(list("ORDER_*").unwrap(), ["ORDER_*"]);
-        for text in ["A,B", "[A]", "[1]", r#"["A""#] {
+        assert_eq!(list("[409, '2xx']").unwrap(), ["409", "2xx"]);
+        for text in ["A,B", "[A]", "[[1]]", r#"["A""#] {
             assert!(list(text).is_err(), "{text}");
         }
     }

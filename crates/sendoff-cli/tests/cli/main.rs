@@ -3,6 +3,7 @@
 
 mod admin;
 mod bench;
+mod calling_apis;
 mod configuration;
 mod dashboard;
 mod database_errors;

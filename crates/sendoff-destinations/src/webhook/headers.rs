@@ -1,25 +1,18 @@
 use std::time::UNIX_EPOCH;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use sendoff_core::{Delivery, Failure};
+use percent_encoding::utf8_percent_encode;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use sendoff_core::{Delivery, Failure, limits};
 
-use super::Secret;
+use crate::placeholders::{Escape, IN_HEADER, IN_URL, Template};
+use crate::{Secret, SetupError};
 
-/// All but the unreserved characters of a URL, so that every decoder gives the same text.
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
-
-// Ours and HTTP's. A message's header of such a name is dropped.
-const RESERVED_PREFIXES: [&str; 4] = ["content-", "proxy-", "sendoff-", "webhook-"];
-const RESERVED_NAMES: [&str; 13] = [
-    "accept",
-    "accept-encoding",
-    "authorization",
+// Ours and the connection's, which nobody else can set.
+const RESERVED_PREFIXES: [&str; 3] = ["proxy-", "sendoff-", "webhook-"];
+const RESERVED_NAMES: [&str; 11] = [
     "connection",
+    "content-encoding",
+    "content-length",
     "expect",
     "host",
     "http2-settings",
@@ -28,43 +21,117 @@ const RESERVED_NAMES: [&str; 13] = [
     "trailer",
     "transfer-encoding",
     "upgrade",
-    "user-agent",
 ];
+/// These and `content-*` can be configured, and a message cannot set them.
+const CONFIGURED_ONLY: [&str; 4] = ["accept", "accept-encoding", "authorization", "user-agent"];
 
-/// The headers of one attempt, signed now.
-pub(super) fn of(delivery: &Delivery, secrets: &[Secret]) -> Result<HeaderMap, Failure> {
-    let message = delivery.message();
-    let mut headers = HeaderMap::new();
-    let mut add = |name: &str, value: &str| append(&mut headers, name, value);
+/// The configured headers.
+#[derive(Clone, Default)]
+pub(super) struct Headers {
+    templates: Vec<(HeaderName, Template)>,
+    content_type: Option<String>,
+}
 
-    let id = message.id().to_string();
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-    let timestamp = now.as_secs().to_string();
-    add("content-type", "application/json")?;
-    add("webhook-id", &id)?;
-    add("webhook-timestamp", &timestamp)?;
-    if !secrets.is_empty() {
-        let sign = |secret: &Secret| secret.sign(&id, &timestamp, message.payload());
-        let signatures: Vec<_> = secrets.iter().map(sign).collect();
-        add("webhook-signature", &signatures.join(" "))?;
-    }
-
-    let escape = |text| utf8_percent_encode(text, ESCAPED).to_string();
-    add("sendoff-event-type", &escape(message.event_type()))?;
-    add("sendoff-aggregate-type", &escape(message.aggregate_type()))?;
-    add("sendoff-aggregate-id", &escape(message.aggregate_id()))?;
-    if let Some(key) = message.idempotency_key() {
-        add("sendoff-idempotency-key", &escape(key))?;
-    }
-    add("sendoff-attempt", &delivery.attempt().to_string())?;
-
-    for (name, value) in message.headers() {
-        if !is_reserved(&name.to_ascii_lowercase()) {
-            // HTTP/1 ignores white space around a value, and HTTP/2 forbids it.
-            add(name, value.trim_matches([' ', '\t']))?;
+impl Headers {
+    pub(super) fn add(&mut self, name: &str, value: &str) -> Result<(), SetupError> {
+        // Not quoted, since a whole `Name: secret` may have been given as the name.
+        let name = HeaderName::try_from(name).map_err(|_| {
+            SetupError(
+                "a header has a name that HTTP forbids; use ASCII letters, digits and -".into(),
+            )
+        })?;
+        let place = format!("the header {name}");
+        let refuse = |problem: &str| Err(SetupError(format!("{place} {problem}")));
+        // A secret that was read from a file often ends in a line break.
+        let value = value.trim();
+        if is_reserved(name.as_str()) {
+            return refuse("is set by Sendoff or by HTTP; remove it");
         }
+        if self.has(name.as_str()) {
+            return refuse("is set twice; remove one");
+        }
+        if HeaderValue::from_bytes(value.as_bytes()).is_err() {
+            return refuse("has a control character in its value; remove it");
+        }
+        if value.len() > limits::HEADER_BYTES {
+            return refuse(&format!(
+                "has over {} bytes; shorten it",
+                limits::HEADER_BYTES
+            ));
+        }
+        let template = Template::parse(value, &place, Escape::Percent(IN_HEADER))?;
+        if name == CONTENT_TYPE {
+            if !template.is_fixed() {
+                return refuse("decides how the body is escaped; remove its placeholder");
+            }
+            self.content_type = Some(value.to_owned());
+        }
+        self.templates.push((name, template));
+        Ok(())
     }
-    Ok(headers)
+
+    pub(super) fn content_type(&self) -> &str {
+        self.content_type.as_deref().unwrap_or("application/json")
+    }
+
+    /// The headers of one attempt, signed now.
+    pub(super) fn of(
+        &self,
+        delivery: &Delivery,
+        body: Option<&str>,
+        secrets: &[Secret],
+    ) -> Result<HeaderMap, Failure> {
+        let message = delivery.message();
+        let mut headers = HeaderMap::new();
+        let mut add = |name: &str, value: &str| append(&mut headers, name, value);
+
+        match body {
+            // The client would leave this out, and some servers insist on it.
+            Some("") => add("content-length", "0")?,
+            Some(_) if self.content_type.is_none() => add("content-type", self.content_type())?,
+            _ => {}
+        }
+        let id = message.id().to_string();
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let timestamp = now.as_secs().to_string();
+        add("webhook-id", &id)?;
+        add("webhook-timestamp", &timestamp)?;
+        if !secrets.is_empty() {
+            let body = body.unwrap_or_default().as_bytes();
+            let sign = |secret: &Secret| secret.sign(&id, &timestamp, body);
+            let signatures: Vec<_> = secrets.iter().map(sign).collect();
+            add("webhook-signature", &signatures.join(" "))?;
+        }
+
+        let escape = |text| utf8_percent_encode(text, IN_URL).to_string();
+        add("sendoff-event-type", &escape(message.event_type()))?;
+        add("sendoff-aggregate-type", &escape(message.aggregate_type()))?;
+        add("sendoff-aggregate-id", &escape(message.aggregate_id()))?;
+        if let Some(key) = message.idempotency_key() {
+            add("sendoff-idempotency-key", &escape(key))?;
+        }
+        add("sendoff-attempt", &delivery.attempt().to_string())?;
+
+        for (name, template) in &self.templates {
+            let value = template.fill(message, limits::HEADER_BYTES)?;
+            add(name.as_str(), &value)?;
+        }
+        for (name, value) in message.headers() {
+            if self.is_open_to_messages(&name.to_ascii_lowercase()) {
+                add(name, value)?;
+            }
+        }
+        Ok(headers)
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.templates.iter().any(|(known, _)| known == name)
+    }
+
+    fn is_open_to_messages(&self, name: &str) -> bool {
+        let is_configured_only = CONFIGURED_ONLY.contains(&name) || name.starts_with("content-");
+        !(is_reserved(name) || is_configured_only || self.has(name))
+    }
 }
 
 fn is_reserved(name: &str) -> bool {
@@ -78,7 +145,8 @@ fn append(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Failur
     };
     let name = HeaderName::try_from(name)
         .map_err(|_| refuse("has a name that HTTP forbids; use ASCII letters, digits and -"))?;
-    let value = HeaderValue::from_bytes(value.as_bytes())
+    // HTTP/1 ignores white space around a value, and HTTP/2 forbids it.
+    let value = HeaderValue::from_bytes(value.trim_matches([' ', '\t']).as_bytes())
         .map_err(|_| refuse("has a control character in its value; remove or encode it"))?;
     (headers.try_append(name, value)).map_err(|_| refuse("is one too many; send fewer"))?;
     Ok(())

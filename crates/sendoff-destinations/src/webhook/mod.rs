@@ -1,18 +1,21 @@
+mod body;
+mod builder;
 mod check;
 mod headers;
-mod secret;
+mod pem;
+mod statuses;
+mod transport;
 
 use std::fmt;
 use std::time::Duration;
 
 use reqwest::header::{LOCATION, RETRY_AFTER};
-use reqwest::{Client, ClientBuilder, Response, redirect};
+use reqwest::{Client, Response};
 use sendoff_core::{Delivery, Destination, Failure, Reachability};
-use url::Url;
 
-pub use self::secret::Secret;
-use crate::SetupError;
+pub use self::builder::WebhookBuilder;
 use crate::http::{self, Refusal};
+use crate::{Secret, SetupError};
 
 // A connection can be used again only if the reply is read to its end. One that is longer or
 // slower than this is not worth waiting for.
@@ -21,7 +24,8 @@ const REPLY_TIME: Duration = Duration::from_millis(250);
 
 /// Posts each payload to a URL, with [Standard Webhooks](https://www.standardwebhooks.com) headers.
 ///
-/// Any 2xx status accepts the message. Redirects are not followed.
+/// Any 2xx status accepts the message. Redirects are not followed. To call an API that wants
+/// another request, use the [`builder`](Self::builder).
 ///
 /// ```
 /// use sendoff_destinations::Webhook;
@@ -33,9 +37,12 @@ const REPLY_TIME: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Webhook {
     client: Client,
-    url: Url,
-    origin: String,
+    settings: Box<WebhookBuilder>,
     secrets: Vec<Secret>,
+    /// The origin of the proxy that requests take.
+    proxy: Option<String>,
+    /// What errors call the other side.
+    peer: String,
 }
 
 impl Webhook {
@@ -44,14 +51,16 @@ impl Webhook {
     /// # Errors
     /// When the URL is not an HTTP or HTTPS one, or the system has no CA certificates.
     pub fn new(url: &str) -> Result<Self, SetupError> {
-        let url = http::parse_url(url, "the webhook's URL", "https://example.com/hooks")?;
-        let client = client(Client::builder())?;
-        Ok(Self {
-            client,
-            origin: http::origin(&url),
-            url,
-            secrets: Vec::new(),
-        })
+        Self::builder(url)?.build()
+    }
+
+    /// Starts a webhook with a request, statuses, certificates or a proxy of its own.
+    ///
+    /// # Errors
+    /// When the URL is not an HTTP or HTTPS one, or has a placeholder that is unknown or outside
+    /// its path and its query.
+    pub fn builder(url: &str) -> Result<WebhookBuilder, SetupError> {
+        WebhookBuilder::new(url)
     }
 
     /// Signs requests with this secret too. Give the old and the new one while rotating.
@@ -61,48 +70,40 @@ impl Webhook {
         self
     }
 
-    async fn post(&self, delivery: &Delivery) -> Result<(), Failure> {
-        let request = (self.client.post(self.url.clone()))
-            .headers(headers::of(delivery, &self.secrets)?)
-            .body(delivery.message().payload().to_owned());
+    async fn call(&self, delivery: &Delivery) -> Result<(), Failure> {
+        let (settings, message) = (&self.settings, delivery.message());
+        let url = settings.url.fill(message)?;
+        let body = settings.body.of(message, &settings.method)?;
+        let headers = settings
+            .headers
+            .of(delivery, body.as_deref(), &self.secrets)?;
+        let request = (self.client.request(settings.method.clone(), url))
+            .headers(headers)
+            .body(body.unwrap_or_default());
         let mut response = request.send().await.map_err(|e| self.no_answer(e))?;
         let body = start_of_body(&mut response).await;
-        if response.status().is_success() {
+        let status = response.status().as_u16();
+        if settings.statuses.accept(status) {
             return Ok(());
         }
         let header = |name| response.headers().get(name)?.to_str().ok();
         let refusal = Refusal {
-            status: response.status().as_u16(),
+            status,
             location: header(LOCATION),
             retry_after: header(RETRY_AFTER),
             body: &body,
         };
-        Err(refusal.by_status(&self.origin))
+        Err(settings.statuses.blame(&refusal, &self.peer))
     }
 
     fn no_answer(&self, error: reqwest::Error) -> Failure {
         let error = error.without_url();
         if error.is_connect() || error.is_builder() {
-            http::no_connection(&self.origin, &error)
+            http::no_connection(&self.peer, &error)
         } else {
-            http::broken_connection(&self.origin, &error)
+            http::broken_connection(&self.peer, &error)
         }
     }
-}
-
-fn client(builder: ClientBuilder) -> Result<Client, SetupError> {
-    builder
-        .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(http::CONNECT_TIMEOUT)
-        .build()
-        .map_err(|error| {
-            let cause = http::causes(&error).last().unwrap_or(&error);
-            SetupError(format!(
-                "cannot set up HTTPS: {cause}; install the system's CA certificates, \
-                 or set SSL_CERT_FILE"
-            ))
-        })
 }
 
 /// The status has decided the outcome, so a body that breaks off or never ends changes nothing.
@@ -123,7 +124,7 @@ impl Destination for Webhook {
     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
         let mut results = Vec::with_capacity(batch.len());
         for delivery in batch {
-            results.push(self.post(delivery).await);
+            results.push(self.call(delivery).await);
         }
         results
     }
@@ -137,7 +138,7 @@ impl Destination for Webhook {
 impl fmt::Debug for Webhook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Webhook")
-            .field("origin", &self.origin)
+            .field("origin", &self.settings.url.origin())
             .field("secrets", &self.secrets.len())
             .finish_non_exhaustive()
     }

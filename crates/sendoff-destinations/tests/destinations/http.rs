@@ -59,7 +59,10 @@ async fn failures<D: Http>(replies: impl IntoIterator<Item = Reply>) -> Vec<Fail
 async fn a_status_says_whose_fault_it_is<D: Http>() {
     for (kind, statuses) in [
         (Throttled, &[429][..]),
-        (Unavailable, &[301, 304, 401, 403, 404, 410, 502, 503, 504]),
+        (
+            Unavailable,
+            &[301, 304, 401, 403, 404, 407, 410, 502, 503, 504],
+        ),
         (Rejected, &[400, 405, 408, 409, 413, 422]),
         (Error, &[500, 501, 505, 599]),
     ] {

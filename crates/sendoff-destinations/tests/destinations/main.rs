@@ -2,11 +2,13 @@
 
 #![cfg(all(feature = "sqs", feature = "webhook"))]
 
+mod api;
 mod http;
 mod moto;
 mod sqs;
 mod stdout;
 mod suite;
+mod transport;
 mod webhook;
 
 use std::time::{Duration, UNIX_EPOCH};

@@ -25,7 +25,7 @@ const TYPES: &[(&str, ReadTarget)] = &[
 pub struct DestinationConfig {
     pub name: String,
     pub settings: DestinationSettings,
-    /// `None` if it needs a variable that is not set, which only `run` refuses.
+    /// `None` if it needs a variable or a file that is not there, which only `run` refuses.
     pub target: Option<Target>,
 }
 

@@ -20,7 +20,7 @@ async fn check(DestinationConfig { name, target, .. }: &DestinationConfig) -> Fi
     let Some(target) = target else {
         return finding(
             Severity::Unchecked,
-            "its address is not known here; set its variables",
+            "its connection is not known here; give it its variables and files",
         );
     };
     match tokio::time::timeout(TIMEOUT, target.check()).await {

@@ -5,31 +5,36 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::SetupError;
-
 /// A key that signs webhooks: `whsec_`, and then 24 to 64 random bytes in base64.
 #[derive(Clone)]
 pub struct Secret(Hmac<Sha256>);
 
+/// Why a text is not a [`Secret`]. It quotes none of that text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the webhook's secret {0}; make one with: echo whsec_$(openssl rand -base64 32)")]
+pub struct InvalidSecret(String);
+
 impl Secret {
-    pub(super) fn sign(&self, id: &str, timestamp: &str, body: &str) -> String {
+    /// The `webhook-signature` of a request with this `webhook-id`, `webhook-timestamp` and body.
+    pub fn sign(&self, id: &str, timestamp: &str, body: &[u8]) -> String {
+        let mac = self.mac(id, timestamp, body).finalize();
+        format!("v1,{}", BASE64_STANDARD.encode(mac.into_bytes()))
+    }
+
+    pub(super) fn mac(&self, id: &str, timestamp: &str, body: &[u8]) -> Hmac<Sha256> {
         let mut mac = self.0.clone();
-        for part in [id, ".", timestamp, ".", body] {
-            mac.update(part.as_bytes());
+        for part in [id.as_bytes(), b".", timestamp.as_bytes(), b".", body] {
+            mac.update(part);
         }
-        format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
+        mac
     }
 }
 
 impl FromStr for Secret {
-    type Err = SetupError;
+    type Err = InvalidSecret;
 
-    fn from_str(text: &str) -> Result<Self, SetupError> {
-        let refuse = |problem: &str| {
-            SetupError(format!(
-                "the webhook's secret {problem}; make one with: echo whsec_$(openssl rand -base64 32)"
-            ))
-        };
+    fn from_str(text: &str) -> Result<Self, InvalidSecret> {
+        let refuse = |problem: &str| InvalidSecret(problem.to_owned());
         // A secret that was read from a file often ends in a line break.
         let encoded = (text.trim().strip_prefix("whsec_"))
             .ok_or_else(|| refuse("does not start with whsec_"))?;
@@ -59,7 +64,7 @@ mod tests {
         let secret = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=\n";
         let secret: Secret = secret.parse().unwrap();
         assert_eq!(
-            secret.sign("evt_1", "1700000000", r#"{"a":1}"#),
+            secret.sign("evt_1", "1700000000", br#"{"a":1}"#),
             "v1,hUVxIYXs8Zy9GDiZD1uQbBwXoZGMAB6RVLdZZ3ffmek="
         );
     }

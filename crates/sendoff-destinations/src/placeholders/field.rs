@@ -1,0 +1,86 @@
+//! What a placeholder names, and its value in a message.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use sendoff_core::SavedMessage;
+
+use super::json;
+
+const PAYLOAD: &str = "payload";
+
+type Column = fn(&SavedMessage) -> Cow<'_, str>;
+
+const COLUMNS: [(&str, Column); 4] = [
+    ("message_id", |message| message.id().to_string().into()),
+    ("event_type", |message| message.event_type().into()),
+    ("aggregate_type", |message| message.aggregate_type().into()),
+    ("aggregate_id", |message| message.aggregate_id().into()),
+];
+
+/// Why there is no value. It continues a sentence that ends with the placeholder.
+type Problem = &'static str;
+
+#[derive(Clone)]
+pub(super) struct Field {
+    name: String,
+    /// `None` for the payload, or a part of it.
+    column: Option<Column>,
+}
+
+impl Field {
+    /// Whether the text after a `{` is meant as a placeholder. A slip in one must be an error,
+    /// and the braces of JSON must not.
+    pub(super) fn seems_to_start(text: &str) -> bool {
+        let in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let first_word = text.trim_start().split(|c| !in_word(c)).next();
+        let mut known = COLUMNS.iter().map(|(name, _)| *name).chain([PAYLOAD]);
+        let after_name = text.trim_start_matches(|c| in_word(c) || matches!(c, '.' | '-'));
+        known.any(|name| Some(name) == first_word)
+            || text.starts_with(char::is_alphabetic) && after_name.starts_with('}')
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let column = COLUMNS.iter().find(|(known, _)| *known == name);
+        let is_odd = |c: char| c.is_whitespace() || c.is_control() || "{[]\"\\".contains(c);
+        let mut steps = name.split('.');
+        let in_payload = steps.next() == Some(PAYLOAD)
+            && steps.all(|step| !step.is_empty() && !step.contains(is_odd));
+        (column.is_some() || in_payload).then(|| Self {
+            name: name.to_owned(),
+            column: column.map(|&(_, column)| column),
+        })
+    }
+
+    /// A part of the payload is exactly as it is written there, so no number loses a digit.
+    pub(super) fn json<'m>(&self, message: &'m SavedMessage) -> Result<Cow<'m, str>, Problem> {
+        if let Some(column) = self.column {
+            return Ok(json::quote(&column(message)).into());
+        }
+        let mut steps = self.name.split('.').skip(1);
+        let found = steps.try_fold(message.payload(), json::child);
+        found
+            .map(Cow::from)
+            .ok_or("which the payload does not have")
+    }
+
+    /// A string is its characters, and any other value but `null` is its JSON.
+    pub(super) fn text<'m>(&self, message: &'m SavedMessage) -> Result<Cow<'m, str>, Problem> {
+        if let Some(column) = self.column {
+            return Ok(column(message));
+        }
+        let value = self.json(message)?;
+        match value.trim_start().bytes().next() {
+            Some(b'n') => Err("which is null"),
+            Some(b'"') => (serde_json::from_str(&value).map(Cow::Owned))
+                .map_err(|_| "which has half of a surrogate pair"),
+            _ => Ok(value),
+        }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{{{}}}", self.name)
+    }
+}

@@ -1,0 +1,93 @@
+//! JSON as a template, and as the source of values.
+
+use std::fmt;
+
+use serde::Deserializer as _;
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Escape, Part, Template};
+use crate::SetupError;
+
+impl Template {
+    /// A template that gives JSON of one shape, whatever the values. A placeholder within a string
+    /// is text there, and any other is a whole value.
+    pub(crate) fn parse_json(text: &str, place: &str) -> Result<Self, SetupError> {
+        let mut template = Self::parse(text, place, Escape::AsJsonValue)?;
+        let mut in_string = false;
+        for part in &mut template.parts {
+            match part {
+                Part::Value(_, escape) if in_string => *escape = Escape::InJsonString,
+                Part::Value(..) => {}
+                Part::Text(text) => {
+                    let mut bytes = text.bytes();
+                    while let Some(byte) = bytes.next() {
+                        match byte {
+                            b'\\' => drop(bytes.next()),
+                            b'"' => in_string = !in_string,
+                            _ => {}
+                        }
+                    }
+                }
+            }
+        }
+        // Neither stand-in can complete an escape or a number, and `null` is no key. Each is as
+        // long as its placeholder, so that the error's column is the template's.
+        let sample = template.sample(|field, escape| {
+            let stand_in = match escape {
+                Escape::InJsonString => "x",
+                _ => "null",
+            };
+            format!("{stand_in:0$}", field.to_string().len())
+        });
+        match serde_json::from_str::<IgnoredAny>(&sample) {
+            Ok(_) => Ok(template),
+            Err(error) => Err(SetupError(format!(
+                "{place} is not JSON ({error}); mend it, or set a content-type header"
+            ))),
+        }
+    }
+}
+
+pub(super) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// The member of an object or the item of an array that `step` names. It builds no tree, since a
+/// payload can have millions of values.
+pub(super) fn child<'j>(json: &'j str, step: &str) -> Option<&'j str> {
+    let found = serde_json::Deserializer::from_str(json).deserialize_any(Child(step));
+    found.ok().flatten().map(RawValue::get)
+}
+
+struct Child<'s>(&'s str);
+
+impl<'j> Visitor<'j> for Child<'_> {
+    type Value = Option<&'j RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object or an array")
+    }
+
+    /// Of repeated keys the last counts, as in most readers of JSON.
+    fn visit_map<A: MapAccess<'j>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut found = None;
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            if serde_json::from_str::<String>(key.get()).is_ok_and(|key| key == self.0) {
+                found = Some(value);
+            }
+        }
+        Ok(found)
+    }
+
+    fn visit_seq<A: SeqAccess<'j>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let (wanted, mut index, mut found) = (self.0.parse().ok(), 0_usize, None);
+        while let Some(item) = items.next_element()? {
+            if wanted == Some(index) {
+                found = Some(item);
+            }
+            index += 1;
+        }
+        Ok(found)
+    }
+}

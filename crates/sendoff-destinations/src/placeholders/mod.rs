@@ -1,0 +1,177 @@
+//! Texts that hold `{aggregate_id}`, `{payload.field}` and the like.
+//!
+//! A value is escaped for its place, and is never searched for placeholders itself. For a new
+//! place, such as a broker's subject, parse with the [`Escape`] that hides its special characters.
+//!
+//! No error quotes a template, which may hold a secret, or a value, which is the payload's.
+
+mod field;
+mod json;
+#[cfg(test)]
+mod tests;
+mod url;
+
+use std::fmt;
+
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use sendoff_core::{Failure, SavedMessage};
+
+use self::field::Field;
+pub(crate) use self::url::UrlTemplate;
+use crate::SetupError;
+
+/// All but the unreserved characters of a URL, so that every decoder gives the same text.
+pub(crate) const IN_URL: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// What could end a header, or an item or a quotation within it.
+pub(crate) const IN_HEADER: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'%')
+    .add(b',')
+    .add(b';')
+    .add(b'\\');
+
+/// Stands for a `{` that would otherwise start a placeholder.
+const BRACE: &str = "{brace}";
+
+#[derive(Clone, Copy)]
+pub(crate) enum Escape {
+    /// For a place in which no character is special.
+    Nothing,
+    /// These, and all beyond ASCII.
+    Percent(&'static AsciiSet),
+    InJsonString,
+    AsJsonValue,
+}
+
+#[derive(Clone)]
+enum Part {
+    Text(String),
+    Value(Field, Escape),
+}
+
+#[derive(Clone)]
+pub(crate) struct Template {
+    /// What errors call it, such as "the body".
+    place: String,
+    parts: Vec<Part>,
+}
+
+impl Template {
+    pub(crate) fn parse(text: &str, place: &str, escape: Escape) -> Result<Self, SetupError> {
+        let mut parts = Vec::new();
+        let mut rest = text;
+        while let Some(start) = rest.find('{') {
+            let (before, from_brace) = rest.split_at(start);
+            let refuse = |problem: &str| {
+                let at = text[..text.len() - from_brace.len()].chars().count() + 1;
+                SetupError(format!("{place} has, at character {at}, {problem}"))
+            };
+            parts.push(Part::Text(before.to_owned()));
+            if from_brace.starts_with(BRACE) || !Field::seems_to_start(&from_brace[1..]) {
+                parts.push(Part::Text("{".to_owned()));
+                rest = from_brace.strip_prefix(BRACE).unwrap_or(&from_brace[1..]);
+                continue;
+            }
+            if text[..text.len() - from_brace.len()].ends_with('{') {
+                return Err(refuse("a placeholder in double braces; use single ones"));
+            }
+            let found = from_brace[1..].split_once('}');
+            let found = found.and_then(|(name, after)| Some((Field::named(name)?, after)));
+            let Some((field, after)) = found else {
+                return Err(refuse(&format!(
+                    "an unknown placeholder; use {{message_id}}, {{event_type}}, \
+                     {{aggregate_type}}, {{aggregate_id}}, {{payload}} or one like \
+                     {{payload.items.0.sku}}, or write {BRACE} for a plain {{"
+                )));
+            };
+            parts.push(Part::Value(field, escape));
+            rest = after;
+        }
+        parts.push(Part::Text(rest.to_owned()));
+        let place = place.to_owned();
+        Ok(Self { place, parts })
+    }
+
+    /// Whether it gives every message the same text.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.fields().next().is_none()
+    }
+
+    /// The text for a message. No retry would help one that lacks a field or passes the limit.
+    pub(crate) fn fill(&self, message: &SavedMessage, limit: usize) -> Result<String, Failure> {
+        let mut text = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Text(fixed) => text.push_str(fixed),
+                Part::Value(field, escape) => {
+                    let value = match escape {
+                        Escape::AsJsonValue => field.json(message),
+                        _ => field.text(message),
+                    };
+                    let value = value.map_err(|problem| {
+                        Failure::permanent(format!("{} needs {field}, {problem}", self.place))
+                    })?;
+                    // Escaping only makes it longer.
+                    self.within(text.len() + value.len(), limit)?;
+                    escape.append(&value, &mut text);
+                }
+            }
+        }
+        self.within(text.len(), limit)?;
+        Ok(text)
+    }
+
+    fn within(&self, bytes: usize, limit: usize) -> Result<(), Failure> {
+        if bytes <= limit {
+            return Ok(());
+        }
+        Err(Failure::permanent(format!(
+            "{} is longer than its limit of {limit} bytes{}",
+            self.place,
+            self.culprits()
+        )))
+    }
+
+    /// Continues a sentence about what the values have done.
+    fn culprits(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            let joints = std::iter::once(" with").chain(std::iter::repeat(" and"));
+            (joints.zip(self.fields())).try_for_each(|(joint, field)| write!(f, "{joint} {field}"))
+        })
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Text(_) => None,
+            Part::Value(field, _) => Some(field),
+        })
+    }
+
+    /// The text with a stand-in for each value, to check its form before any message comes.
+    fn sample(&self, stand_in: impl Fn(&Field, Escape) -> String) -> String {
+        let texts = self.parts.iter().map(|part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Value(field, escape) => stand_in(field, *escape),
+        });
+        texts.collect()
+    }
+}
+
+impl Escape {
+    fn append(self, value: &str, text: &mut String) {
+        match self {
+            Self::Nothing | Self::AsJsonValue => text.push_str(value),
+            Self::Percent(special) => text.extend(utf8_percent_encode(value, special)),
+            Self::InJsonString => {
+                let quoted = json::quote(value);
+                text.push_str(&quoted[1..quoted.len() - 1]);
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A URL whose path and query hold placeholders. It is parsed once, and a message only ever sets
+//! those two parts, so no value can reach the host.
+
+use percent_encoding::percent_decode_str;
+use sendoff_core::{Failure, SavedMessage};
+use url::Url;
+
+use super::{Escape, IN_URL, Part, Template};
+use crate::{SetupError, http};
+
+/// What the usual servers take in a request's first line.
+const LONGEST: usize = 8 * 1024;
+
+/// Carries a placeholder through the URL's parser, which leaves letters alone.
+const MARK: &str = "sendoffplaceholder";
+
+#[derive(Clone)]
+pub(crate) struct UrlTemplate {
+    url: Url,
+    /// The path's segments, each without its slash.
+    segments: Vec<Template>,
+    query: Option<Template>,
+    /// The whole, for errors to name its placeholders.
+    whole: Template,
+}
+
+impl UrlTemplate {
+    pub(crate) fn parse(text: &str, place: &str, example: &str) -> Result<Self, SetupError> {
+        let whole = Template::parse(text, place, Escape::Percent(IN_URL))?;
+        let url = http::parse_url(&whole.sample(|_, _| MARK.to_owned()), place, example)?;
+        let refuse = |problem: &str| Err(SetupError(format!("{place} has {problem}")));
+
+        let target = &url[url::Position::BeforePath..url::Position::AfterQuery];
+        let count = whole.fields().count();
+        if [target, url.as_str()].map(|part| part.matches(MARK).count()) != [count; 2] {
+            return refuse("a placeholder outside its path and its query; move it there");
+        }
+        let ends_in_escape = |text: &str| text.bytes().rev().take(2).any(|byte| byte == b'%');
+        if target.split(MARK).take(count).any(ends_in_escape) {
+            return refuse("a % just before a placeholder; write it as %25");
+        }
+
+        let mut fields = whole.fields().cloned();
+        let mut restore = |marked: &str| {
+            let mut parts = Vec::new();
+            for (index, text) in marked.split(MARK).enumerate() {
+                let field = if index > 0 { fields.next() } else { None };
+                parts.extend(field.map(|field| Part::Value(field, Escape::Percent(IN_URL))));
+                parts.push(Part::Text(text.to_owned()));
+            }
+            let place = place.to_owned();
+            Template { place, parts }
+        };
+        let segments = url.path().split('/').skip(1).map(&mut restore).collect();
+        let query = url.query().map(restore);
+        drop(fields);
+        Ok(Self {
+            url,
+            segments,
+            query,
+            whole,
+        })
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        http::origin(&self.url)
+    }
+
+    pub(crate) fn fill(&self, message: &SavedMessage) -> Result<Url, Failure> {
+        let mut url = self.url.clone();
+        if self.whole.is_fixed() {
+            return Ok(url);
+        }
+        let mut path = String::new();
+        for segment in &self.segments {
+            let text = segment.fill(message, LONGEST)?;
+            if !segment.is_fixed() && leaves_its_place(&text) {
+                return Err(Failure::permanent(format!(
+                    "{} would name another path{}, which is empty, or has . or .. as a step",
+                    segment.place,
+                    segment.culprits()
+                )));
+            }
+            path.extend(["/", &text]);
+        }
+        url.set_path(&path);
+        if let Some(query) = &self.query {
+            url.set_query(Some(&query.fill(message, LONGEST)?));
+        }
+        self.whole.within(url.as_str().len(), LONGEST)?;
+        Ok(url)
+    }
+}
+
+/// No escape hides a step of dots. Some servers also decode `%2F` or `%5C` before they resolve a
+/// path, or drop what follows a `;`. An empty segment would name the collection above it.
+fn leaves_its_place(segment: &str) -> bool {
+    let decoded = percent_decode_str(segment).decode_utf8_lossy();
+    let steps = || (decoded.split(['/', '\\'])).filter_map(|step| step.split(';').next());
+    steps().all(str::is_empty) || steps().any(|step| matches!(step, "." | ".."))
+}

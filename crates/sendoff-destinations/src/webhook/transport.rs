@@ -1,0 +1,87 @@
+//! How requests get there: certificates and the proxy.
+
+use hyper::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Certificate, Client, ClientBuilder, Identity, Proxy, redirect};
+use url::{Position, Url};
+
+use crate::{SetupError, http};
+
+#[derive(Clone, Default)]
+pub(super) struct Transport {
+    /// `None` stands for the system's.
+    pub(super) roots: Option<Vec<Certificate>>,
+    pub(super) identity: Option<Identity>,
+    pub(super) route: Route,
+}
+
+#[derive(Clone, Default)]
+pub(super) enum Route {
+    #[default]
+    ByEnvironment,
+    Direct,
+    Through(Url),
+}
+
+impl Transport {
+    pub(super) fn client(
+        &self,
+        adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+    ) -> Result<Client, SetupError> {
+        let build = || {
+            let mut client = Client::builder()
+                .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .connect_timeout(http::CONNECT_TIMEOUT);
+            if let Some(roots) = self.roots.clone() {
+                client = client.tls_certs_only(roots);
+            }
+            if let Some(identity) = self.identity.clone() {
+                client = client.identity(identity);
+            }
+            client = match &self.route {
+                Route::ByEnvironment => client,
+                Route::Direct => client.no_proxy(),
+                Route::Through(proxy) => client.proxy(Proxy::all(proxy.clone())?),
+            };
+            adjust(client).build()
+        };
+        build().map_err(|error| {
+            let cause = http::causes(&error).last().unwrap_or(&error);
+            SetupError(format!(
+                "cannot set up HTTPS: {cause}; install the system's CA certificates, \
+                 or set SSL_CERT_FILE"
+            ))
+        })
+    }
+}
+
+impl Route {
+    pub(super) fn through(proxy: &str) -> Result<Self, SetupError> {
+        let example = "http://user:password@proxy.example.com:3128";
+        let url = http::parse_url(proxy, "the proxy's URL", example)?;
+        // A password with a / can leave a valid URL, whose host is a piece of the password. And
+        // the client would pass over a proxy whose URL it cannot read.
+        if &url[Position::BeforePath..] != "/" || url.as_str().parse::<Uri>().is_err() {
+            return Err(SetupError(format!(
+                "the proxy's URL is more than a host and a port; write it like {example}, \
+                 with the password percent-encoded"
+            )));
+        }
+        Ok(Self::Through(url))
+    }
+
+    /// The origin of the proxy that a request to this origin takes.
+    pub(super) fn proxy_to(&self, origin: &str) -> Option<String> {
+        match self {
+            Self::Direct => None,
+            Self::Through(proxy) => Some(http::origin(proxy)),
+            Self::ByEnvironment => {
+                let proxy = Matcher::from_system().intercept(&origin.parse().ok()?)?;
+                let url = Url::parse(&proxy.uri().to_string()).ok()?;
+                let address = &url[Position::BeforeHost..Position::AfterPort];
+                Some(format!("{}://{address}", url.scheme()))
+            }
+        }
+    }
+}
