@@ -59,6 +59,7 @@ mod clock;
 mod engine;
 mod error;
 mod finding;
+mod inbox;
 mod model;
 pub mod operations;
 mod outbox;
@@ -76,10 +77,12 @@ mod time;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
 pub use finding::{Finding, Severity};
+pub use inbox::{Arrival, Inbox};
 pub use operations::{DestinationOverview, Operations, Overview, RelayOverview};
 pub use outbox::Outbox;
 pub use relay::{Context, Counters, DestinationCounters, Histogram, Monitor, Relay};
 pub use report::{Enqueued, Record};
+pub use sendoff_core::signature;
 pub use sendoff_core::{
     Delivery, Destination, Event, Failure, FailureKind, IntoMessage, InvalidMessage, Message,
     MessageId, Reachability, SavedMessage, limits,

@@ -23,7 +23,7 @@ const SUFFIXES: [&str; 12] = [
     "_schedules",
 ];
 
-/// The name of an outbox table. The default is `outbox`.
+/// The name of an outbox or inbox table. The default is `outbox`.
 ///
 /// ```
 /// let table: sendoff::Table = "order_outbox".parse()?;
@@ -37,6 +37,10 @@ impl Table {
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub(crate) fn inbox() -> Self {
+        Self("inbox".into())
     }
 }
 

@@ -91,11 +91,14 @@ async fn wait_for(db: &TestDatabase, status: &str, count: i64) {
 #[ignore = "needs MySQL; run scripts/test"]
 async fn each_order_is_reserved_and_mailed_once_despite_repeats() {
     let db = TestDatabase::create(Backend::MySql).await;
-    let mut services = Process::start(env!("CARGO_BIN_EXE_orders-services"), &[]);
+    // The inventory's database has no outbox.
+    let inventory = TestDatabase::create(Backend::MySql).await;
+    let variables = [("DATABASE_URL", inventory.url())];
+    let mut services = Process::start(env!("CARGO_BIN_EXE_orders-services"), &variables);
     let mut api = Process::orders(&db, &[("SCHEDULER_ENABLED", "false")]);
     let (services_url, api_url) = (services.url().await, api.url().await);
-    for number in 1..=6 {
-        assert_eq!(order(&api_url, &format!("TEA-{number}")).await, 201);
+    for _ in 1..=6 {
+        assert_eq!(order(&api_url, "TEA-1").await, 201);
     }
     assert!(api.stop().await.0);
     wait_for(&db, "PENDING", 6).await;
@@ -110,7 +113,7 @@ async fn each_order_is_reserved_and_mailed_once_despite_repeats() {
 
     let (_, done) = services.stop().await;
     for number in 1..=6 {
-        let reserved = format!(r#"reserved {{"quantity":2,"sku":"TEA-{number}"}}"#);
+        let reserved = format!("which leaves {}\n", 100 - 2 * number);
         let mailed = format!(r#"mailed {{"subject":"We have order {number}","#);
         assert_eq!(
             [reserved, mailed].map(|work| done.matches(&work).count()),
@@ -119,6 +122,7 @@ async fn each_order_is_reserved_and_mailed_once_despite_repeats() {
         );
     }
     assert_eq!(done.matches("ignored a repeat").count(), 4, "{done}");
+    assert_eq!(inventory.count("SELECT quantity FROM stock").await, 88);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod enqueue;
 mod fan_out;
 mod finding;
 mod handlers;
+mod inbox;
 mod migrations;
 mod outages;
 mod pacing;

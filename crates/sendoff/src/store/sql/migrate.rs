@@ -263,7 +263,7 @@ impl SqlStore {
     }
 
     /// Held until the commit, or on MySQL until the connection ends.
-    async fn lock_migrations(&mut self) -> Result<()> {
+    pub(super) async fn lock_migrations(&mut self) -> Result<()> {
         let digest = Sha256::digest(format!("sendoff {}", self.table));
         let key = digest
             .iter()

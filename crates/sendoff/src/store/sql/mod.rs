@@ -9,6 +9,7 @@ pub(super) mod driver;
 pub(super) mod errors;
 mod figures;
 mod groups;
+pub(crate) mod inbox;
 mod messages;
 mod migrate;
 mod producer;
