@@ -18,6 +18,8 @@ pub enum ErrorKind {
     SchemaTooNew,
     /// A table of that name exists, and Sendoff did not make it.
     ForeignTable,
+    /// An existing table cannot be relayed from as it is, or not with this source.
+    UnfitTable,
     /// The database could not be reached, or did not answer in time.
     Unreachable,
     /// The database refused the login, or a right is missing.

@@ -55,6 +55,7 @@
 
 #![warn(missing_docs)]
 
+mod adoption;
 mod clock;
 mod engine;
 mod error;
@@ -74,6 +75,7 @@ mod store;
 mod table;
 mod time;
 
+pub use adoption::Adoption;
 pub use clock::{Clock, ManualClock};
 pub use error::{Error, ErrorKind};
 pub use finding::{Finding, Severity};
@@ -81,6 +83,7 @@ pub use inbox::{Arrival, Inbox};
 pub use operations::{DestinationOverview, Operations, Overview, RelayOverview};
 pub use outbox::Outbox;
 pub use relay::{Context, Counters, DestinationCounters, Histogram, Monitor, Relay};
+pub use relay::{DryRun, DryRunMessage};
 pub use report::{Enqueued, Record};
 pub use sendoff_core::signature;
 pub use sendoff_core::{
@@ -89,7 +92,7 @@ pub use sendoff_core::{
 };
 pub use settings::{
     DestinationSettings, FailedAction, OnFailure, RelaySettings, Retention, RetryPolicy,
-    SettingProblem,
+    SettingProblem, Source,
 };
 pub use status::Status;
 pub use store::sql::{Database, Dialect};
@@ -98,6 +101,7 @@ pub use table::Table;
 /// Runs the manual's Rust examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/adopted-tables.md")]
 #[doc = include_str!("../../../docs/rust.md")]
 #[doc = include_str!("../../../docs/schedules.md")]
 mod manual {}

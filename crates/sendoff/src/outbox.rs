@@ -6,11 +6,11 @@ use sendoff_core::{IntoMessage, Message};
 use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::relay::Bell;
 use crate::schedules::{ScheduleSettings, Schedules};
 use crate::store::sql::{Connector, Producer, SqlStore};
-use crate::{Database, Enqueued, Finding, Operations, Overview, Record, Relay, Table};
+use crate::{Adoption, Database, Enqueued, Finding, Operations, Overview, Record, Relay, Table};
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
 ///
@@ -73,6 +73,15 @@ impl<DB: Database> Outbox<DB> {
         self.store().migrate().await
     }
 
+    /// Reads an existing table of this name, and guesses the [`Source`](crate::Source) for relaying
+    /// from it. It keeps what the table's source says already, and changes nothing.
+    ///
+    /// # Errors
+    /// `UnfitTable`, with the reasons, if no added column would make it an outbox.
+    pub async fn adopt(&self) -> Result<Adoption> {
+        self.store().adopt().await
+    }
+
     /// Checks that the database answers and that its tables suit this version of Sendoff.
     ///
     /// # Errors
@@ -119,6 +128,7 @@ impl<DB: Database> Outbox<DB> {
         tx: &mut Transaction<'_, DB>,
         message: impl IntoMessage,
     ) -> Result<Enqueued> {
+        self.refuse_adopted()?;
         let message = valid(message)?;
         self.producer(tx).enqueue(&message).await
     }
@@ -133,6 +143,7 @@ impl<DB: Database> Outbox<DB> {
         tx: &mut Transaction<'_, DB>,
         messages: impl IntoIterator<Item = impl IntoMessage>,
     ) -> Result<Vec<Enqueued>> {
+        self.refuse_adopted()?;
         let messages = messages
             .into_iter()
             .map(valid)
@@ -201,6 +212,18 @@ impl<DB: Database> Outbox<DB> {
             self.bell.clone(),
         );
         self.schedules().join(relay)
+    }
+
+    /// Such a table can demand columns that Sendoff knows nothing of.
+    fn refuse_adopted(&self) -> Result<()> {
+        if self.table.source().is_none() {
+            return Ok(());
+        }
+        let text = format!(
+            "cannot enqueue into {}, which is an adopted table; insert the row as the application does",
+            self.table
+        );
+        Err(Error::new(ErrorKind::Settings, text))
     }
 
     fn connector(&self) -> Arc<dyn Connector> {

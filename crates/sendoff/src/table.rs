@@ -2,19 +2,21 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use crate::Source;
 use crate::error::{Error, ErrorKind};
 
 /// Leaves room for the longest suffix within PostgreSQL's 63 bytes.
 const LONGEST_NAME: usize = 40;
 
 /// The endings of the tables that stand beside an outbox.
-const SUFFIXES: [&str; 12] = [
+const SUFFIXES: [&str; 13] = [
     "_archive",
     "_control",
     "_deliveries",
     "_destinations",
     "_lines",
     "_migrations",
+    "_outcomes",
     "_relays",
     "_schedule_history",
     "_schedule_owners",
@@ -31,7 +33,7 @@ const SUFFIXES: [&str; 12] = [
 /// # Ok::<(), sendoff::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Table(Arc<str>);
+pub struct Table(Arc<str>, Option<Arc<Source>>);
 
 impl Table {
     /// The name.
@@ -40,13 +42,24 @@ impl Table {
     }
 
     pub(crate) fn inbox() -> Self {
-        Self("inbox".into())
+        Self("inbox".into(), None)
+    }
+
+    /// Makes it an existing table of the application's, which is read as `source` says.
+    /// Migrations then add only side tables, and the application goes on writing its own rows.
+    #[must_use]
+    pub fn with_source(self, source: Source) -> Self {
+        Self(self.0, Some(Arc::new(source)))
+    }
+
+    pub(crate) fn source(&self) -> Option<&Source> {
+        self.1.as_deref()
     }
 }
 
 impl Default for Table {
     fn default() -> Self {
-        Self("outbox".into())
+        Self("outbox".into(), None)
     }
 }
 
@@ -69,7 +82,7 @@ impl FromStr for Table {
             Some(suffix) => refuse(format!(
                 "Sendoff keeps the ending {suffix} for its own tables"
             )),
-            None => Ok(Self(name.into())),
+            None => Ok(Self(name.into(), None)),
         }
     }
 }

@@ -41,22 +41,24 @@ pub async fn execute(args: Args, config: Config) -> Result<()> {
         });
         if !names.is_empty() {
             let relay = relay.with_settings(config.relay.settings.clone());
-            register(relay, &config.destinations).await?;
+            with_stand_ins(relay, &config.destinations)
+                .register()
+                .await?;
             lines.push(format!("{table}: registered {}", names.join(", ")));
         }
     }
     print(lines.join("\n"))
 }
 
-/// Registering records names and filters and sends nothing, so a stand-in will do, and whoever
-/// migrates needs no credentials for the destinations.
-async fn register(mut relay: Relay, destinations: &[DestinationConfig]) -> Result<()> {
+/// For what needs only names and filters and sends nothing, so that whoever does it needs no
+/// credentials for the destinations.
+pub fn with_stand_ins(mut relay: Relay, destinations: &[DestinationConfig]) -> Relay {
     for DestinationConfig { name, settings, .. } in destinations {
         relay = relay
             .destination(name, Discard)
             .configure(name, settings.clone());
     }
-    Ok(relay.register().await?)
+    relay
 }
 
 fn print_sql(args: &Args, config: &Config) -> Result<()> {

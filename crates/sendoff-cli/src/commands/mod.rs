@@ -1,7 +1,9 @@
 //! The command line. The doc comments on its types are the help text.
 
+mod adopt;
 mod bench;
 mod demo;
+mod dry_run;
 mod health;
 mod init;
 mod migrate;
@@ -41,6 +43,8 @@ enum Command {
     Demo(demo::Args),
     /// Write a sendoff.toml for SQLite and stdout, which works unedited
     Init,
+    /// Read an outbox table that you have already, and print a configuration for relaying from it
+    Adopt(adopt::Args),
     /// Create or upgrade the tables, and register the destinations
     Migrate(migrate::Args),
     /// Deliver messages until SIGTERM or Ctrl-C
@@ -90,7 +94,9 @@ impl Cli {
         match self.command {
             Command::Demo(args) => demo::execute(args, Shutdown::on_signals()?).await,
             Command::Init => init::execute(path),
+            Command::Adopt(args) => adopt::execute(args, start(path)?).await,
             Command::Migrate(args) => migrate::execute(args, start(path)?).await,
+            Command::Run(args) if args.dry_run => dry_run::execute(start(path)?, args.json).await,
             Command::Run(args) => {
                 // First, so that a signal during start-up is a clean stop too.
                 let shutdown = Shutdown::on_signals()?;

@@ -20,6 +20,14 @@ pub struct Args {
     /// Exit once nothing is left but failed, held and scheduled messages
     #[arg(long)]
     until_empty: bool,
+
+    /// Show what would go where, and neither send nor change anything
+    #[arg(long, conflicts_with = "until_empty")]
+    pub dry_run: bool,
+
+    /// Print the dry run as JSON
+    #[arg(long, requires = "dry_run")]
+    pub json: bool,
 }
 
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
@@ -84,8 +92,7 @@ async fn deliver(relay: Relay, until_empty: bool, shutdown: Shutdown) -> Result<
     Ok(outcome.inspect_err(|_| shutdown.request())?)
 }
 
-/// One relay for each table. Nothing is sent unless every table and destination can be used.
-async fn prepare(config: &mut Config, schedules: &ScheduleSettings) -> Result<Vec<Relay>> {
+pub fn require_destinations(config: &Config) -> Result<()> {
     if config.destinations.is_empty() && config.schedules.destination().is_none() {
         return Err(Error::Usage(
             "there is nowhere to deliver; add a table such as [destinations.console] with \
@@ -93,6 +100,12 @@ async fn prepare(config: &mut Config, schedules: &ScheduleSettings) -> Result<Ve
                 .to_owned(),
         ));
     }
+    Ok(())
+}
+
+/// One relay for each table. Nothing is sent unless every table and destination can be used.
+async fn prepare(config: &mut Config, schedules: &ScheduleSettings) -> Result<Vec<Relay>> {
+    require_destinations(config)?;
     let mut relays = Vec::new();
     for table in &config.tables {
         let relay = with_outbox!(&config.database, table, |outbox| {

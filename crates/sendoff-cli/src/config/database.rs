@@ -14,19 +14,37 @@ use crate::database::Database;
 const PASSWORD_ADVICE: &str =
     "if the password has characters such as @ / ? or #, move it to database_password";
 
-pub fn read(root: &mut Section) -> Option<Database> {
-    let database = root.require("database", database);
+/// Also gives the URL without its secrets.
+pub fn read(root: &mut Section) -> Option<(Database, String)> {
+    let database = root.require("database", |url| Ok((database(url)?, without_secrets(url))));
     let password = root.get("database_password", text);
     // An empty one is what `${DB_PASSWORD:-}` gives when there is none.
     let Some(password) = password.filter(|password| !password.is_empty()) else {
         return database;
     };
-    Some(match database? {
+    let (database, url) = database?;
+    let database = match database {
         Database::MySql(options) => Database::MySql(options.password(&password)),
         Database::MariaDb(options) => Database::MariaDb(options.password(&password)),
         Database::Postgres(options) => Database::Postgres(options.password(&password)),
         sqlite @ Database::Sqlite(_) => sqlite,
-    })
+    };
+    Some((database, url))
+}
+
+fn without_secrets(text: &str) -> String {
+    let Some(mut url) = Url::parse(text).ok().filter(|url| url.scheme() != "sqlite") else {
+        return text.to_owned();
+    };
+    // It fails only for a URL that cannot have one.
+    let _ = url.set_password(None);
+    let mut options: Vec<_> = url.query_pairs().into_owned().collect();
+    options.retain(|(name, value)| !name.contains("password") && !value.contains("PRIVATE KEY"));
+    url.set_query(None);
+    if !options.is_empty() {
+        url.query_pairs_mut().extend_pairs(options);
+    }
+    url.into()
 }
 
 pub fn read_tables(root: &mut Section) -> Vec<Table> {

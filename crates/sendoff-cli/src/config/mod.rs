@@ -18,6 +18,7 @@ mod retention;
 mod retry;
 mod schedules;
 mod section;
+mod source;
 mod tree;
 mod values;
 
@@ -50,6 +51,8 @@ pub enum Purpose {
 
 pub struct Config {
     pub database: Database,
+    /// Without its secrets.
+    pub database_url: String,
     /// One or more.
     pub tables: Vec<Table>,
     pub relay: RelayConfig,
@@ -89,7 +92,12 @@ impl Config {
     /// `None` only after a problem has been reported.
     fn read(root: &mut Section) -> Option<Self> {
         let database = database::read(root);
-        let tables = database::read_tables(root);
+        let mut tables = database::read_tables(root);
+        let (source, on_failure) = root.section("source", source::read);
+        if root.has("source") {
+            let adopted = |table: Table| table.with_source(source.clone());
+            tables = tables.into_iter().map(adopted).collect();
+        }
         let retry = root.section("retry", |retry| retry::read(retry, Default::default()));
         let retention = root.section("retention", retention::read);
         let relay = root.section("relay", |relay| relay::read(relay, &retry, retention));
@@ -97,9 +105,13 @@ impl Config {
         let cloudwatch = root.section("cloudwatch", cloudwatch::read);
         let log = root.section("log", log::read);
         let schedules = root.section("schedules", schedules::read);
-        let destinations = root.section("destinations", |all| destinations::read(all, &retry));
+        let destinations = root.section("destinations", |all| {
+            destinations::read(all, &retry, on_failure)
+        });
+        let (database, database_url) = database?;
         Some(Self {
-            database: database?,
+            database,
+            database_url,
             tables,
             relay,
             listen,

@@ -61,6 +61,7 @@ async fn every_toml_example_is_a_valid_configuration() {
     let pages = [
         CONFIGURATION,
         include_str!("../../../../README.md"),
+        include_str!("../../../../docs/adopted-tables.md"),
         include_str!("../../../../docs/from-sqs.md"),
     ];
     let examples: Vec<_> = pages

@@ -2,6 +2,7 @@
 //! the drivers and the AWS client takes long to build.
 
 mod admin;
+mod adopt;
 mod bench;
 mod calling_apis;
 mod configuration;

@@ -51,6 +51,7 @@ impl Connections {
             None => {
                 let mut store = (self.open)();
                 store.check_schema().await?;
+                store.require_fit().await?;
                 store
             }
         };

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sendoff_core::{Destination, Event, Failure, MessageId};
 use serde::de::DeserializeOwned;
 
+use super::dry_run::{self, DryRun};
 use super::handlers::{Context, Handlers};
 use super::sender::Sender;
 use super::ticking::Ticker;
@@ -141,6 +142,16 @@ impl<S: Send + Sync + 'static> Relay<S> {
         super::register(&mut store, &self.parts.finish()?).await
     }
 
+    /// Tells where the unfinished messages would go, and neither sends nor changes anything. It
+    /// counts them all, and names the oldest `most`. An adopted table need not be migrated yet.
+    ///
+    /// # Errors
+    /// As for the start of [`run`](Self::run).
+    pub async fn dry_run(self, most: usize) -> Result<DryRun> {
+        let store = SqlStore::for_commands(self.parts.connector.clone(), self.parts.table.clone());
+        dry_run::run(store, &self.parts.finish()?, most).await
+    }
+
     /// Delivers messages until `shutdown` completes. It then finishes and records the sends in
     /// flight, and hands its work to the other relays.
     ///
@@ -245,6 +256,9 @@ impl Parts {
         }
         if !problems.is_empty() {
             return Err(Error::new(ErrorKind::Settings, problems.join("\n")));
+        }
+        if self.table.source().is_some() {
+            self.settings.retention.drop_defaults();
         }
         Ok(Setup {
             table: self.table,

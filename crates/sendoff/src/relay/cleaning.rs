@@ -79,6 +79,6 @@ impl<'a> Cleaner<'a> {
             *next_pass = self.shared.now().mono + time::span(REST_PER_KEPT) * pass.kept as i64;
         }
         self.lines_cursor = wake_orphans(store, self.lines_cursor, self.shared.now().wall).await?;
-        Ok(())
+        store.forget_deleted().await
     }
 }

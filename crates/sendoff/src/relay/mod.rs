@@ -4,6 +4,7 @@ mod builder;
 mod cleaning;
 mod completing;
 mod counters;
+mod dry_run;
 mod handlers;
 mod log;
 mod monitor;
@@ -23,6 +24,7 @@ use tracing::Instrument;
 
 pub use self::builder::Relay;
 pub use self::counters::{Counters, DestinationCounters, Histogram};
+pub use self::dry_run::{DryRun, DryRunMessage};
 pub use self::handlers::Context;
 pub use self::monitor::Monitor;
 pub(crate) use self::sender::Sender;

@@ -73,6 +73,10 @@ impl Ticker {
 
     /// Fires all that is due, and gives the time until the next look.
     async fn catch_up(&mut self) -> Result<Duration> {
+        // An adopted table has no schedules.
+        if self.table.source().is_some() {
+            return Ok(self.interval);
+        }
         loop {
             match fire_due(&mut self.store, &self.clock, self.missed).await? {
                 Some(0) => self.bell.ring(),

@@ -4,6 +4,7 @@ mod destination;
 mod relay;
 mod retention;
 mod retry;
+mod source;
 
 use std::fmt;
 
@@ -12,6 +13,7 @@ pub use relay::RelaySettings;
 pub use retention::{FailedAction, Retention};
 pub(crate) use retry::Budget;
 pub use retry::RetryPolicy;
+pub use source::Source;
 
 /// A setting whose value is out of bounds.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -14,12 +14,16 @@ pub enum FailedAction {
 }
 
 /// How long finished messages are kept. An idempotency key ends with its row.
+///
+/// In a table with a [`Source`](crate::Source), both times default to for ever.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Retention {
     pub(crate) completed: Option<Duration>,
     pub(crate) failed: Option<Duration>,
     pub(crate) failed_action: FailedAction,
+    /// Whether each of the two times has been set.
+    chosen: (bool, bool),
 }
 
 impl Default for Retention {
@@ -28,6 +32,7 @@ impl Default for Retention {
             completed: Some(DAY),
             failed: Some(7 * DAY),
             failed_action: FailedAction::default(),
+            chosen: (false, false),
         }
     }
 }
@@ -36,14 +41,14 @@ impl Retention {
     /// How long a `COMPLETED` message stays. `None` is for ever, and zero deletes it on delivery.
     /// Default: 24 h.
     pub fn completed(mut self, time: impl Into<Option<Duration>>) -> Self {
-        self.completed = time.into();
+        (self.completed, self.chosen.0) = (time.into(), true);
         self
     }
 
     /// How long a `FAILED` message stays. `None` is for ever. It also stays for as long as another
     /// message waits behind it. Default: 7 days.
     pub fn failed(mut self, time: impl Into<Option<Duration>>) -> Self {
-        self.failed = time.into();
+        (self.failed, self.chosen.1) = (time.into(), true);
         self
     }
 
@@ -51,5 +56,11 @@ impl Retention {
     pub fn failed_action(mut self, action: FailedAction) -> Self {
         self.failed_action = action;
         self
+    }
+
+    /// For a table that is not ours, from which nothing is deleted unless the user says so.
+    pub(crate) fn drop_defaults(&mut self) {
+        self.completed = self.completed.filter(|_| self.chosen.0);
+        self.failed = self.failed.filter(|_| self.chosen.1);
     }
 }

@@ -139,6 +139,10 @@ pub(crate) trait MessageRows {
         status: Status,
         archive_at: Option<Micros>,
     ) -> impl Call<Vec<MessageKey>>;
+    /// Removes some of what is kept beside rows that the application has deleted.
+    fn forget_deleted(&mut self) -> impl Call<()> {
+        async { Ok(()) }
+    }
 }
 
 pub(crate) trait BacklogRows {

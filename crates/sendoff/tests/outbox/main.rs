@@ -1,5 +1,6 @@
 //! The library as users meet it, on every database.
 
+mod adopting;
 mod destinations;
 mod enqueue;
 mod fan_out;

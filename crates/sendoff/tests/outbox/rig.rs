@@ -40,6 +40,10 @@ macro_rules! each {
 
 impl AnyOutbox {
     pub fn open(database: &TestDatabase, table: &str, clock: Option<&ManualClock>) -> Self {
+        Self::open_table(database, table.parse().unwrap(), clock)
+    }
+
+    pub fn open_table(database: &TestDatabase, table: Table, clock: Option<&ManualClock>) -> Self {
         fn open<DB: sendoff::Database>(
             url: &str,
             table: Table,
@@ -59,7 +63,7 @@ impl AnyOutbox {
         }
         macro_rules! open {
             ($variant:ident) => {{
-                let (outbox, pool) = open(database.url(), table.parse().unwrap(), clock);
+                let (outbox, pool) = open(database.url(), table, clock);
                 Self::$variant(outbox, pool)
             }};
         }
@@ -72,6 +76,10 @@ impl AnyOutbox {
 
     pub async fn migrate(&self) -> Result<usize, Error> {
         each!(self, |outbox, _| outbox.migrate().await)
+    }
+
+    pub async fn adopt(&self) -> sendoff::Adoption {
+        each!(self, |outbox, _| outbox.adopt().await.unwrap())
     }
 
     pub async fn check(&self) -> Result<(), Error> {

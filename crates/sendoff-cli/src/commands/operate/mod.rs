@@ -11,7 +11,7 @@ pub mod show;
 pub mod status;
 pub mod time;
 
-pub use self::outboxes::Outboxes;
+pub use self::outboxes::{InTable, Outboxes};
 
 /// The flags that all of them have.
 #[derive(clap::Args)]

@@ -6,11 +6,16 @@ use crate::config::retry;
 use crate::config::section::Section;
 use crate::config::values::{boolean, duration, one_of, or_word, rate, size, text};
 
-const ON_FAILURE: &[(&str, OnFailure)] =
+pub const ON_FAILURE: &[(&str, OnFailure)] =
     &[("hold", OnFailure::Hold), ("continue", OnFailure::Continue)];
 
-pub fn read(section: &mut Section, name: &str, base_retry: &RetryPolicy) -> Settings {
-    let mut s = Settings::default();
+pub fn read(
+    section: &mut Section,
+    name: &str,
+    base_retry: &RetryPolicy,
+    on_failure: OnFailure,
+) -> Settings {
+    let mut s = Settings::default().on_failure(on_failure);
     if let Some(patterns) = section.list("events", text) {
         s = s.events(patterns);
     }

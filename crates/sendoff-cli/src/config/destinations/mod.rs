@@ -6,8 +6,9 @@ mod common;
 mod sqs;
 mod webhook;
 
-use sendoff::{DestinationSettings, RetryPolicy};
+use sendoff::{DestinationSettings, OnFailure, RetryPolicy};
 
+pub use self::common::ON_FAILURE;
 use super::section::Section;
 use super::values::one_of;
 use crate::target::Target;
@@ -29,11 +30,15 @@ pub struct DestinationConfig {
     pub target: Option<Target>,
 }
 
-pub fn read(all: &mut Section, retry: &RetryPolicy) -> Vec<DestinationConfig> {
+pub fn read(
+    all: &mut Section,
+    retry: &RetryPolicy,
+    on_failure: OnFailure,
+) -> Vec<DestinationConfig> {
     let mut destinations = Vec::new();
     for name in all.keys() {
         if all.is_table(name) {
-            destinations.push(all.section(name, |one| read_one(one, name, retry)));
+            destinations.push(all.section(name, |one| read_one(one, name, retry, on_failure)));
         } else {
             let example = "[destinations.billing], or SENDOFF_DESTINATIONS__BILLING__TYPE";
             all.refuse(
@@ -46,13 +51,18 @@ pub fn read(all: &mut Section, retry: &RetryPolicy) -> Vec<DestinationConfig> {
     destinations
 }
 
-fn read_one(section: &mut Section, name: &str, retry: &RetryPolicy) -> DestinationConfig {
+fn read_one(
+    section: &mut Section,
+    name: &str,
+    retry: &RetryPolicy,
+    on_failure: OnFailure,
+) -> DestinationConfig {
     let read_target = section.require("type", one_of(TYPES));
     if read_target.is_none() {
         section.skip_rest();
     }
     let target = read_target.and_then(|read| section.only_for_run(|own| read(own)));
-    let settings = common::read(section, name, retry);
+    let settings = common::read(section, name, retry, on_failure);
     DestinationConfig {
         name: name.to_owned(),
         settings,

@@ -10,7 +10,8 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use sendoff_testkit::{
-    Backend, FaultProxy, PrivateServer, Reply, TestDatabase, eventually, on_every_database,
+    Backend, FaultProxy, OldTable, PrivateServer, Reply, TestDatabase, eventually,
+    on_every_database,
 };
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -25,6 +26,13 @@ const CONFIGURATION: &str = "
     relay.lease = '2s'
     retry = { max_retries = 'unlimited', initial_backoff = '20ms', multiplier = 2, max_backoff = '1s' }
     destinations.hook.timeout = '1s'
+";
+
+/// For an [`OldTable::Message`], which has no word for a message that waits.
+const SOURCE: &str = "
+    source.columns = { message_id = 'outbox_id', processed_at = 'sent_at' }
+    source.statuses.completed = 'SENT'
+    source.time_zone = 'Asia/Seoul'
 ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +76,17 @@ fn setting(name: &str, default: usize) -> usize {
 }
 
 async fn nothing_is_lost_invented_reordered_or_changed(backend: Backend) {
+    let is_adopted = std::env::var("SENDOFF_CHAOS_TABLE").is_ok_and(|table| table == "adopted");
+    run(backend, is_adopted).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs MySQL; run scripts/test"]
+async fn an_adopted_table_on_mysql_fares_no_worse() {
+    run(Backend::MySql, true).await;
+}
+
+async fn run(backend: Backend, is_adopted: bool) {
     let (messages, faults) = (setting("MESSAGES", 2000), setting("FAULTS", ROUND.len()));
     let mut random = Rng::with_seed(setting("SEED", 1) as u64);
     let server = if backend == Backend::Sqlite {
@@ -97,7 +116,12 @@ async fn nothing_is_lost_invented_reordered_or_changed(backend: Backend) {
             Reply::ok()
         }
     };
-    let mut rig = Rig::on(db, CONFIGURATION, reply).await;
+    let mut configuration = CONFIGURATION.to_owned();
+    if is_adopted {
+        OldTable::Message.create(&db, "outbox").await;
+        configuration += SOURCE;
+    }
+    let mut rig = Rig::on(db, &configuration, reply).await;
     let proxy = if server.is_some() {
         Some(rig.proxy().await)
     } else {
@@ -111,6 +135,7 @@ async fn nothing_is_lost_invented_reordered_or_changed(backend: Backend) {
             number,
             (number..messages).step_by(WRITERS).len(),
             &allowed,
+            is_adopted,
             random.fork(),
         )
     };
@@ -151,13 +176,18 @@ async fn nothing_is_lost_invented_reordered_or_changed(backend: Backend) {
     };
     let struck = tokio::join!(writing, striking).1;
 
-    let report = rig.judge().await;
+    rig.drained().await;
+    let report = rig.checker.report();
     measured(format!(
         "{faults} faults in {:.0?}: {struck:?}",
         started.elapsed()
     ));
     measured(&report);
-    assert_eq!((report.committed, report.failed), (messages, 0));
+    assert!(
+        report.is_clean() && report.committed == messages,
+        "{report}"
+    );
+    assert_eq!(rig.count("status = 'FAILED'").await, 0);
     assert!(
         storm.relays.iter_mut().all(|relay| !relay.has_ended()),
         "a relay ended by itself"

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use sendoff::MessageId;
-use sendoff_testkit::{ODD_PAYLOADS, TestConnection, in_time};
+use sendoff_testkit::{ODD_PAYLOADS, OldRow, OldState, OldTable, TestConnection, in_time};
 use tokio::sync::watch;
 
 use crate::rig::Rig;
@@ -19,6 +19,7 @@ pub async fn write(
     writer: usize,
     share: usize,
     allowed: &watch::Sender<usize>,
+    is_adopted: bool,
     mut random: Rng,
 ) {
     let (mut connection, mut committed) = (None, 0);
@@ -37,38 +38,50 @@ pub async fn write(
                 random.usize(..AGGREGATES / WRITERS)
             };
             let payload = match random.usize(..5) {
-                0 => ODD_PAYLOADS[random.usize(..ODD_PAYLOADS.len())].to_owned(),
+                // The adopted table's JSON type would rewrite them.
+                0 if !is_adopted => ODD_PAYLOADS[random.usize(..ODD_PAYLOADS.len())].to_owned(),
                 _ => format!(r#"{{"total": {}}}"#, random.u64(..)),
             };
-            (MessageId::generate(), format!("{writer}-{number}"), payload)
+            OldRow {
+                id: MessageId::generate(),
+                aggregate: format!("{writer}-{number}"),
+                payload,
+                state: OldState::Unsent,
+            }
         };
         let size = 1 + (committed * 7 + writer) % 40;
         let rows: Vec<_> = (0..size.min(share - committed)).map(row).collect();
-        let values = rows.iter().map(|(id, aggregate, payload)| {
-            format!(
-                "('{id}', 'ORDER', '{aggregate}', 'ORDER_UPDATED', {})",
-                rig.db.literal(payload)
-            )
-        });
-        let insert = format!(
-            "BEGIN; INSERT INTO outbox (message_id, aggregate_type, aggregate_id, event_type, payload) VALUES {}",
-            values.collect::<Vec<_>>().join(", ")
-        );
+        let insert = match is_adopted {
+            true => OldTable::Message.insert(rig.db.backend(), "outbox", &rows),
+            false => own_insert(rig, &rows),
+        };
+        let insert = format!("BEGIN; {insert}");
         let commits = random.u8(..10) > 0;
         in_time(
             "a writer's transaction",
             transact(rig, &mut connection, &insert, commits),
         )
         .await;
-        for (id, aggregate, payload) in rows {
+        for row in rows {
             if commits {
-                rig.checker.committed(id, &aggregate, payload);
+                rig.checker.committed(row.id, &row.aggregate, row.payload);
                 committed += 1;
             } else {
-                rig.checker.rolled_back(id);
+                rig.checker.rolled_back(row.id);
             }
         }
     }
+}
+
+fn own_insert(rig: &Rig, rows: &[OldRow]) -> String {
+    let values = rows.iter().map(|row| {
+        let (id, aggregate, payload) = (row.id, &row.aggregate, rig.db.literal(&row.payload));
+        format!("('{id}', 'ORDER', '{aggregate}', 'ORDER_UPDATED', {payload})")
+    });
+    format!(
+        "INSERT INTO outbox (message_id, aggregate_type, aggregate_id, event_type, payload) VALUES {}",
+        values.collect::<Vec<_>>().join(", ")
+    )
 }
 
 /// Repeats a transaction until it ends as it should. A duplicate id shows that an earlier

@@ -105,6 +105,9 @@ impl BacklogRows for SqlStore {
     }
 
     async fn remove_postponed(&mut self, rows: &[RowId]) -> Result<()> {
+        if let Some(layout) = self.fit().await? {
+            self.adopted_resumed(&layout, rows).await?;
+        }
         for chunk in rows.chunks(CHUNK) {
             self.connection
                 .run(format!(

@@ -22,6 +22,15 @@ pub(crate) struct Search {
 }
 
 impl Search {
+    /// For a filter that has no names to look up.
+    pub fn by(filter: MessageFilter) -> Self {
+        Self {
+            filter,
+            destination: None,
+            rows: None,
+        }
+    }
+
     /// The statuses that a match can have.
     pub(super) fn statuses(&self) -> Vec<Status> {
         let (filter, is_local) = (&self.filter, self.destination.is_some());
@@ -101,6 +110,9 @@ impl<'a> Conditions<'a> {
 impl SqlStore {
     /// The outbox as `o`, with the way to reach its rows.
     pub(super) fn outbox_via(&self, access: Access) -> String {
+        if let Some(layout) = self.layout() {
+            return layout.view();
+        }
         let hint = self.dialect().access(self.table.as_str(), access);
         format!("{} o {hint}", self.name(""))
     }
@@ -139,7 +151,10 @@ impl SqlStore {
         all.add_equal("aggregate_id", filter.aggregate_id.as_deref());
         for (comparison, at) in [(">=", filter.since), ("<", filter.until)] {
             if let Some(at) = at.map(time::from_system) {
-                all.add(dialect.compare_time("o.created_at", comparison, at));
+                all.add(match self.layout() {
+                    Some(_) => format!("o.created_at {comparison} {at}"),
+                    None => dialect.compare_time("o.created_at", comparison, at),
+                });
             }
         }
 
@@ -155,8 +170,8 @@ impl SqlStore {
         }
         if let Some(at) = filter.failed_since.map(time::from_system) {
             let own = format!(
-                "{status} = 'FAILED' AND o.routed_to IS NULL AND o.processed_at >= '{}'",
-                dialect.time(at)
+                "{status} = 'FAILED' AND o.routed_to IS NULL AND o.processed_at >= {}",
+                self.instant(at)
             );
             let at_one =
                 format!("d.state = 'FAILED' AND COALESCE(d.tried_at, d.first_failed_at) >= {at}");

@@ -133,12 +133,13 @@ impl SqlStore {
     /// Since when the first pending and the first processing message have been due, and how many
     /// of each are not due yet.
     fn waiting_columns(&self, now: Micros) -> [String; 4] {
-        let (dialect, outbox) = (self.dialect(), self.via("", Access::Index("by_status")));
-        let (created, scheduled) = (dialect.micros("created_at"), dialect.micros("scheduled_at"));
+        let (created, scheduled) = (self.micros("created_at"), self.micros("scheduled_at"));
+        let (outbox, oldest_first) = (self.via_status(Status::Pending), self.oldest_first());
         let due_since = |status| {
+            let outbox = self.via_status(status);
             format!(
                 "(SELECT CASE WHEN {scheduled} > {created} THEN {scheduled} ELSE {created} END FROM {outbox} \
-                 WHERE status = '{status}' AND (scheduled_at IS NULL OR {scheduled} <= {now}) ORDER BY processed_at, id LIMIT 1)"
+                 WHERE status = '{status}' AND (scheduled_at IS NULL OR {scheduled} <= {now}) {oldest_first} LIMIT 1)"
             )
         };
         [
@@ -146,13 +147,18 @@ impl SqlStore {
             due_since(Status::Processing),
             format!(
                 "(SELECT COUNT(*) FROM (SELECT scheduled_at FROM {outbox} WHERE status = 'PENDING' \
-                 ORDER BY processed_at, id LIMIT {PENDING_READ}) oldest WHERE {scheduled} > {now})"
+                 {oldest_first} LIMIT {PENDING_READ}) oldest WHERE {scheduled} > {now})"
             ),
             format!(
                 "(SELECT COUNT(*) FROM {} WHERE due_at > {now} AND reason <> 'UNMATCHED')",
                 self.name("_scheduled")
             ),
         ]
+    }
+
+    /// An adopted table's index gives roughly that order, and to sort would read every row.
+    fn oldest_first(&self) -> &'static str {
+        self.layout().map_or("ORDER BY processed_at, id", |_| "")
     }
 
     fn held_column(&self) -> String {
@@ -165,14 +171,25 @@ impl SqlStore {
     }
 
     fn condition(&self, Tally(status, since): Tally, status_column: &str) -> String {
-        let since = since.map(|at| format!("AND processed_at > '{}'", self.dialect().time(at)));
+        let since = since.map(|at| format!("AND processed_at > {}", self.instant(at)));
         format!("{status_column} = '{status}' {}", since.unwrap_or_default())
+    }
+
+    /// The `FROM` and `WHERE` for a tally's rows.
+    fn rows_of(&self, tally @ Tally(status, since): Tally) -> String {
+        match self.layout() {
+            Some(layout) => layout.rows_with(status, since),
+            None => format!(
+                "FROM {} WHERE {}",
+                self.via_status(status),
+                self.condition(tally, "status")
+            ),
+        }
     }
 
     /// Unless it is exact, it stops one past the bound.
     fn count_column(&self, tally: Tally, is_exact: bool) -> String {
-        let outbox = self.via("", Access::Index("by_status"));
-        let rows = format!("FROM {outbox} WHERE {}", self.condition(tally, "status"));
+        let rows = self.rows_of(tally);
         match is_exact {
             true => format!("(SELECT COUNT(*) {rows})"),
             false => format!(
@@ -182,7 +199,7 @@ impl SqlStore {
         }
     }
 
-    async fn number(&mut self, column: &str) -> Result<i64> {
+    pub(super) async fn number(&mut self, column: &str) -> Result<i64> {
         let rows = self
             .connection
             .fetch(format!("SELECT {column}"), |row| row.int(0));
@@ -205,13 +222,17 @@ impl SqlStore {
     /// Finds what share of the row numbers count, from the first that does to the table's last.
     async fn estimate(&mut self, tally: Tally) -> Result<u64> {
         let first = format!(
-            "(SELECT id FROM {} WHERE {} ORDER BY processed_at, id LIMIT 1)",
-            self.via("", Access::Index("by_status")),
-            self.condition(tally, "status"),
+            "(SELECT id {} {} LIMIT 1)",
+            self.rows_of(tally),
+            self.oldest_first(),
         );
         let first = self.number(&first).await?;
         let last = self
-            .number(&format!("MAX(id) FROM {}", self.name("")))
+            .number(&format!(
+                "MAX({}) FROM {}",
+                self.row_column(),
+                self.name("")
+            ))
             .await?;
         let stride = (last.saturating_sub(first) / RUNS).max(RUN);
         let start = |run| first.saturating_add(run * stride + (stride - RUN) / 2);

@@ -58,12 +58,13 @@ impl SqlStore {
         let unrouted = format!(
             "SELECT id FROM {} WHERE status = 'FAILED' AND routed_to IS NULL \
              UNION ALL SELECT row_id FROM {} WHERE reason = 'UNMATCHED'",
-            self.via("", Access::Index("by_status")),
+            self.via_status(Status::Failed),
             self.name("_scheduled"),
         );
         let start = format!(
-            "SELECT {NOWHERE}, o.error_message, COUNT(o.processed_at), COUNT(*), MIN(o.id), {} FROM ({unrouted}) u {} {} ON o.id = u.id",
-            dialect.micros("MAX(o.processed_at)"),
+            "SELECT {NOWHERE}, o.error_message, COUNT(CASE WHEN o.status = 'FAILED' THEN 1 END), COUNT(*), MIN(o.id), {} \
+             FROM ({unrouted}) u {} {} ON o.id = u.id",
+            self.micros("MAX(o.processed_at)"),
             if dialect.is_mysql() {
                 "STRAIGHT_JOIN"
             } else {
@@ -102,16 +103,19 @@ impl SqlStore {
         for status in [Status::Completed, Status::Failed] {
             let took = format!(
                 "AVG({} - {})",
-                dialect.micros("processed_at"),
-                dialect.micros("created_at")
+                self.micros("processed_at"),
+                self.micros("created_at")
             );
+            let outbox = match self.layout() {
+                Some(layout) => layout.view_since(status, since, MOST_READ),
+                None => self.via_status(status),
+            };
             let sql = format!(
-                "SELECT event_type, COUNT(*), {} FROM (SELECT event_type, created_at, processed_at FROM {} \
-                 WHERE status = '{status}' AND processed_at > '{}' ORDER BY processed_at DESC LIMIT {MOST_READ}) newest \
+                "SELECT event_type, COUNT(*), {} FROM (SELECT event_type, created_at, processed_at FROM {outbox} \
+                 WHERE status = '{status}' AND processed_at > {} ORDER BY processed_at DESC LIMIT {MOST_READ}) newest \
                  GROUP BY event_type",
                 dialect.integer(&took),
-                self.via("", Access::Index("by_status")),
-                dialect.time(since),
+                self.instant(since),
             );
             let read = |row: &dyn Row| {
                 let name = row.text(0).unwrap_or_default().to_owned();

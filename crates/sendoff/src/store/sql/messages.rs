@@ -36,17 +36,17 @@ impl SqlStore {
 
     /// `contents` gives the payload, the headers, and the size of each.
     fn columns_around(&self, contents: &str) -> String {
-        let dialect = self.dialect();
         format!(
             "id, message_id, aggregate_type, aggregate_id, event_type, {contents}, \
              idempotency_key, {}, max_retries, {}, status, retry_count, {}, error_message",
-            dialect.micros("scheduled_at"),
-            dialect.micros("created_at"),
-            dialect.micros("processed_at"),
+            self.micros("scheduled_at"),
+            self.micros("created_at"),
+            self.micros("processed_at"),
         )
     }
 
     async fn select_headings(&mut self, rows: &[RowId], locking: &str) -> Result<Vec<Heading>> {
+        self.fit().await?;
         let mut found = Vec::new();
         for chunk in rows.chunks(CHUNK) {
             let sql = format!(
@@ -174,6 +174,9 @@ impl SqlStore {
 
 impl MessageRows for SqlStore {
     async fn pending(&mut self, limit: usize) -> Result<Scan> {
+        if let Some(layout) = self.fit().await? {
+            return self.adopted_pending(&layout, limit).await;
+        }
         // No pending row has a `processed_at`. Naming it lets the index give the order.
         let sql = format!(
             "SELECT id, (SELECT version FROM {} c WHERE c.id = 1) FROM {} WHERE status = 'PENDING' \
@@ -192,6 +195,7 @@ impl MessageRows for SqlStore {
     }
 
     async fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> Result<Vec<MessageRow>> {
+        self.fit().await?;
         let mut found = Vec::with_capacity(rows.len());
         for chunk in rows.chunks(CHUNK) {
             let (columns, outbox) = (self.message_columns(max_bytes), self.via("", Access::Row));
@@ -206,6 +210,7 @@ impl MessageRows for SqlStore {
     }
 
     async fn message_keys(&mut self, rows: &[RowId]) -> Result<Vec<MessageKey>> {
+        self.fit().await?;
         let mut found = Vec::new();
         for chunk in rows.chunks(CHUNK) {
             let sql = format!(
@@ -223,11 +228,18 @@ impl MessageRows for SqlStore {
     }
 
     async fn lock_headings(&mut self, rows: &[RowId]) -> Result<Vec<Heading>> {
-        self.select_headings(rows, self.dialect().for_update())
-            .await
+        let locking = self.dialect().for_update();
+        let Some(layout) = self.fit().await? else {
+            return self.select_headings(rows, locking).await;
+        };
+        self.adopted_rows(&layout, rows, &[], locking).await?;
+        self.select_headings(rows, "").await
     }
 
     async fn reopen(&mut self, messages: &[MessageKey]) -> Result<()> {
+        if let Some(layout) = self.fit().await? {
+            return self.adopted_reopen(&layout, messages).await;
+        }
         for chunk in messages.chunks(CHUNK) {
             let sql = format!(
                 "UPDATE {} SET status = 'PROCESSING', processed_at = NULL WHERE {} AND {} IN ('COMPLETED', 'FAILED')",
@@ -241,6 +253,9 @@ impl MessageRows for SqlStore {
     }
 
     async fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> Result<()> {
+        if let Some(layout) = self.fit().await? {
+            return self.adopted_summarize(&layout, summaries, now).await;
+        }
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for row @ (_, summary) in summaries {
             groups
@@ -261,6 +276,11 @@ impl MessageRows for SqlStore {
         after: Option<Finished>,
         limit: usize,
     ) -> Result<Vec<Finished>> {
+        if let Some(layout) = self.fit().await? {
+            return self
+                .adopted_finished(&layout, status, by, after, limit)
+                .await;
+        }
         let dialect = self.dialect();
         let cursor = after.map(|(at, message)| {
             let (at, row) = (dialect.time(at), message.row);
@@ -285,6 +305,11 @@ impl MessageRows for SqlStore {
         status: Status,
         archive_at: Option<Micros>,
     ) -> Result<Vec<MessageKey>> {
+        if let Some(layout) = self.fit().await? {
+            return self
+                .adopted_remove(&layout, messages, status, archive_at.is_some())
+                .await;
+        }
         let mut removed = Vec::new();
         for chunk in messages.chunks(CHUNK) {
             let locked = self.lock_for_removal(chunk, status).await?;
@@ -307,6 +332,13 @@ impl MessageRows for SqlStore {
             removed.extend(locked);
         }
         Ok(removed)
+    }
+
+    async fn forget_deleted(&mut self) -> Result<()> {
+        match self.fit().await? {
+            Some(_) => self.sweep_outcomes().await,
+            None => Ok(()),
+        }
     }
 }
 

@@ -15,32 +15,47 @@ use crate::store::Session;
 struct Migration {
     /// The lowest [`VERSION`] of a relay that can still run on the result.
     oldest_reader: i64,
-    mysql: &'static [&'static str],
-    mariadb: &'static [&'static str],
-    postgres: &'static [&'static str],
-    sqlite: &'static [&'static str],
+    mysql: Files,
+    mariadb: Files,
+    postgres: Files,
+    sqlite: Files,
+}
+
+struct Files {
+    outbox: &'static str,
+    /// Takes the place of `outbox` for an adopted table, which it must leave as it is.
+    adopted: &'static str,
+    side_tables: &'static str,
+    /// Not for an adopted table, which cannot take their messages.
+    schedules: &'static str,
 }
 
 const MIGRATIONS: [Migration; 1] = [Migration {
     oldest_reader: 1,
-    mysql: &[
-        include_str!("../mysql/0001_outbox.sql"),
-        include_str!("../mysql/0001_side_tables.sql"),
-        include_str!("../mysql/0001_schedules.sql"),
-    ],
-    mariadb: &[
-        include_str!("../mariadb/0001_outbox.sql"),
-        include_str!("../mysql/0001_side_tables.sql"),
-        include_str!("../mysql/0001_schedules.sql"),
-    ],
-    postgres: &[
-        include_str!("../postgres/0001.sql"),
-        include_str!("../postgres/0001_schedules.sql"),
-    ],
-    sqlite: &[
-        include_str!("../sqlite/0001.sql"),
-        include_str!("../sqlite/0001_schedules.sql"),
-    ],
+    mysql: Files {
+        outbox: include_str!("../mysql/0001_outbox.sql"),
+        adopted: include_str!("../mysql/0001_adopted.sql"),
+        side_tables: include_str!("../mysql/0001_side_tables.sql"),
+        schedules: include_str!("../mysql/0001_schedules.sql"),
+    },
+    mariadb: Files {
+        outbox: include_str!("../mariadb/0001_outbox.sql"),
+        adopted: include_str!("../mysql/0001_adopted.sql"),
+        side_tables: include_str!("../mysql/0001_side_tables.sql"),
+        schedules: include_str!("../mysql/0001_schedules.sql"),
+    },
+    postgres: Files {
+        outbox: include_str!("../postgres/0001_outbox.sql"),
+        adopted: include_str!("../postgres/0001_adopted.sql"),
+        side_tables: include_str!("../postgres/0001_side_tables.sql"),
+        schedules: include_str!("../postgres/0001_schedules.sql"),
+    },
+    sqlite: Files {
+        outbox: include_str!("../sqlite/0001_outbox.sql"),
+        adopted: include_str!("../sqlite/0001_adopted.sql"),
+        side_tables: include_str!("../sqlite/0001_side_tables.sql"),
+        schedules: include_str!("../sqlite/0001_schedules.sql"),
+    },
 }];
 
 const VERSION: i64 = MIGRATIONS.len() as i64;
@@ -48,22 +63,31 @@ const VERSION: i64 = MIGRATIONS.len() as i64;
 const SQLITE_WAL: &str = "PRAGMA journal_mode = WAL";
 
 /// Every table, by its suffix, and the rights that a relay needs on it.
-pub(super) const RIGHTS: &[(&str, &str)] = &[
-    // It inserts the ticks of schedules.
-    ("", "SELECT, INSERT, UPDATE, DELETE"),
-    ("_migrations", "SELECT"),
-    ("_control", "SELECT, UPDATE"),
-    ("_destinations", "SELECT, INSERT, UPDATE"),
-    ("_relays", "SELECT, INSERT, UPDATE, DELETE"),
-    ("_scheduled", "SELECT, INSERT, UPDATE, DELETE"),
-    ("_lines", "SELECT, INSERT, UPDATE, DELETE"),
-    ("_deliveries", "SELECT, INSERT, UPDATE, DELETE"),
-    ("_archive", "INSERT"),
-    ("_schedules", "SELECT, INSERT, UPDATE, DELETE"),
-    ("_schedule_history", "SELECT, INSERT"),
-    ("_schedule_owners", "SELECT, INSERT, UPDATE"),
-    ("_schedule_prefix", "SELECT"),
-];
+pub(super) fn rights(table: &Table) -> Vec<(&'static str, &'static str)> {
+    const ALL: &str = "SELECT, INSERT, UPDATE, DELETE";
+    let own: &[_] = match table.source() {
+        // It inserts the ticks of schedules.
+        None => &[
+            ("", ALL),
+            ("_schedules", ALL),
+            ("_schedule_history", "SELECT, INSERT"),
+            ("_schedule_owners", "SELECT, INSERT, UPDATE"),
+            ("_schedule_prefix", "SELECT"),
+        ],
+        Some(_) => &[("", "SELECT, UPDATE, DELETE"), ("_outcomes", ALL)],
+    };
+    let common = [
+        ("_migrations", "SELECT"),
+        ("_control", "SELECT, UPDATE"),
+        ("_destinations", "SELECT, INSERT, UPDATE"),
+        ("_relays", ALL),
+        ("_scheduled", ALL),
+        ("_lines", ALL),
+        ("_deliveries", ALL),
+        ("_archive", "INSERT"),
+    ];
+    [own, &common].concat()
+}
 
 impl Dialect {
     /// The SQL that [`Outbox::migrate`](crate::Outbox::migrate) runs on an empty database, for
@@ -95,13 +119,17 @@ impl Dialect {
                 self.quote(&format!("{table}{suffix}"))
             )
         };
-        let mut sql = format!(
-            "-- A producer needs only this line. SELECT is for idempotency keys.\n{}",
-            grant("SELECT, INSERT", "")
+        let mut sql = String::new();
+        if table.source().is_none() {
+            sql += "-- A producer needs only this line. SELECT is for idempotency keys.\n";
+            sql += &grant("SELECT, INSERT", "");
+        }
+        sql += "-- A relay needs these, and so does whoever operates it or changes schedules.\n";
+        sql.extend(
+            rights(table)
+                .iter()
+                .map(|(suffix, rights)| grant(rights, suffix)),
         );
-        sql +=
-            "-- A relay needs these. Whoever changes schedules needs the lines of their tables.\n";
-        sql.extend(RIGHTS.iter().map(|(suffix, rights)| grant(rights, suffix)));
         sql
     }
 
@@ -117,10 +145,14 @@ impl Dialect {
             .filter(|&(version, _)| version > from)
         {
             let files = match self {
-                Self::MySql => migration.mysql,
-                Self::MariaDb => migration.mariadb,
-                Self::Postgres => migration.postgres,
-                Self::Sqlite => migration.sqlite,
+                Self::MySql => &migration.mysql,
+                Self::MariaDb => &migration.mariadb,
+                Self::Postgres => &migration.postgres,
+                Self::Sqlite => &migration.sqlite,
+            };
+            let files = match table.source() {
+                None => vec![files.outbox, files.side_tables, files.schedules],
+                Some(_) => vec![files.adopted, files.side_tables],
             };
             let parts = files.iter().flat_map(|file| file.split(";\n\n"));
             statements.extend(parts.map(|sql| {
@@ -148,9 +180,24 @@ impl Dialect {
 impl SqlStore {
     pub async fn check(mut self) -> Result<()> {
         self.require_utf8().await?;
-        let result = self.require_migrated().await;
+        let mut result = self.check_schema().await;
+        if result.is_ok() {
+            result = self.require_fit().await;
+        }
         self.close().await;
         result
+    }
+
+    /// An adopted table has the same side tables, so those do not tell that its source is missing.
+    /// This is not for use inside a transaction.
+    pub async fn require_fit(&mut self) -> Result<()> {
+        if self.fit().await?.is_some() {
+            return Ok(());
+        }
+        match self.refuse_foreign_table().await {
+            Err(error) if error.kind() == ErrorKind::AccessDenied => Ok(()),
+            other => other,
+        }
     }
 
     /// In another encoding one character, in a payload or in an error, could stop the relay.
@@ -225,10 +272,9 @@ impl SqlStore {
         self.require_utf8().await?;
         // A database that is up to date needs neither a lock nor the right to run DDL.
         match self.require_migrated().await {
-            Err(error) if error.kind() == ErrorKind::NotMigrated => {
-                self.refuse_foreign_table().await?
-            }
-            other => return other.map(|()| 0),
+            Err(error) if error.kind() == ErrorKind::NotMigrated => self.require_fit().await?,
+            Err(error) => return Err(error),
+            Ok(()) => return self.require_fit().await.map(|()| 0),
         }
         self.lock_migrations().await?;
         let dialect = self.dialect();
@@ -252,7 +298,8 @@ impl SqlStore {
         match self.connection.run(sql).await {
             Err(error) if error.kind() == ErrorKind::Database => {
                 let text = format!(
-                    "a table named {} exists, and Sendoff did not make it; choose another table name",
+                    "a table named {0} exists, and Sendoff did not make it; choose another table name, \
+                     or relay from it with the [source] that `sendoff adopt {0}` prints",
                     self.table
                 );
                 Err(Error::new(ErrorKind::ForeignTable, text).caused_by(error))

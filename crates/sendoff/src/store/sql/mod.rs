@@ -1,5 +1,6 @@
 //! The [`Store`](super::Store) for every SQL database, and the statements that only users call.
 
+mod adopted;
 mod backlog;
 mod conditions;
 mod connection;
@@ -31,7 +32,8 @@ pub(crate) use self::figures::{Depth, Load};
 pub(crate) use self::producer::Producer;
 pub(crate) use self::schedules::{Choice, ScheduleRows};
 pub(crate) use self::search::Span;
-use crate::Table;
+use crate::time::Micros;
+use crate::{Status, Table};
 
 /// The most rows that one statement names, which keeps it within every database's limits.
 const CHUNK: usize = 2000;
@@ -39,27 +41,36 @@ const CHUNK: usize = 2000;
 pub(crate) struct SqlStore {
     connection: Connection,
     table: Table,
+    adopted: adopted::State,
 }
 
 impl SqlStore {
     pub fn for_relay(connector: Arc<dyn Connector>, table: Table, lease: Duration) -> Self {
         let (idle, deadline) = super::timeouts(lease);
         let connection = Connection::new(connector, idle, deadline);
-        Self { connection, table }
+        Self::new(connection, table)
     }
 
     /// For one-off work such as a migration, which can take long on a large table.
     pub fn for_commands(connector: Arc<dyn Connector>, table: Table) -> Self {
         let connection =
             Connection::new(connector, Duration::from_secs(5), Duration::from_secs(600));
-        Self { connection, table }
+        Self::new(connection, table)
     }
 
     /// For reads that hold no lock, and come now and then.
     pub fn for_reading(connector: Arc<dyn Connector>, table: Table) -> Self {
         let connection =
             Connection::new(connector, Duration::from_secs(120), Duration::from_secs(30));
-        Self { connection, table }
+        Self::new(connection, table)
+    }
+
+    fn new(connection: Connection, table: Table) -> Self {
+        Self {
+            connection,
+            table,
+            adopted: adopted::State::default(),
+        }
     }
 
     fn dialect(&self) -> Dialect {
@@ -71,12 +82,45 @@ impl SqlStore {
         self.dialect().quote(&format!("{}{suffix}", self.table))
     }
 
-    /// A table's name with the way to reach its rows.
+    /// A table's name with the way to reach its rows. An adopted outbox is reached by row number.
     fn via(&self, suffix: &str, access: Access) -> String {
+        if let Some(layout) = self.layout().filter(|_| suffix.is_empty()) {
+            return layout.view();
+        }
         let hint = self
             .dialect()
             .access(&format!("{}{suffix}", self.table), access);
         format!("{} {hint}", self.name(suffix))
+    }
+
+    /// The outbox, for finding the rows that have a status.
+    fn via_status(&self, status: Status) -> String {
+        match self.layout() {
+            Some(layout) => layout.view_with(status),
+            None => self.via("", Access::Index("by_status")),
+        }
+    }
+
+    /// The row number's column, in the table itself.
+    fn row_column(&self) -> String {
+        self.layout()
+            .map_or("id".into(), |layout| layout.row_column())
+    }
+
+    /// One of the outbox's times, in microseconds.
+    fn micros(&self, time: &str) -> String {
+        match self.layout() {
+            Some(_) => time.to_owned(),
+            None => self.dialect().micros(time),
+        }
+    }
+
+    /// An instant, to compare with the outbox's `processed_at`.
+    fn instant(&self, at: Micros) -> String {
+        match self.layout() {
+            Some(_) => at.to_string(),
+            None => format!("'{}'", self.dialect().time(at)),
+        }
     }
 
     fn delete_from(&self, suffix: &str) -> String {

@@ -47,11 +47,11 @@ impl Span {
         }
     }
 
-    fn condition(self, column: &str) -> String {
+    pub(super) fn condition(self, column: &str) -> String {
         format!("{column} > {} AND {column} < {}", self.after, self.before)
     }
 
-    fn direction(self) -> &'static str {
+    pub(super) fn direction(self) -> &'static str {
         if self.oldest_first { "ASC" } else { "DESC" }
     }
 }
@@ -64,6 +64,7 @@ impl SqlStore {
         span: Span,
         limit: usize,
     ) -> Result<(Vec<RowId>, Option<RowId>)> {
+        self.fit().await?;
         let (ranges, reached) = match self.candidates(search, span).await? {
             Some(mut rows) => {
                 rows.sort_unstable();
@@ -101,7 +102,11 @@ impl SqlStore {
         conditions: &Conditions<'_>,
         end: &str,
     ) -> Result<Vec<RowId>> {
-        let start = format!("SELECT o.id FROM {}", self.outbox_via(access));
+        // An adopted table's may be unsigned, which the driver would misread.
+        let row = self
+            .layout()
+            .map_or("o.id".into(), |_| self.dialect().integer("o.id"));
+        let start = format!("SELECT {row} FROM {}", self.outbox_via(access));
         self.connection
             .look_up(conditions.between(&start, end), |row| row.int(0))
             .await
@@ -117,6 +122,11 @@ impl SqlStore {
         if let Some(mut rows) = search.rows.clone() {
             rows.retain(|&row| span.after < row && row < span.before);
             return Ok(Some(rows));
+        }
+        if let Some(layout) = self.fit().await? {
+            return self
+                .adopted_candidates(&layout, search, span, INDEXED_WINDOW)
+                .await;
         }
         // The sum keeps PostgreSQL from walking the whole table to save itself a sort.
         let (sorted, direction) = ("o.id + 0", span.direction());
@@ -169,9 +179,10 @@ impl SqlStore {
 
     /// The condition for the first rows of a span, and the last number in it unless that is all.
     async fn plain_window(&mut self, span: Span) -> Result<(Vec<String>, Option<RowId>)> {
-        let (outbox, within) = (self.name(""), span.condition("id"));
+        let (outbox, id) = (self.name(""), self.row_column());
+        let within = span.condition(&id);
         let sql = format!(
-            "SELECT (SELECT MIN(id) FROM {outbox} WHERE {within}), (SELECT MAX(id) FROM {outbox} WHERE {within})"
+            "SELECT (SELECT MIN({id}) FROM {outbox} WHERE {within}), (SELECT MAX({id}) FROM {outbox} WHERE {within})"
         );
         let ends = self.connection.fetch(sql, |row| {
             Ok(row.optional_int(0)?.zip(row.optional_int(1)?))
@@ -191,6 +202,9 @@ impl SqlStore {
 
     /// Those of the messages that exist.
     pub async fn keys_of(&mut self, ids: &[MessageId]) -> Result<Vec<MessageKey>> {
+        if let Some(layout) = self.fit().await? {
+            return self.adopted_keys_of(&layout, ids).await;
+        }
         let mut found = Vec::new();
         for chunk in ids.chunks(CHUNK / 4) {
             let (outbox, ids) = (self.name(""), quoted_list(chunk));
@@ -207,6 +221,11 @@ impl SqlStore {
         after_row: i64,
         limit: u32,
     ) -> Result<Vec<Record>> {
+        if self.fit().await?.is_some() {
+            return self
+                .adopted_aggregate(kind, id, after_row, limit as usize)
+                .await;
+        }
         let text = format!(
             "SELECT {} FROM {} WHERE aggregate_id = ? AND aggregate_type = ? AND id > {after_row} ORDER BY id LIMIT {limit}",
             self.message_columns(limits::PAYLOAD_BYTES + HEADER_TEXT_BYTES),

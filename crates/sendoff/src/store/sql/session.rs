@@ -1,4 +1,5 @@
 use super::{Access, Dialect, SqlStore};
+use crate::Status;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Pulse;
 use crate::store::Session;
@@ -23,6 +24,7 @@ impl Session for SqlStore {
     }
 
     async fn check_schema(&mut self) -> Result<()> {
+        self.fit().await?;
         self.require_migrated().await
     }
 
@@ -72,6 +74,7 @@ impl Session for SqlStore {
     }
 
     async fn has_work(&mut self, now: Micros) -> Result<bool> {
+        self.fit().await?;
         // One statement, so that a message on its way from one table to another is seen.
         let sql = format!(
             "SELECT 1 FROM {control} WHERE EXISTS (SELECT 1 FROM {outbox} WHERE status = 'PENDING') \
@@ -79,7 +82,7 @@ impl Session for SqlStore {
                (SELECT 1 FROM {lines} WHERE destination = d.id AND due_at IS NOT NULL LIMIT 1) = 1) \
              OR EXISTS (SELECT 1 FROM {scheduled} WHERE reason = 'UNMATCHED' OR due_at <= {now})",
             control = self.name("_control"),
-            outbox = self.via("", Access::Index("by_status")),
+            outbox = self.via_status(Status::Pending),
             destinations = self.name("_destinations"),
             lines = self.via("_lines", Access::Index("by_due")),
             scheduled = self.name("_scheduled"),

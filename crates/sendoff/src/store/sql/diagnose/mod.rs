@@ -67,7 +67,7 @@ impl SqlStore {
     }
 
     /// The first column of each row.
-    async fn texts(&mut self, sql: String) -> Result<Vec<String>> {
+    pub(super) async fn texts(&mut self, sql: String) -> Result<Vec<String>> {
         let text = |row: &dyn super::driver::Row| row.text(0).map(str::to_owned);
         self.connection.fetch(sql, text).await
     }

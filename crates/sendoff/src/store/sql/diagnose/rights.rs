@@ -1,7 +1,7 @@
 //! Whether this user has what `sendoff migrate --print-grants` lists.
 
 use crate::error::{ErrorKind, Result};
-use crate::store::sql::migrate::RIGHTS;
+use crate::store::sql::migrate::rights;
 use crate::store::sql::{Dialect, SqlStore};
 use crate::{Finding, Severity};
 
@@ -13,7 +13,7 @@ impl SqlStore {
             return self.file_is_writable().await;
         }
         let mut missing = Vec::new();
-        for (suffix, rights) in RIGHTS {
+        for (suffix, rights) in rights(&self.table) {
             let mut lacks = Vec::new();
             for right in rights.split(", ") {
                 if !self.has_right(suffix, right).await? {

@@ -3,7 +3,7 @@
 use super::or_unchecked;
 use crate::error::{ErrorKind, Result};
 use crate::store::Session;
-use crate::store::sql::migrate::RIGHTS;
+use crate::store::sql::migrate::rights;
 use crate::store::sql::{Dialect, SqlStore};
 use crate::{Finding, Severity};
 
@@ -12,7 +12,16 @@ const INDEXES: [&str; 2] = ["by_status", "by_aggregate"];
 const RECREATE: &str = "create it again, with its statement from `sendoff migrate --print`";
 
 impl SqlStore {
+    /// An adopted table is judged before its migration too.
     pub(super) async fn schema(&mut self) -> Vec<Finding> {
+        let mut findings = self.migrated_parts().await;
+        if let Ok(Some(layout)) = self.fit().await {
+            findings.extend(or_unchecked("source", self.adopted_findings(&layout).await));
+        }
+        findings
+    }
+
+    async fn migrated_parts(&mut self) -> Vec<Finding> {
         if let Err(error) = self.require_tables().await {
             return vec![Finding::of_error(CHECK, Severity::Problem, error)];
         }
@@ -27,12 +36,13 @@ impl SqlStore {
 
     async fn require_tables(&mut self) -> Result<()> {
         self.require_utf8().await?;
-        self.check_schema().await
+        self.check_schema().await?;
+        self.require_fit().await
     }
 
     async fn missing_parts(&mut self) -> Result<Vec<Finding>> {
         let mut missing = Vec::new();
-        for (suffix, _) in RIGHTS {
+        for (suffix, _) in rights(&self.table) {
             let sql = format!("SELECT 1 FROM {} WHERE 1 = 0", self.name(suffix));
             match self.connection.run(sql).await {
                 Err(error) if error.kind() == ErrorKind::NotMigrated => {
@@ -48,7 +58,7 @@ impl SqlStore {
             false => format!("{table}_"),
         };
         // MySQL shows none to a user without rights on the table, which is another finding.
-        if !found.is_empty() {
+        if !found.is_empty() && table.source().is_none() {
             let names = INDEXES.iter().map(|index| format!("{prefix}{index}"));
             let lost = names.filter(|name| !found.contains(name));
             missing.extend(lost.map(|name| format!("{table} has lost its index {name}")));

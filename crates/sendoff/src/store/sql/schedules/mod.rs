@@ -12,7 +12,7 @@ use super::connection::Connection;
 use super::driver::{Driver, Row, Sql};
 use super::{Access, Connector, Dialect, Producer, SqlStore, errors};
 use crate::Table;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::time::Micros;
 
 const SCHEDULES: &str = "_schedules";
@@ -72,6 +72,13 @@ impl<'a> ScheduleRows<'a> {
         sql: impl Into<Sql<'_>>,
         map: impl Fn(&dyn Row) -> sqlx::Result<T>,
     ) -> Result<Vec<T>> {
+        if self.table.source().is_some() {
+            let text = format!(
+                "{} is an adopted table, so it has no schedules; keep them in an outbox of Sendoff's own",
+                self.table
+            );
+            return Err(Error::new(ErrorKind::NotFound, text));
+        }
         let sql = sql.into();
         match &mut self.link {
             Link::Ours(connection) => connection.look_up(sql, map).await,

@@ -1,0 +1,71 @@
+//! `sendoff adopt`
+
+use sendoff::{Adoption, Table};
+
+use crate::config::Config;
+use crate::database::with_outbox;
+use crate::error::Result;
+use crate::output::{escape, print, to_stderr};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The existing table
+    table: Table,
+
+    /// Print only the SQL that the table needs first, if any
+    #[arg(long)]
+    print_alter: bool,
+}
+
+pub async fn execute(args: Args, config: Config) -> Result<()> {
+    // What is configured for this table stays, so that a wrong guess can be put right.
+    let configured = config.select_tables(Some(args.table.as_str())).ok();
+    let table = configured.and_then(<[_]>::first).unwrap_or(&args.table);
+    let adoption = with_outbox!(&config.database, table, |outbox| outbox.adopt().await?);
+    if args.print_alter {
+        return print(adoption.alter().unwrap_or("-- The table needs no change."));
+    }
+    if adoption.alter().is_some() {
+        to_stderr(&format!(
+            "{table} must be altered first; `sendoff adopt {table} --print-alter` prints only that SQL"
+        ));
+    }
+    print(configuration(&config.database_url, table, &adoption))
+}
+
+fn configuration(url: &str, table: &Table, adoption: &Adoption) -> String {
+    let mut notes = String::new();
+    if let Some(sql) = adoption.alter() {
+        notes += "#\n# First run this SQL:\n#\n";
+        notes.extend(sql.lines().map(|line| format!("#   {line}\n")));
+    }
+    for finding in adoption.findings() {
+        let remedy = finding.remedy.as_deref().unwrap_or_default();
+        notes += &format!(
+            "#\n# Note: {}.\n#   To do: {}\n",
+            escape(&finding.text),
+            escape(remedy)
+        );
+    }
+    let password = match url.starts_with("sqlite") {
+        true => "",
+        false => "database_password = \"${DB_PASSWORD:-}\"\n",
+    };
+    format!(
+        "# Check each guess and add a destination. `sendoff run --dry-run` then shows what would go where.\n\
+         {notes}\n\
+         database = {url}\n\
+         {password}\
+         table = \"{table}\"\n\n\
+         [retention]\n\
+         completed = \"forever\"\n\
+         failed = \"forever\"\n\n\
+         {source}\
+         on_failure = \"continue\"                    # \"hold\" keeps an aggregate waiting behind a failed message\n\n\
+         # [destinations.receiver]\n\
+         # type = \"webhook\"\n\
+         # url = \"https://receiver.example.com/hooks\"",
+        url = toml::Value::from(url.replace("${", "$${")),
+        source = adoption.to_toml(),
+    )
+}

@@ -1,0 +1,42 @@
+//! `[source]`
+
+use sendoff::{OnFailure, Source, Status};
+
+use super::destinations::ON_FAILURE;
+use super::section::Section;
+use super::values::{one_of, text};
+
+const STATUSES: [(&str, Status); 4] = [
+    ("pending", Status::Pending),
+    ("processing", Status::Processing),
+    ("completed", Status::Completed),
+    ("failed", Status::Failed),
+];
+
+/// Also gives the `on_failure` of the destinations that set none.
+pub fn read(section: &mut Section) -> (Source, OnFailure) {
+    let mut source = section.section("columns", |columns| {
+        Source::COLUMNS
+            .iter()
+            .fold(Source::default(), |source, ours| {
+                columns.apply(source, ours, text, |source, theirs| {
+                    source.column(ours, &theirs)
+                })
+            })
+    });
+    source = section.section("statuses", |statuses| {
+        STATUSES.into_iter().fold(source, |source, (key, status)| {
+            match statuses.list(key, text) {
+                Some(words) => source.status(status, words),
+                None => source,
+            }
+        })
+    });
+    source = section.apply(source, "aggregate_type", text, |s, name| {
+        s.aggregate_type(&name)
+    });
+    source = section.apply(source, "time_zone", text, |s, name| s.time_zone(&name));
+    section.refuse_all(source.problems());
+    let on_failure = section.get("on_failure", one_of(ON_FAILURE));
+    (source, on_failure.unwrap_or(OnFailure::Hold))
+}

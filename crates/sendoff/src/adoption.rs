@@ -1,0 +1,64 @@
+//! What `sendoff adopt` makes of a table.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::{Finding, Source};
+
+/// A proposal for relaying from an existing table, from [`Outbox::adopt`](crate::Outbox::adopt).
+#[derive(Clone, Debug)]
+pub struct Adoption {
+    pub(crate) source: Source,
+    /// What there is to say of each key that was guessed.
+    pub(crate) guesses: BTreeMap<String, String>,
+    pub(crate) alter: Option<String>,
+    pub(crate) findings: Vec<Finding>,
+}
+
+impl Adoption {
+    /// How to read the table, once any [`alter`](Self::alter) has been run.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// The SQL that the table needs first, if it has no row number or no sign of what was sent.
+    pub fn alter(&self) -> Option<&str> {
+        self.alter.as_deref()
+    }
+
+    /// What to know before relaying, such as a missing index.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// The source as the `[source]` table of a configuration, with a comment on each guess.
+    pub fn to_toml(&self) -> String {
+        let source = &self.source;
+        let mut keys: Vec<(String, Value)> = Vec::new();
+        for &ours in Source::COLUMNS {
+            let key = |theirs: &String| (format!("columns.{ours}"), theirs.as_str().into());
+            keys.extend(source.columns.get(ours).map(key));
+        }
+        for (status, words) in &source.statuses {
+            let value = match words.as_slice() {
+                [word] => word.as_str().into(),
+                words => words.into(),
+            };
+            keys.push((format!("statuses.{status}").to_lowercase(), value));
+        }
+        for (key, value) in [
+            ("aggregate_type", &source.aggregate_type),
+            ("time_zone", &source.time_zone),
+        ] {
+            keys.extend(value.as_deref().map(|text| (key.to_owned(), text.into())));
+        }
+        // JSON's strings and lists are TOML's too.
+        let line = |(key, value): (String, Value)| match self.guesses.get(&key) {
+            Some(remark) => format!("{:<42} # guessed {remark}\n", format!("{key} = {value}")),
+            None => format!("{key} = {value}\n"),
+        };
+        let lines: String = keys.into_iter().map(line).collect();
+        format!("[source]\n{lines}")
+    }
+}

@@ -1,0 +1,93 @@
+//! A table that Sendoff did not make, behind the same seam.
+//!
+//! Reads go through a [view](view) that has our own table's columns, so their SQL is shared.
+//! Writes go to whatever columns the table has, and to `<table>_outcomes`, which keeps the rest.
+
+mod advice;
+mod alter;
+mod catalog;
+mod cleaning;
+mod column;
+mod guess;
+mod layout;
+mod reading;
+mod values;
+mod view;
+mod words;
+mod writing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub(super) use self::layout::Layout;
+use super::SqlStore;
+use crate::error::{ErrorKind, Result};
+use crate::model::RowId;
+
+/// The table is the application's, which may add or drop an index while a relay runs.
+const READ_AGAIN_AFTER: Duration = Duration::from_secs(30);
+
+/// What one store remembers between calls.
+#[derive(Default)]
+pub(super) struct State {
+    layout: Option<(Arc<Layout>, Instant)>,
+    /// A dry run works before the migration.
+    is_unmigrated: bool,
+    /// When to look again for rows that the old worker left half done.
+    leftovers_at: Option<Instant>,
+    /// When retention may next pass over the completed rows, and over the failed.
+    passes_at: [Option<Instant>; 2],
+    /// The last row whose outcome was checked for a deleted message, and the last to check.
+    sweep: Option<(RowId, RowId)>,
+}
+
+impl SqlStore {
+    /// How an adopted table is laid out, or `None` for one of ours. It fails for an unfit table.
+    pub(super) async fn fit(&mut self) -> Result<Option<Arc<Layout>>> {
+        let Some(source) = self.table.source() else {
+            return Ok(None);
+        };
+        if let Some((layout, read_at)) = &self.adopted.layout
+            && read_at.elapsed() < READ_AGAIN_AFTER
+        {
+            return Ok(Some(layout.clone()));
+        }
+        let source = source.clone();
+        let catalog = self.catalog().await;
+        let has_outcomes = !self.adopted.is_unmigrated;
+        match catalog.and_then(|catalog| Layout::new(&catalog, &source, has_outcomes)) {
+            Ok(layout) => {
+                let layout = Arc::new(layout);
+                self.adopted.layout = Some((layout.clone(), Instant::now()));
+                Ok(Some(layout))
+            }
+            Err(error) => {
+                // Like any error, it ends the transaction.
+                self.connection.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// What [`fit`](Self::fit) gave last.
+    pub(super) fn layout(&self) -> Option<&Layout> {
+        self.adopted.layout.as_ref().map(|(layout, _)| &**layout)
+    }
+
+    /// Checks the tables for a dry run, and tells whether ours are there.
+    pub async fn check_for_dry_run(&mut self) -> Result<bool> {
+        self.require_utf8().await?;
+        match self.require_migrated().await {
+            Err(error)
+                if error.kind() == ErrorKind::NotMigrated && self.table.source().is_some() =>
+            {
+                self.adopted.is_unmigrated = true
+            }
+            other => other?,
+        }
+        self.require_fit().await?;
+        Ok(!self.adopted.is_unmigrated)
+    }
+}

@@ -1,0 +1,249 @@
+//! An adopted table's values as ours, and ours as its. A statement calls the table `t`.
+
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use jiff::tz::Offset;
+use sendoff_core::MessageId;
+use sha2::{Digest, Sha256};
+
+use super::super::Dialect;
+use super::Layout;
+use super::column::{Column, Kind};
+use crate::model::RowId;
+use crate::time::{self, HOUR, MILLISECOND, Micros, SECOND};
+
+/// A made-up message id ends with so many bits of its row's number.
+const ROW_BITS: u32 = 60;
+/// The zone's changes are known this far either side of the present.
+const ZONE_REACH: Micros = 5 * 366 * 24 * HOUR;
+/// The start of the year 9998, for PostgreSQL's `infinity`.
+const LATEST: Micros = 253_339_228_800 * SECOND;
+/// Many writers fill both times from their clock, for a message that is due at once.
+const SAME_MOMENT: Micros = 100 * MILLISECOND;
+
+impl Layout {
+    pub(super) fn of(&self, column: &Column) -> String {
+        format!("t.{}", self.dialect.quote(&column.name))
+    }
+
+    pub(super) fn text(&self, column: &Column) -> String {
+        match column.kind {
+            Kind::BinaryUuid => {
+                let hex = format!("LOWER(HEX({}))", self.of(column));
+                let part = |(from, length): (u8, u8)| format!("SUBSTR({hex}, {from}, {length})");
+                let parts = [(1, 8), (9, 4), (13, 4), (17, 4), (21, 12)].map(part);
+                format!("CONCAT({})", parts.join(", '-', "))
+            }
+            _ => self.as_text(&self.of(column)),
+        }
+    }
+
+    pub(super) fn as_text(&self, value: &str) -> String {
+        match self.dialect.is_mysql() {
+            true => format!("CAST({value} AS CHAR CHARACTER SET utf8mb4)"),
+            false => format!("CAST({value} AS text)"),
+        }
+    }
+
+    /// Text that equals only itself, whatever its column's collation.
+    pub(super) fn exact(&self, text: &str) -> String {
+        let collation = match self.dialect {
+            Dialect::MySql => "utf8mb4_0900_bin",
+            Dialect::MariaDb => "utf8mb4_nopad_bin",
+            Dialect::Postgres => "\"C\"",
+            Dialect::Sqlite => "BINARY",
+        };
+        format!("{} COLLATE {collation}", self.as_text(text))
+    }
+
+    /// A null is sent as JSON's. What cannot be read becomes empty, which fails its message.
+    pub(super) fn payload(&self, column: &Column) -> String {
+        let is_ready =
+            column.kind == Kind::Binary || column.kind == Kind::Text && column.is_unicode;
+        let text = match is_ready && self.dialect.is_mysql() {
+            true => self.of(column),
+            false => format!("COALESCE({}, '')", self.text(column)),
+        };
+        format!(
+            "CASE WHEN {} IS NULL THEN 'null' ELSE {text} END",
+            self.of(column)
+        )
+    }
+
+    /// The row's own UUID, or else one that is made up.
+    pub(super) fn message_id(&self) -> String {
+        let made_up = self.made_up_id();
+        let id = match self.column("message_id") {
+            None => made_up,
+            Some(column) => {
+                let text = self.text(column);
+                let is_uuid = match column.kind {
+                    Kind::Text => self.is_uuid(&text),
+                    _ => format!("{} IS NOT NULL", self.of(column)),
+                };
+                format!("CASE WHEN {is_uuid} THEN LOWER({text}) ELSE {made_up} END")
+            }
+        };
+        // As in the side tables, so that their indexes serve.
+        match self.dialect.is_mysql() {
+            true => format!("CAST({id} AS CHAR(36) CHARACTER SET ascii) COLLATE ascii_bin"),
+            false => self.exact(&id),
+        }
+    }
+
+    /// Cheaper than a regular expression, which SQLite does not have either.
+    fn is_uuid(&self, text: &str) -> String {
+        let digits = format!("REPLACE({text}, '-', '')");
+        let is_hex = match self.dialect {
+            Dialect::MySql | Dialect::MariaDb => format!("UNHEX({digits}) IS NOT NULL"),
+            Dialect::Postgres | Dialect::Sqlite => {
+                format!("LTRIM({digits}, '0123456789abcdefABCDEF') = ''")
+            }
+        };
+        format!(
+            "{text} LIKE '________-____-____-____-____________' AND LENGTH({digits}) = 32 AND {is_hex}"
+        )
+    }
+
+    /// A UUID of version 8. Its first half is the stored `created_at` plus a hash of the table's
+    /// name, which tells it from another table's row of that number, and from a later row's. Its
+    /// second half is the number. Receivers remember these, so this must never change.
+    fn made_up_id(&self) -> String {
+        let digest = Sha256::digest(self.table.as_str());
+        let hash = digest
+            .iter()
+            .take(7)
+            .fold(0, |hash, &byte| hash << 8 | i64::from(byte));
+        let created = self
+            .column("created_at")
+            .map(|column| self.stored_micros(column));
+        let hex = |number: String| match self.dialect {
+            Dialect::MySql | Dialect::MariaDb => format!("LOWER(HEX({number}))"),
+            Dialect::Postgres => format!("to_hex({number})"),
+            Dialect::Sqlite => format!("printf('%x', {number})"),
+        };
+        // The constants give them 15 and 16 digits.
+        let time = hex(format!(
+            "COALESCE({}, 0) + {}",
+            created.as_deref().unwrap_or("0"),
+            (1 << 58) + hash
+        ));
+        let top = 1_i64 << ROW_BITS;
+        let row = hex(format!("({} & {}) + {top}", self.of(&self.id), top - 1));
+        let parts = [
+            format!("SUBSTR({time}, 1, 8)"),
+            "'-'".into(),
+            format!("SUBSTR({time}, 9, 4)"),
+            "'-8'".into(),
+            format!("SUBSTR({time}, 13, 3)"),
+            "'-8'".into(),
+            format!("SUBSTR({row}, 2, 3)"),
+            "'-'".into(),
+            format!("SUBSTR({row}, 5, 12)"),
+        ];
+        match self.dialect.is_mysql() {
+            true => format!("CONCAT({})", parts.join(", ")),
+            false => format!("({})", parts.join(" || ")),
+        }
+    }
+
+    /// The ways in which a column can have a UUID, separated by commas.
+    pub(super) fn spellings(column: &Column, id: MessageId) -> String {
+        match column.kind {
+            Kind::BinaryUuid => format!("x'{:032x}'", id.as_u128()),
+            _ => format!("'{id}', '{}'", id.to_string().to_uppercase()),
+        }
+    }
+
+    /// A time in microseconds, as if its zone were UTC.
+    fn stored_micros(&self, column: &Column) -> String {
+        let (dialect, time) = (self.dialect, self.of(column));
+        match dialect {
+            Dialect::Postgres => format!(
+                "CASE WHEN {time} > '9998-01-01' THEN {LATEST} WHEN {time} < '0002-01-01' THEN 0 ELSE {} END",
+                dialect.micros(&time)
+            ),
+            // Whatever the session's zone is.
+            _ if column.kind == Kind::Instant => {
+                dialect.integer(&format!("UNIX_TIMESTAMP({time}) * {SECOND}"))
+            }
+            _ => dialect.micros(&time),
+        }
+    }
+
+    /// A time in microseconds since 1970. The zone's rules are spelled out, because MySQL seldom
+    /// has them and SQLite never. A time that is repeated or left out counts as the later one, so
+    /// that nothing is sent early.
+    pub(super) fn micros(&self, column: &Column) -> String {
+        let stored = self.stored_micros(column);
+        if column.kind == Kind::Instant {
+            return stored;
+        }
+        let now = time::from_system(SystemTime::now());
+        let start = timestamp(now - ZONE_REACH);
+        let (mut offset, mut cases) = (shift(self.zone.to_offset(start)), String::new());
+        for change in self.zone.following(start) {
+            let (at, next) = (change.timestamp().as_microsecond(), shift(change.offset()));
+            if at > now + ZONE_REACH {
+                break;
+            }
+            let is_before = self.dialect.compare_time(&self.of(column), "<", at + next);
+            cases += &format!("WHEN {is_before} THEN {offset} ");
+            offset = next;
+        }
+        match cases.is_empty() {
+            true => format!("({stored} - ({offset}))"),
+            false => format!("({stored} - CASE {cases}ELSE {offset} END)"),
+        }
+    }
+
+    /// Null for a message that was due when it was made. Otherwise a writer's fast clock, or an
+    /// hour that is repeated, would postpone it and let a later one pass.
+    pub(super) fn scheduled_at(&self, column: &Column) -> String {
+        let Some(created) = self.column("created_at") else {
+            return self.micros(column);
+        };
+        let [scheduled, created] =
+            [column, created].map(|time| match column.kind == created.kind {
+                true => self.stored_micros(time),
+                false => self.micros(time),
+            });
+        format!(
+            "CASE WHEN ABS({scheduled} - {created}) < {SAME_MOMENT} THEN NULL ELSE {} END",
+            self.micros(column)
+        )
+    }
+
+    /// An instant as a value for a column.
+    pub(super) fn time(&self, column: &Column, at: Micros) -> String {
+        match column.kind {
+            Kind::Instant if self.dialect.is_mysql() => {
+                format!("FROM_UNIXTIME({}.{:06})", at / SECOND, at % SECOND)
+            }
+            Kind::Instant => format!("'{}'", self.dialect.time(at)),
+            // PostgreSQL ignores the literal's zone here.
+            _ => format!(
+                "'{}'",
+                self.dialect
+                    .time(at + shift(self.zone.to_offset(timestamp(at))))
+            ),
+        }
+    }
+}
+
+/// The rows for which this id could have been made up.
+pub(super) fn rows_behind(id: MessageId) -> impl Iterator<Item = RowId> {
+    let is_made_up = (id.as_u128() >> 76) & 0xf == 8;
+    let low = (id.as_u128() & ((1 << ROW_BITS) - 1)) as RowId;
+    let highs = if is_made_up { -8..8 } else { 0..0 };
+    highs.map(move |high: RowId| high << ROW_BITS | low)
+}
+
+fn timestamp(at: Micros) -> Timestamp {
+    Timestamp::from_microsecond(at).unwrap_or_default()
+}
+
+fn shift(offset: Offset) -> Micros {
+    Micros::from(offset.seconds()) * SECOND
+}

@@ -1,0 +1,252 @@
+//! Records outcomes in an adopted table's own columns and words, and in full beside it.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::super::dialect::{list, nullable};
+use super::super::driver::{Row, Sql};
+use super::super::messages::message_key;
+use super::super::{CHUNK, SqlStore};
+use super::Layout;
+use super::column::Column;
+use super::view::OUTCOMES;
+use crate::Status::{self, Completed, Failed, Pending, Processing};
+use crate::error::Result;
+use crate::model::{MessageKey, RowId};
+use crate::store::{MessageRows, Summary};
+use crate::time::Micros;
+
+/// With the longest errors, so many still fit MariaDB's default packet.
+const ROWS_PER_WRITE: usize = 1000;
+const OUTCOME: &str = "message_id, status, retry_count, processed_at, error, routed_to";
+
+impl Layout {
+    /// The `UPDATE` for summaries that differ in nothing but their errors and routing.
+    fn update<'a>(&self, rows: &[&'a (MessageKey, Summary)], now: Micros) -> Sql<'a> {
+        let Summary {
+            status,
+            retry_count,
+            ..
+        } = rows[0].1;
+        let (mut sets, mut errors) = (Vec::new(), Vec::new());
+        for (&ours, column) in &self.columns {
+            let name = self.dialect.quote(&column.name);
+            let count = retry_count.min(column.largest());
+            let value = match (ours, &self.words) {
+                ("status", Some(words)) => words.literal(words.written(status)),
+                // The old worker's failures stay on record.
+                ("retry_count", _) if status == Completed => {
+                    format!("CASE WHEN {name} > {count} THEN {name} ELSE {count} END")
+                }
+                ("retry_count", _) => count.to_string(),
+                // It is often called `sent_at`, so a failure does not fill it.
+                ("processed_at", _) if status == Completed => self.time(column, now),
+                ("processed_at", _) if column.is_nullable => "NULL".into(),
+                ("error_message", _) => {
+                    let mut cases = String::new();
+                    for (message, summary) in rows {
+                        if let Some(error) = &summary.error {
+                            cases += &format!("WHEN {} THEN ? ", message.row);
+                            errors.push(Some(fitted(column, error)));
+                        }
+                    }
+                    let none = if column.is_nullable { "NULL" } else { "''" };
+                    match cases.is_empty() {
+                        true => none.into(),
+                        false => format!("CASE {} {cases}ELSE {none} END", self.row_column()),
+                    }
+                }
+                ("updated_at", _) => self.time(column, now),
+                ("version", _) => format!("COALESCE({name}, 0) + 1"),
+                _ => continue,
+            };
+            sets.push(format!("{name} = {value}"));
+        }
+        let text = format!(
+            "UPDATE {} SET {} WHERE {} IN ({})",
+            self.table_via("AS t", Some(&self.row_index)),
+            sets.join(", "),
+            self.row_column(),
+            list(rows.iter().map(|(message, _)| message.row)),
+        );
+        Sql::new(text, errors)
+    }
+}
+
+/// As much of an error as the column is sure to take. One that it refused would stop the relay.
+fn fitted(column: &Column, error: &str) -> String {
+    let storable = |c: char| {
+        if column.is_unicode || c.is_ascii() {
+            c
+        } else {
+            '?'
+        }
+    };
+    let mut text: String = error.chars().map(storable).collect();
+    text.truncate(text.floor_char_boundary(column.length()));
+    text
+}
+
+impl SqlStore {
+    /// Those of the rows that exist, each with whether the table gives it one of `statuses`.
+    pub(in crate::store::sql) async fn adopted_rows(
+        &mut self,
+        layout: &Layout,
+        rows: &[RowId],
+        statuses: &[Status],
+        locking: &str,
+    ) -> Result<Vec<(MessageKey, bool)>> {
+        let (mut found, row) = (Vec::new(), layout.of(&layout.id));
+        for chunk in rows.chunks(CHUNK) {
+            let sql = format!(
+                "SELECT {row}, {}, CASE WHEN {} THEN 1 ELSE 0 END FROM {} WHERE {row} IN ({}) {locking}",
+                layout.message_id(),
+                layout.says(statuses),
+                layout.by_row(),
+                list(chunk),
+            );
+            let read = |row: &dyn Row| Ok((message_key(row)?, row.int(2)? != 0));
+            found.extend(self.connection.fetch(sql, read).await?);
+        }
+        Ok(found)
+    }
+
+    pub(in crate::store::sql) async fn adopted_summarize(
+        &mut self,
+        layout: &Layout,
+        summaries: &[(MessageKey, Summary)],
+        now: Micros,
+    ) -> Result<()> {
+        let rows: Vec<_> = summaries.iter().map(|(message, _)| message.row).collect();
+        let locking = self.dialect().for_update();
+        let found = self
+            .adopted_rows(layout, &rows, &[Pending, Processing, Failed], locking)
+            .await?;
+        let (open, closed): (Vec<_>, Vec<_>) = found.into_iter().partition(|&(_, is_open)| is_open);
+        self.let_go(&closed).await?;
+
+        let open: FxHashSet<_> = open.into_iter().map(|(message, _)| message).collect();
+        let mut summaries = summaries.to_vec();
+        summaries.retain(|(message, summary)| open.contains(message) && summary.status != Pending);
+        let unsaid = summaries
+            .iter()
+            .filter(|(_, summary)| summary.routed_to.is_none());
+        let unsaid: Vec<_> = unsaid.map(|(message, _)| message.row).collect();
+        let headings = self.headings(&unsaid).await?.into_iter();
+        let mut earlier: FxHashMap<_, _> = headings
+            .map(|heading| (heading.key, heading.routed_to))
+            .collect();
+        for (message, summary) in &mut summaries {
+            if let Some(routed_to) = earlier.remove(message) {
+                summary.routed_to = routed_to;
+            }
+        }
+        self.write_outcomes(layout, &summaries, now).await
+    }
+
+    pub(in crate::store::sql) async fn adopted_reopen(
+        &mut self,
+        layout: &Layout,
+        messages: &[MessageKey],
+    ) -> Result<()> {
+        let messages: FxHashSet<_> = messages.iter().collect();
+        let rows: Vec<_> = messages.iter().map(|message| message.row).collect();
+        let mut summaries = Vec::new();
+        for heading in self.lock_headings(&rows).await? {
+            if heading.record.status.is_finished() && messages.contains(&heading.key) {
+                let summary = Summary {
+                    status: Processing,
+                    retry_count: heading.record.retry_count,
+                    error: None,
+                    routed_to: heading.routed_to,
+                };
+                summaries.push((heading.key, summary));
+            }
+        }
+        if summaries.is_empty() {
+            return Ok(());
+        }
+        let now = self.number(&self.dialect().now()).await?;
+        self.write_outcomes(layout, &summaries, now).await
+    }
+
+    /// Follows the end of some rows' postponement, which writes no summary for one that someone
+    /// has finished or cancelled meanwhile.
+    pub(in crate::store::sql) async fn adopted_resumed(
+        &mut self,
+        layout: &Layout,
+        rows: &[RowId],
+    ) -> Result<()> {
+        let mut found = self
+            .adopted_rows(layout, rows, &[Pending, Processing], "")
+            .await?;
+        found.retain(|&(_, is_unsent)| !is_unsent);
+        self.let_go(&found).await
+    }
+
+    /// Gives up rows that someone else has finished or cancelled while they were in hand. Otherwise
+    /// one that was made pending again would never be seen.
+    async fn let_go(&mut self, rows: &[(MessageKey, bool)]) -> Result<()> {
+        for chunk in rows.chunks(CHUNK) {
+            let sql = format!(
+                "{} WHERE row_id IN ({}) AND {} = 'PROCESSING'",
+                self.delete_from(OUTCOMES),
+                list(chunk.iter().map(|(message, _)| message.row)),
+                self.dialect().unindexed_status(),
+            );
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+
+    /// The caller has locked the rows.
+    async fn write_outcomes(
+        &mut self,
+        layout: &Layout,
+        summaries: &[(MessageKey, Summary)],
+        now: Micros,
+    ) -> Result<()> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for row @ (_, summary) in summaries {
+            groups
+                .entry((summary.status, summary.retry_count))
+                .or_default()
+                .push(row);
+        }
+        for chunk in groups
+            .values()
+            .flat_map(|group| group.chunks(ROWS_PER_WRITE))
+        {
+            self.connection.run(layout.update(chunk, now)).await?;
+        }
+        for chunk in summaries.chunks(ROWS_PER_WRITE) {
+            let values = chunk.iter().map(|(message, summary)| {
+                format!(
+                    "({}, {now}, '{}', '{}', {}, {}, {}, {})",
+                    message.row,
+                    message.id,
+                    summary.status,
+                    summary.retry_count,
+                    nullable(summary.status.is_finished().then_some(now)),
+                    if summary.error.is_some() { "?" } else { "NULL" },
+                    (summary.routed_to.as_ref())
+                        .map_or("NULL".into(), |ids| format!("'{}'", list(ids))),
+                )
+            });
+            let text = format!(
+                "INSERT INTO {} (row_id, seen_at, {OUTCOME}) VALUES {} {}",
+                self.name(OUTCOMES),
+                list(values),
+                self.dialect().or_update("row_id", OUTCOME),
+            );
+            let errors = chunk
+                .iter()
+                .filter_map(|(_, summary)| summary.error.as_deref());
+            self.connection
+                .run(Sql::new(text, errors.map(Some)))
+                .await?;
+        }
+        Ok(())
+    }
+}
