@@ -6,6 +6,9 @@
 #![warn(missing_docs)]
 
 mod destination;
+#[doc(hidden)]
+pub mod enqueue;
+mod enqueued;
 mod event;
 mod failure;
 mod id;
@@ -17,6 +20,7 @@ pub mod signature;
 mod validate;
 
 pub use destination::{Delivery, Destination, Reachability};
+pub use enqueued::Enqueued;
 pub use event::{Event, IntoMessage};
 pub use failure::{Failure, FailureKind};
 pub use id::MessageId;

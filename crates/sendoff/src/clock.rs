@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
@@ -8,7 +9,7 @@ use crate::time::{self, Micros};
 ///
 /// It governs a message's times: creation, schedule, minimum age, back-off and retention.
 /// Leases, timeouts, probes and rate limits concern real processes, and stay on real time.
-pub trait Clock: Send + Sync + 'static {
+pub trait Clock: Any + Send + Sync {
     /// The present.
     fn now(&self) -> SystemTime;
 }
@@ -51,5 +52,9 @@ pub(crate) struct InjectedClock(pub Option<Arc<dyn Clock>>);
 impl InjectedClock {
     pub fn now(&self) -> Option<Micros> {
         self.0.as_ref().map(|clock| time::from_system(clock.now()))
+    }
+
+    pub fn manual(&self) -> Option<&ManualClock> {
+        (self.0.as_deref()? as &dyn Any).downcast_ref()
     }
 }

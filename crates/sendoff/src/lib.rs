@@ -73,6 +73,7 @@ mod simulation;
 mod status;
 mod store;
 mod table;
+pub mod testing;
 mod time;
 
 pub use adoption::Adoption;
@@ -84,11 +85,11 @@ pub use operations::{DestinationOverview, Operations, Overview, RelayOverview};
 pub use outbox::Outbox;
 pub use relay::{Context, Counters, DestinationCounters, Histogram, Monitor, Relay};
 pub use relay::{DryRun, DryRunMessage};
-pub use report::{Enqueued, Record};
+pub use report::Record;
 pub use sendoff_core::signature;
 pub use sendoff_core::{
-    Delivery, Destination, Event, Failure, FailureKind, IntoMessage, InvalidMessage, Message,
-    MessageId, Reachability, SavedMessage, limits,
+    Delivery, Destination, Enqueued, Event, Failure, FailureKind, IntoMessage, InvalidMessage,
+    Message, MessageId, Reachability, SavedMessage, limits,
 };
 pub use settings::{
     DestinationSettings, FailedAction, OnFailure, RelaySettings, Retention, RetryPolicy,
@@ -104,4 +105,5 @@ pub use table::Table;
 #[doc = include_str!("../../../docs/adopted-tables.md")]
 #[doc = include_str!("../../../docs/rust.md")]
 #[doc = include_str!("../../../docs/schedules.md")]
+#[doc = include_str!("../../../docs/your-tests.md")]
 mod manual {}

@@ -2,7 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sendoff_core::{IntoMessage, Message};
+use sendoff_core::IntoMessage;
+use sendoff_core::enqueue::valid;
 use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
@@ -106,8 +107,8 @@ impl<DB: Database> Outbox<DB> {
         store.diagnose_table().await
     }
 
-    /// Saves a [`Message`] or an [`Event`](crate::Event) in the caller's transaction. It is
-    /// delivered if the transaction commits, and never if it rolls back.
+    /// Saves a [`Message`](crate::Message) or an [`Event`](crate::Event) in the caller's
+    /// transaction. It is delivered if the transaction commits, and never if it rolls back.
     ///
     /// A repeated idempotency key saves nothing, gives the first message's id, and leaves the
     /// transaction usable.
@@ -147,7 +148,7 @@ impl<DB: Database> Outbox<DB> {
         let messages = messages
             .into_iter()
             .map(valid)
-            .collect::<Result<Vec<_>>>()?;
+            .collect::<Result<Vec<_>, _>>()?;
         self.producer(tx).enqueue_all(&messages).await
     }
 
@@ -230,7 +231,7 @@ impl<DB: Database> Outbox<DB> {
         DB::connector(self.pool.clone())
     }
 
-    fn store(&self) -> SqlStore {
+    pub(crate) fn store(&self) -> SqlStore {
         SqlStore::for_commands(self.connector(), self.table.clone())
     }
 
@@ -242,12 +243,6 @@ impl<DB: Database> Outbox<DB> {
             self.clock.now(),
         )
     }
-}
-
-fn valid(message: impl IntoMessage) -> Result<Message> {
-    let message = message.into_message()?;
-    message.validate()?;
-    Ok(message)
 }
 
 impl<DB: Database> Clone for Outbox<DB> {

@@ -109,6 +109,15 @@ impl Health {
             .max(self.down.as_ref().map_or(0, |down| down.next_probe))
     }
 
+    /// Counts this much time as having passed.
+    pub fn shorten_pause(&mut self, by: Micros) {
+        self.silent_until -= by;
+        if let Some(down) = &mut self.down {
+            down.last_probe -= by;
+            down.next_probe -= by;
+        }
+    }
+
     pub fn probe_started(&mut self, now: Now) {
         if let Some(down) = &mut self.down {
             down.last_probe = now.mono;

@@ -18,6 +18,7 @@ mod roster;
 mod rounds;
 mod routing;
 mod sending;
+mod settling;
 mod writes;
 
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sendoff_core::{Destination, Event, Failure, MessageId};
 use serde::de::DeserializeOwned;
@@ -9,12 +10,12 @@ use super::dry_run::{self, DryRun};
 use super::handlers::{Context, Handlers};
 use super::sender::Sender;
 use super::ticking::Ticker;
-use super::{Bell, Monitor, Setup, Target, Until, waking};
+use super::{Bell, Monitor, Setup, Target, Until, settling, waking};
 use crate::clock::InjectedClock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::schedules::Missed;
 use crate::store::sql::{Connector, SqlStore};
-use crate::{DestinationSettings, Dialect, RelaySettings, Table};
+use crate::{DestinationSettings, Dialect, Record, RelaySettings, Table, time};
 
 /// Delivers an outbox's messages to handlers and other destinations.
 ///
@@ -170,6 +171,21 @@ impl<S: Send + Sync + 'static> Relay<S> {
     /// As for [`run`](Self::run).
     pub async fn run_until_empty(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         self.parts.run(Until::Empty, shutdown).await
+    }
+
+    /// Runs until nothing is due, while `span` passes on the clock, and gives every row.
+    pub(crate) async fn settle(self, span: Option<Duration>) -> Result<Vec<Record>> {
+        let mut parts = self.parts;
+        if span.is_some() && parts.clock.manual().is_none() {
+            let text = "there is no clock to move; give `Outbox::with_clock` a `ManualClock`";
+            return Err(Error::new(ErrorKind::Settings, text));
+        }
+        let end = (span.zip(parts.clock.now())).map(|(span, now)| now + time::span(span));
+        let store = SqlStore::for_commands(parts.connector.clone(), parts.table.clone());
+        parts.settings = settling::adjust(parts.settings);
+        let never = std::future::pending();
+        parts.run(Until::Settled(end), never).await?;
+        store.all_records().await
     }
 }
 

@@ -41,7 +41,7 @@ impl<S> Context<S> {
 type Handler = Box<dyn Fn(&Delivery) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
 #[derive(Default)]
-pub(super) struct Handlers(BTreeMap<&'static str, Handler>);
+pub(crate) struct Handlers(BTreeMap<&'static str, Handler>);
 
 impl Handlers {
     /// False if the event type had a handler already.

@@ -11,6 +11,7 @@ mod monitor;
 mod rounds;
 mod sender;
 mod sends;
+mod settling;
 mod shared;
 mod ticking;
 mod waking;
@@ -26,6 +27,7 @@ pub use self::builder::Relay;
 pub use self::counters::{Counters, DestinationCounters, Histogram};
 pub use self::dry_run::{DryRun, DryRunMessage};
 pub use self::handlers::Context;
+pub(crate) use self::handlers::Handlers;
 pub use self::monitor::Monitor;
 pub(crate) use self::sender::Sender;
 use self::shared::Shared;
@@ -69,6 +71,8 @@ impl Setup {
 pub(crate) enum Until {
     Shutdown,
     Empty,
+    /// Nothing is due, and the injected clock has been moved on to this time, if there is one.
+    Settled(Option<time::Micros>),
 }
 
 /// How a lease ended.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::cleaning::Cleaner;
 use super::log::Trouble;
-use super::{End, Shared, Until};
+use super::{End, Shared, Until, settling};
 use crate::engine::{Arrivals, Duty};
 use crate::error::{ErrorKind, Result};
 use crate::model::Pulse;
@@ -49,6 +49,12 @@ pub(super) async fn run(
                 if error.kind() == ErrorKind::AccessDenied
                     && is_first
                     && !shared.engine().has_joined() =>
+            {
+                return Err(error);
+            }
+            // A test should fail, and not hang.
+            Err(error)
+                if matches!(until, Until::Settled(_)) && shared.engine().keeps_failing(now) =>
             {
                 return Err(error);
             }
@@ -109,7 +115,7 @@ impl<S: Store> Rounds<'_, S> {
         self.scan().await?;
         let now = shared.now();
         // After the scan, so that a message is routed by a roster no older than itself.
-        if shared.engine().wants_pulse(now) || self.until == Until::Empty {
+        if shared.engine().wants_pulse(now) || self.until != Until::Shutdown {
             self.take_pulse().await?;
             if shared.engine().must_coordinate(&self.pulse) {
                 let Some(version) = self.coordinate().await? else {
@@ -126,6 +132,9 @@ impl<S: Store> Rounds<'_, S> {
         }
         self.route().await?;
 
+        if let Until::Settled(end) = self.until {
+            settling::step(&mut self.store, shared, end).await?;
+        }
         let is_idle = self.until == Until::Empty && shared.engine().is_idle();
         if is_idle && !self.store.has_work(shared.now().wall).await? {
             // A short run would otherwise never clean up, nor notice a line that was freed.

@@ -41,7 +41,7 @@ impl Ticker {
 
     /// A relay that runs until the outbox is empty fires what is due at its start, and no more.
     pub async fn start(&mut self) -> Result<()> {
-        if self.until == Until::Empty {
+        if self.until != Until::Shutdown {
             self.catch_up().await?;
             self.store.close().await;
         }

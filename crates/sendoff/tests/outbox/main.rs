@@ -17,4 +17,5 @@ mod retries;
 mod rig;
 mod schedules;
 mod sink;
+mod users_tests;
 mod waking;

@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use sendoff_core::enqueue::Syntax;
+
 use crate::time::Micros;
 
 /// A database's variety of SQL.
@@ -38,15 +40,22 @@ impl Dialect {
         matches!(self, Self::MySql | Self::MariaDb)
     }
 
+    pub(super) fn syntax(self) -> Syntax {
+        match self {
+            Self::MySql | Self::MariaDb => Syntax::MySql,
+            Self::Postgres => Syntax::Postgres,
+            Self::Sqlite => Syntax::Sqlite,
+        }
+    }
+
     pub(super) fn quote(self, name: &str) -> String {
-        let mark = if self.is_mysql() { "`" } else { "\"" };
-        format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
+        self.syntax().quote(name)
     }
 
     /// Numbers the `?`s where the database needs that.
     #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
     pub(crate) fn placeholders(self, text: String) -> String {
-        if self != Self::Postgres {
+        if self != Self::Postgres || !text.contains('?') {
             return text;
         }
         let mut numbered = String::with_capacity(text.len() * 2);
@@ -57,14 +66,6 @@ impl Dialect {
             numbered.push_str(part);
         }
         numbered
-    }
-
-    /// A bound text, as a value of one of PostgreSQL's types. The others convert by themselves.
-    pub(super) fn bound_as(self, postgres_type: &str) -> String {
-        match self {
-            Self::Postgres => format!("CAST(? AS {postgres_type})"),
-            _ => "?".into(),
-        }
     }
 
     /// What a connection of our own runs first. `idle` ends a frozen client's transaction.
@@ -245,16 +246,9 @@ impl Dialect {
         }
     }
 
-    /// An instant as the text of a date-time. SQLite's date functions know only milliseconds.
+    /// An instant as the text of a date-time.
     pub(super) fn time(self, instant: Micros) -> String {
-        let time =
-            jiff::Timestamp::from_microsecond(instant.max(0)).unwrap_or(jiff::Timestamp::MAX);
-        let format = match self {
-            Self::MySql | Self::MariaDb => "%Y-%m-%d %H:%M:%S%.6f",
-            Self::Postgres => "%Y-%m-%d %H:%M:%S%.6f+00",
-            Self::Sqlite => "%Y-%m-%d %H:%M:%S%.3f",
-        };
-        time.strftime(format).to_string()
+        self.syntax().time(crate::time::to_system(instant))
     }
 }
 

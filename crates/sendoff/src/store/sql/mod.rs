@@ -18,6 +18,7 @@ mod roster;
 mod schedules;
 mod search;
 mod session;
+mod snapshot;
 
 use std::sync::Arc;
 use std::time::Duration;

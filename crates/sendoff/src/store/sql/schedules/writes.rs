@@ -6,7 +6,6 @@ use crate::schedules::{FieldChange, ScheduleRow, name_taken};
 use crate::store::sql::Access;
 use crate::store::sql::dialect::{list, nullable};
 use crate::store::sql::driver::Sql;
-use crate::store::sql::producer::is_duplicate;
 use crate::time::Micros;
 
 /// With the largest payloads a statement then has 3 MiB, which every server takes.
@@ -158,8 +157,9 @@ fn texts(row: &ScheduleRow) -> [Option<&str>; 10] {
 /// A MySQL transaction whose snapshot is older than a namesake learns of it only from the index.
 fn explain(error: Error, rows: &[ScheduleRow]) -> Error {
     let cause = error.source().and_then(|cause| cause.downcast_ref());
+    let cause = cause.and_then(sqlx::Error::as_database_error);
     match rows {
-        _ if !cause.is_some_and(is_duplicate) => error,
+        _ if !cause.is_some_and(|cause| cause.is_unique_violation()) => error,
         [row] => name_taken(row),
         _ => Error::new(
             ErrorKind::NameTaken,

@@ -1,0 +1,64 @@
+use std::borrow::Cow;
+
+use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, QueryResult, SqlErr};
+use sendoff_core::enqueue::{Row, Run, Statement, Syntax};
+use sendoff_core::{Enqueued, IntoMessage};
+
+use crate::outbox::{OrmError, all_valid, answer};
+use crate::{Error, Outbox};
+
+/// Makes an [`Outbox`] for SeaORM 2.
+#[derive(Clone, Copy, Debug)]
+pub enum SeaOrm {}
+
+impl Outbox<SeaOrm> {
+    /// Saves a message in the transaction.
+    pub async fn enqueue(
+        &self,
+        tx: &DatabaseTransaction,
+        message: impl IntoMessage,
+    ) -> Result<Enqueued, Error<DbErr>> {
+        Ok(self.enqueue_all(tx, [message]).await?[0])
+    }
+
+    /// Saves many messages in the transaction. The results are in the same order.
+    pub async fn enqueue_all(
+        &self,
+        tx: &DatabaseTransaction,
+        messages: impl IntoIterator<Item = impl IntoMessage>,
+    ) -> Result<Vec<Enqueued>, Error<DbErr>> {
+        let messages = all_valid(messages)?;
+        let syntax = syntax(tx.get_database_backend()).map_err(Error::Database)?;
+        let mut enqueueing = self.start(syntax, &messages);
+        while let Some(statement) = enqueueing.statement() {
+            answer(&mut enqueueing, run(tx, statement).await)?;
+        }
+        Ok(enqueueing.finish())
+    }
+}
+
+fn syntax(backend: DbBackend) -> Result<Syntax, DbErr> {
+    match backend {
+        DbBackend::MySql => Ok(Syntax::MySql),
+        DbBackend::Postgres => Ok(Syntax::Postgres),
+        DbBackend::Sqlite => Ok(Syntax::Sqlite),
+        other => Err(DbErr::Custom(format!("Sendoff does not support {other:?}"))),
+    }
+}
+
+async fn run(tx: &DatabaseTransaction, statement: Statement<'_>) -> Result<Vec<Row>, DbErr> {
+    let values = (statement.values.into_iter()).map(|value| value.map(Cow::into_owned).into());
+    let backend = tx.get_database_backend();
+    let query = sea_orm::Statement::from_sql_and_values(backend, statement.sql, values);
+    if statement.run == Run::Execute {
+        return tx.execute_raw(query).await.map(|_| Vec::new());
+    }
+    let read = |row: &QueryResult| Ok((row.try_get_by_index(0)?, row.try_get_by_index(1)?));
+    tx.query_all_raw(query).await?.iter().map(read).collect()
+}
+
+impl OrmError for DbErr {
+    fn is_unique_violation(&self) -> bool {
+        matches!(self.sql_err(), Some(SqlErr::UniqueConstraintViolation(_)))
+    }
+}

@@ -1,0 +1,175 @@
+//! The statements that save messages and look their keys up.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::{Message, MessageId};
+
+/// A database's variety of SQL, as far as a producer can tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// Also MariaDB.
+    MySql,
+    Postgres,
+    Sqlite,
+}
+
+impl Syntax {
+    pub fn quote(self, name: &str) -> String {
+        let mark = if self == Self::MySql { "`" } else { "\"" };
+        format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
+    }
+
+    /// An instant as the text of a date-time. SQLite's date functions know only milliseconds.
+    pub fn time(self, instant: SystemTime) -> String {
+        let time = instant.max(UNIX_EPOCH).try_into();
+        let format = match self {
+            Self::MySql => "%Y-%m-%d %H:%M:%S%.6f",
+            Self::Postgres => "%Y-%m-%d %H:%M:%S%.6f+00",
+            Self::Sqlite => "%Y-%m-%d %H:%M:%S%.3f",
+        };
+        time.unwrap_or(jiff::Timestamp::MAX)
+            .strftime(format)
+            .to_string()
+    }
+}
+
+/// How a statement is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Run {
+    /// In the transaction. It gives no rows, and some drivers must be told so.
+    Execute,
+    /// In the transaction, for its rows.
+    Fetch,
+    /// On a [second connection](Target::has_second_connection), for its rows.
+    FetchElsewhere,
+}
+
+/// SQL with the database's own placeholders, and a text or a null for each.
+pub struct Statement<'a> {
+    pub sql: String,
+    pub values: Vec<Option<Cow<'a, str>>>,
+    pub run: Run,
+    /// Whether the text recurs, so that it is worth keeping prepared.
+    pub recurs: bool,
+}
+
+impl Statement<'_> {
+    fn new(run: Run, rows: usize) -> Self {
+        Self {
+            sql: String::with_capacity(512),
+            values: Vec::with_capacity(10 * rows),
+            run,
+            recurs: rows == 1,
+        }
+    }
+}
+
+/// Where messages are saved.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub syntax: Syntax,
+    pub table: &'a str,
+    /// Without it the database fills the column.
+    pub created_at: Option<SystemTime>,
+    /// Whether the caller can read outside its transaction.
+    pub has_second_connection: bool,
+}
+
+impl Target<'_> {
+    /// A row whose key is taken is left out, and the others are returned. MySQL fails instead.
+    pub(super) fn insert<'m>(
+        &self,
+        rows: impl ExactSizeIterator<Item = (MessageId, &'m Message)>,
+    ) -> Statement<'m> {
+        let mut statement = Statement::new(Run::Execute, rows.len());
+        let _ = write!(
+            statement.sql,
+            "INSERT INTO {} (message_id, aggregate_type, aggregate_id, event_type, payload, \
+             idempotency_key, headers, scheduled_at, max_retries{}) VALUES ",
+            self.syntax.quote(self.table),
+            self.created_at.map_or("", |_| ", created_at"),
+        );
+        let time = |at| Cow::from(self.syntax.time(at));
+        for (id, message) in rows {
+            let headers = Some(message.headers())
+                .filter(|headers| !headers.is_empty())
+                .and_then(|headers| serde_json::to_string(headers).ok());
+            let max_retries = message.max_retries().map(|count| count.to_string());
+            let row = [
+                (Some(id.to_string().into()), None),
+                (Some(message.aggregate_type().into()), None),
+                (Some(message.aggregate_id().into()), None),
+                (Some(message.event_type().into()), None),
+                (Some(message.payload().into()), Some("json")),
+                (message.idempotency_key().map(Cow::from), None),
+                (headers.map(Cow::from), Some("json")),
+                (message.scheduled_at().map(time), Some("timestamptz")),
+                (max_retries.map(Cow::from), Some("integer")),
+            ];
+            let created_at = (self.created_at).map(|at| (Some(time(at)), Some("timestamptz")));
+            self.bind_list(&mut statement, row.into_iter().chain(created_at));
+            if message.idempotency_key().is_some() && self.syntax != Syntax::MySql {
+                statement.run = Run::Fetch;
+            }
+        }
+        if statement.run == Run::Fetch {
+            statement.sql +=
+                " ON CONFLICT (idempotency_key) DO NOTHING RETURNING idempotency_key, message_id";
+        }
+        statement
+    }
+
+    /// Reads the messages that have these keys.
+    pub(super) fn select<'m>(&self, keys: &[&'m str]) -> Statement<'m> {
+        self.select_with("", keys)
+    }
+
+    /// Likewise on MySQL, past the transaction's snapshot. A second connection is the better way:
+    /// the relay waits for a locking read, and MariaDB can roll the transaction back for one.
+    pub(super) fn select_latest<'m>(&self, keys: &[&'m str]) -> Statement<'m> {
+        if self.has_second_connection {
+            let run = Run::FetchElsewhere;
+            return Statement {
+                run,
+                ..self.select(keys)
+            };
+        }
+        // A scan would lock every row.
+        let mut statement = self.select_with(" FORCE INDEX (by_idempotency_key)", keys);
+        statement.sql += " LOCK IN SHARE MODE";
+        statement
+    }
+
+    fn select_with<'m>(&self, hint: &str, keys: &[&'m str]) -> Statement<'m> {
+        let mut statement = Statement::new(Run::Fetch, keys.len());
+        let _ = write!(
+            statement.sql,
+            "SELECT idempotency_key, message_id FROM {}{hint} WHERE idempotency_key IN ",
+            self.syntax.quote(self.table),
+        );
+        let values = keys.iter().map(|&key| (Some(key.into()), None));
+        self.bind_list(&mut statement, values);
+        statement
+    }
+
+    /// Adds values in parentheses. PostgreSQL must be told the type of each that is not text.
+    fn bind_list<'m>(
+        &self,
+        Statement { sql, values, .. }: &mut Statement<'m>,
+        list: impl Iterator<Item = (Option<Cow<'m, str>>, Option<&'static str>)>,
+    ) {
+        let mut before = if values.is_empty() { "(" } else { ", (" };
+        for (value, cast) in list {
+            values.push(value);
+            let _ = match (self.syntax, cast) {
+                (Syntax::Postgres, Some(cast)) => write!(sql, "{before}${}::{cast}", values.len()),
+                (Syntax::Postgres, None) => write!(sql, "{before}${}", values.len()),
+                _ => write!(sql, "{before}?"),
+            };
+            before = ", ";
+        }
+        sql.push(')');
+    }
+}

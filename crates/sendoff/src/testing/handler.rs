@@ -1,0 +1,76 @@
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use sendoff_core::{Delivery, Destination, Event, Failure, IntoMessage, MessageId, SavedMessage};
+use serde::de::DeserializeOwned;
+
+use super::valid;
+use crate::Context;
+use crate::relay::Handlers;
+
+/// Runs a handler alone, with no database and no relay.
+///
+/// The event goes through JSON, as it would through the outbox.
+#[derive(Debug)]
+#[must_use]
+pub struct HandlerTest<S = ()> {
+    state: Arc<S>,
+    attempt: u32,
+    replays: u32,
+}
+
+impl<S: Send + Sync + 'static> HandlerTest<S> {
+    /// A first attempt, with this state. For a handler that has none, pass `()`.
+    pub fn new(state: S) -> Self {
+        Self {
+            state: Arc::new(state),
+            attempt: 1,
+            replays: 0,
+        }
+    }
+
+    /// Sets what [`Context::attempt`] gives.
+    pub fn with_attempt(self, attempt: u32) -> Self {
+        Self { attempt, ..self }
+    }
+
+    /// Sets what [`Context::replays`] gives.
+    pub fn with_replays(self, replays: u32) -> Self {
+        Self { replays, ..self }
+    }
+
+    /// The state, to see what the handler did.
+    pub fn state(&self) -> &S {
+        &self.state
+    }
+
+    /// Calls the handler once. Each call has a new message id, unless the message
+    /// [chooses one](crate::Message::with_id).
+    ///
+    /// # Errors
+    /// The handler's failure, or a permanent one if the payload does not fit its type.
+    ///
+    /// # Panics
+    /// If the handler does, or if no relay would give it this message.
+    pub async fn run<E, F, Fut>(&self, handler: F, message: impl IntoMessage) -> Result<(), Failure>
+    where
+        E: Event + DeserializeOwned,
+        F: Fn(E, Context<S>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let message = valid(message);
+        assert!(
+            message.event_type() == E::EVENT_TYPE,
+            "the handler takes the event type {:?}, and the message has {:?}",
+            E::EVENT_TYPE,
+            message.event_type()
+        );
+        let id = message.chosen_id().unwrap_or_else(MessageId::generate);
+        let saved = SavedMessage::new(id, SystemTime::now(), message);
+        let delivery = Delivery::new(saved, self.attempt).with_replays(self.replays);
+
+        let mut handlers = Handlers::default();
+        handlers.add(self.state.clone(), handler);
+        handlers.send(&[delivery]).await.into_iter().collect()
+    }
+}

@@ -1,0 +1,169 @@
+use std::fmt;
+use std::time::SystemTime;
+
+use sendoff_core::{Event, IntoMessage, Message, SavedMessage};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use sqlx::Transaction;
+
+use super::listing::{describe, list};
+use super::valid;
+use crate::error::Result;
+use crate::time::{self, MILLISECOND};
+use crate::{Database, Outbox, Record, Status};
+
+/// Every message in an outbox at one moment, whatever its status.
+///
+/// An assertion that fails lists what is really there. So does `{:?}`, payloads included.
+#[derive(Clone)]
+pub struct Snapshot {
+    records: Vec<Record>,
+}
+
+impl Snapshot {
+    pub(super) fn new(records: Vec<Record>) -> Self {
+        Self { records }
+    }
+
+    /// Reads what has been committed.
+    ///
+    /// # Errors
+    /// When the database does not answer, or is not migrated.
+    pub async fn of<DB: Database>(outbox: &Outbox<DB>) -> Result<Self> {
+        outbox.store().all_records().await.map(Self::new)
+    }
+
+    /// Reads what a transaction sees, for a test that never commits.
+    ///
+    /// # Errors
+    /// As for [`of`](Self::of).
+    pub async fn within<DB: Database>(
+        outbox: &Outbox<DB>,
+        tx: &mut Transaction<'_, DB>,
+    ) -> Result<Self> {
+        let records = outbox.store().all_records_within(DB::driver(tx));
+        records.await.map(Self::new)
+    }
+
+    /// The rows, oldest first.
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// The events of one type, oldest first.
+    ///
+    /// # Panics
+    /// If a payload does not fit the type.
+    #[track_caller]
+    pub fn events<E: Event + DeserializeOwned>(&self) -> Vec<E> {
+        let mut events = Vec::new();
+        for Record { message, .. } in self.of_type(E::EVENT_TYPE) {
+            match serde_json::from_str(message.payload()) {
+                Ok(event) => events.push(event),
+                Err(error) => panic!(
+                    "a payload does not fit {}: {error}\n  {}",
+                    std::any::type_name::<E>(),
+                    describe(message)
+                ),
+            }
+        }
+        events
+    }
+
+    /// Gives the row of an event or a message.
+    ///
+    /// Payloads are compared as JSON values. Of the optional columns and the headers, only those
+    /// that `expected` sets are compared.
+    ///
+    /// # Panics
+    /// Unless exactly one row matches.
+    #[track_caller]
+    pub fn assert_enqueued(&self, expected: impl IntoMessage) -> &Record {
+        let expected = valid(expected);
+        let found: Vec<_> = (self.of_type(expected.event_type()))
+            .filter(|record| is_match(&expected, &record.message))
+            .collect();
+        if let [record] = found[..] {
+            return record;
+        }
+        // The likeliest first, since a long list is cut.
+        let mut nearest: Vec<_> = self.records.iter().collect();
+        nearest.sort_by_key(|Record { message, .. }| {
+            (
+                message.event_type() != expected.event_type(),
+                message.aggregate_id() != expected.aggregate_id(),
+            )
+        });
+        panic!(
+            "expected this message once, and found it {} times:\n  {}\nthe outbox has {}",
+            found.len(),
+            describe(&expected),
+            list(nearest)
+        );
+    }
+
+    /// Makes sure that an event type is absent.
+    ///
+    /// # Panics
+    /// If any message has the event type of `E`.
+    #[track_caller]
+    pub fn assert_not_enqueued<E: Event>(&self) {
+        let (name, found) = (E::EVENT_TYPE, Vec::from_iter(self.of_type(E::EVENT_TYPE)));
+        assert!(
+            found.is_empty(),
+            "expected no {name}, and found {}",
+            list(found)
+        );
+    }
+
+    /// Makes sure that everything was delivered.
+    ///
+    /// # Panics
+    /// If any message is not `COMPLETED`, or if there is none at all, as after a missing commit.
+    #[track_caller]
+    pub fn assert_all_completed(&self) {
+        assert!(
+            !self.records.is_empty(),
+            "expected completed messages, and the outbox is empty; was the transaction committed?"
+        );
+        let is_open = |record: &&Record| record.status != Status::Completed;
+        let open: Vec<_> = self.records.iter().filter(is_open).collect();
+        assert!(open.is_empty(), "not completed: {}", list(open));
+    }
+
+    fn of_type(&self, event_type: &str) -> impl Iterator<Item = &Record> {
+        (self.records.iter()).filter(move |record| record.message.event_type() == event_type)
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&list(self.records.iter().collect()))
+    }
+}
+
+fn is_match(expected: &Message, saved: &SavedMessage) -> bool {
+    fn agrees<T: PartialEq>(expected: Option<T>, saved: Option<T>) -> bool {
+        expected.is_none() || expected == saved
+    }
+    // SQLite keeps no finer time.
+    let millis = |at: Option<SystemTime>| at.map(|at| time::from_system(at) / MILLISECOND);
+    let has_header = |(name, value)| saved.headers().get::<String>(name) == Some(value);
+    expected.aggregate_type() == saved.aggregate_type()
+        && expected.aggregate_id() == saved.aggregate_id()
+        && agrees(expected.chosen_id(), Some(saved.id()))
+        && agrees(expected.idempotency_key(), saved.idempotency_key())
+        && agrees(
+            millis(expected.scheduled_at()),
+            millis(saved.scheduled_at()),
+        )
+        && agrees(expected.max_retries(), saved.max_retries())
+        && expected.headers().iter().all(has_header)
+        && is_same_json(expected.payload(), saved.payload())
+}
+
+/// Not every JSON text has a [`Value`]: a number can be out of its range.
+fn is_same_json(a: &str, b: &str) -> bool {
+    let value = |text| serde_json::from_str::<Value>(text).ok();
+    a == b || value(a).is_some_and(|a| Some(a) == value(b))
+}
