@@ -81,7 +81,7 @@ fn the_promises_hold_for_every_seed() {
 #[test]
 fn a_seed_fixes_the_whole_run() {
     let traces = || {
-        (0..20)
+        (0..40)
             .map(|seed| simulate(run::run(seed)).trace)
             .collect::<Vec<_>>()
     };

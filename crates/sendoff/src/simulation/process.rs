@@ -2,11 +2,11 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use futures_util::FutureExt;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::receiver::Receiver;
@@ -23,24 +23,36 @@ struct Signals {
 }
 
 /// What can be done to a process, also from inside it.
+// Not a `watch` channel, which wakes its receivers in an order that no seed fixes.
 #[derive(Clone, Default)]
-pub(super) struct Controls(watch::Sender<Signals>);
+pub(super) struct Controls(Arc<(Mutex<Signals>, Notify)>);
 
 impl Controls {
+    fn signals(&self) -> Signals {
+        *self.0.0.lock().unwrap()
+    }
+
+    fn send(&self, change: impl FnOnce(&mut Signals)) {
+        change(&mut self.0.0.lock().unwrap());
+        self.0.1.notify_waiters();
+    }
+
     pub fn terminate(&self) {
-        self.0.send_modify(|signals| signals.terminated = true);
+        self.send(|signals| signals.terminated = true);
     }
 
     pub fn kill(&self) {
-        self.0.send_modify(|signals| signals.killed = true);
+        self.send(|signals| signals.killed = true);
     }
 
     pub fn freeze(&self, frozen: bool) {
-        self.0.send_modify(|signals| signals.frozen = frozen);
+        self.send(|signals| signals.frozen = frozen);
     }
 
     async fn until(&self, condition: impl Fn(&Signals) -> bool) {
-        drop(self.0.subscribe().wait_for(condition).await);
+        while !condition(&self.signals()) {
+            self.0.1.notified().await;
+        }
     }
 
     /// Waits for as long as the process cannot run, which is for ever once it is killed.
@@ -51,12 +63,12 @@ impl Controls {
 
     /// Runs a future, which makes no step while the process is frozen, and none once it is killed.
     async fn govern(&self, future: impl Future<Output = ()>) {
-        let (mut future, mut signals) = (pin!(future), self.0.subscribe());
-        while !signals.borrow_and_update().killed {
-            let is_frozen = signals.borrow().frozen;
-            let mut changed = pin!(signals.changed());
+        let mut future = pin!(future);
+        while !self.signals().killed {
+            let is_frozen = self.signals().frozen;
+            let mut changed = pin!(self.0.1.notified());
             let is_done = poll_fn(|context| match changed.poll_unpin(context) {
-                Poll::Ready(_) => Poll::Ready(false),
+                Poll::Ready(()) => Poll::Ready(false),
                 Poll::Pending if is_frozen => Poll::Pending,
                 Poll::Pending => future.as_mut().poll(context).map(|()| true),
             });
