@@ -14,6 +14,8 @@ use crate::time;
 const SLOTS: i64 = 10_000;
 /// How many rows one transaction of a clean-up deletes.
 const PAGE: u64 = 1000;
+/// How many a clean-up meets in a row before it gives up.
+const DEADLOCKS: u32 = 10;
 
 /// Inserts the id in the caller's transaction, and tells whether it was new.
 pub(crate) async fn record(
@@ -119,10 +121,18 @@ impl SqlStore {
                 format!("DELETE FROM {inbox} WHERE rowid IN (SELECT rowid {oldest})")
             }
         };
-        let mut total = 0;
+        let (mut total, mut deadlocks) = (0, 0);
         loop {
             self.begin().await?;
-            let deleted = self.connection.run(delete.clone()).await?.affected;
+            let deleted = match self.connection.run(delete.clone()).await {
+                // Two clean-ups can reach the same rows by different plans. The other goes on.
+                Err(error) if error.kind() == ErrorKind::Conflict && deadlocks < DEADLOCKS => {
+                    deadlocks += 1;
+                    continue;
+                }
+                reply => reply?.affected,
+            };
+            deadlocks = 0;
             self.commit().await?;
             total += deleted;
             if deleted < PAGE {
