@@ -35,10 +35,15 @@ impl<'a> Producer<'a> {
     }
 
     pub async fn enqueue(mut self, message: &Message) -> Result<Enqueued> {
-        Ok(self.enqueue_all(std::slice::from_ref(message)).await?[0])
+        Ok(self.save(std::slice::from_ref(message), true).await?[0])
     }
 
+    /// It keeps nothing prepared, so the commands and relays that use it work behind any pooler.
     pub async fn enqueue_all(&mut self, messages: &[Message]) -> Result<Vec<Enqueued>> {
+        self.save(messages, false).await
+    }
+
+    async fn save(&mut self, messages: &[Message], may_prepare: bool) -> Result<Vec<Enqueued>> {
         let target = Target {
             syntax: self.connector.dialect().syntax(),
             table: self.table.as_str(),
@@ -50,7 +55,7 @@ impl<'a> Producer<'a> {
             let sql = Sql {
                 text: statement.sql,
                 values: statement.values,
-                recurs: statement.recurs,
+                recurs: may_prepare && statement.recurs,
             };
             let answer = match statement.run {
                 Run::Execute | Run::Fetch => self.run(sql).await?,
