@@ -33,7 +33,9 @@ impl Outbox<Diesel> {
         messages: impl IntoIterator<Item = impl IntoMessage>,
     ) -> Result<Vec<Enqueued>, Error<DieselError>> {
         let messages = all_valid(messages)?;
-        require_transaction(C::TransactionManager::transaction_manager_status_mut(connection))?;
+        require_transaction(C::TransactionManager::transaction_manager_status_mut(
+            connection,
+        ))?;
         let mut enqueueing = self.start(C::Backend::SYNTAX, &messages);
         while let Some(statement) = enqueueing.statement() {
             let (run, query) = (statement.run, C::Backend::query(statement));
@@ -114,6 +116,9 @@ impl<DB: DieselBackend> QueryableByName<DB> for Found {
 
 impl OrmError for DieselError {
     fn is_unique_violation(&self) -> bool {
-        matches!(self, Self::DatabaseError(DatabaseErrorKind::UniqueViolation, _))
+        matches!(
+            self,
+            Self::DatabaseError(DatabaseErrorKind::UniqueViolation, _)
+        )
     }
 }

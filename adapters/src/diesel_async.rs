@@ -28,7 +28,9 @@ impl Outbox<DieselAsync> {
         messages: impl IntoIterator<Item = impl IntoMessage>,
     ) -> Result<Vec<Enqueued>, Error<DieselError>> {
         let messages = all_valid(messages)?;
-        require_transaction(C::TransactionManager::transaction_manager_status_mut(connection))?;
+        require_transaction(C::TransactionManager::transaction_manager_status_mut(
+            connection,
+        ))?;
         let mut enqueueing = self.start(C::Backend::SYNTAX, &messages);
         while let Some(statement) = enqueueing.statement() {
             let (run, query) = (statement.run, C::Backend::query(statement));

@@ -22,6 +22,7 @@ struct State {
     refuses: bool,
     connections: usize,
     requests: usize,
+    selects: usize,
     cut_up_to: usize,
     swallowed_up_to: usize,
     trigger: Option<Vec<u8>>,
@@ -38,6 +39,7 @@ impl FaultProxy {
             refuses: false,
             connections: 0,
             requests: 0,
+            selects: 0,
             cut_up_to: 0,
             swallowed_up_to: 0,
             trigger: None,
@@ -97,6 +99,12 @@ impl FaultProxy {
     /// How many times a client has spoken first or after an answer: about one for each statement.
     pub fn requests(&self) -> usize {
         self.state.borrow().requests
+    }
+
+    /// How often clients have sent the word `SELECT`. Unlike the requests, it does not depend on
+    /// how statements fall into packets.
+    pub fn selects(&self) -> usize {
+        self.state.borrow().selects
     }
 
     /// Waits until `n` [requests](Self::requests) have come. Panics after a minute without one.
@@ -183,6 +191,7 @@ async fn forward(
                 server.write_all(bytes).await?;
                 state.send_modify(|s| {
                     s.requests += usize::from(is_answered);
+                    s.selects += String::from_utf8_lossy(bytes).matches("SELECT").count();
                     s.watch_for_trigger(bytes);
                 });
                 is_answered = false;

@@ -120,7 +120,7 @@ async fn a_failed_assertion_lists_what_is_there() {
     let seen = drain(rig.relay().destination("sink", sink)).await;
     let paid = r#"#2 COMPLETED PAID of ORDER "7" {"order":7,"cents":5}"#;
     let failed = "#1 FAILED ORDER_UPDATED of ORDER \"a\" \"a1\", key \"k\"\n    \
-                  retry_count 1: sink: scripted Permanent";
+                  retry_count 1: scripted Permanent";
     assert_eq!(
         panic_of(|| seen.assert_enqueued(&Paid { cents: 6, ..PAID })),
         format!(

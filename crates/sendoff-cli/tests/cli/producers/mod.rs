@@ -35,7 +35,15 @@ suite!(node, recipe("node") on mysql: MySql, mariadb: MariaDb, postgres: Postgre
 
 async fn recipe(language: &str, backend: Backend) {
     let (project, db) = Project::migrated(backend, CONSOLE).await;
-    let mut program = Program::recipe(language, db.url());
+    let mut url = db.url().to_owned();
+    if backend == Backend::Postgres {
+        // Java's driver refuses the one round of hashing that the other test users have.
+        url = db.create_user().await;
+        let (user, password) = (db.user(), db.name());
+        db.execute(format!("ALTER USER {user} SUPERUSER PASSWORD '{password}'"))
+            .await;
+    }
+    let mut program = Program::recipe(language, &url);
     shared_suite(&mut program, &project, &db).await;
 }
 

@@ -43,8 +43,10 @@ async fn sync_mends_our_rules_and_leaves_all_else() {
     let moto = MotoRules::new("eventbridge", "eu-west-1");
     let (project, db, prefix) = four_rules(&moto).await;
     let name = |end: &str| format!("{prefix}{end}");
-    let target =
-        |rule, id| json!({"Rule": name(rule), "Targets": [{"Id": id, "Arn": moto.target_arn()}]});
+    let target = |rule, id| {
+        let group = json!({"MessageGroupId": id});
+        json!({"Rule": name(rule), "Targets": [{"Id": id, "Arn": moto.target_arn(), "SqsParameters": group}]})
+    };
     for end in ["99", "01", "mine"] {
         moto.events(
             "PutRule",

@@ -97,13 +97,13 @@ async fn a_longer_page_takes_no_more_queries(backend: Backend) {
         _ => Outbox::new(sqlx::MySqlPool::connect_lazy(proxy.url()).unwrap()).schedules(),
     };
     let queries = async |filter: Option<&ScheduleFilter>, limit| {
-        let (before, paging) = (proxy.requests(), paging(limit, None));
+        let (before, paging) = (proxy.selects(), paging(limit, None));
         let length = match filter {
             Some(filter) => schedules.list(filter, &paging).await.unwrap().items.len(),
             None => schedules.history(id, &paging).await.unwrap().items.len(),
         };
         assert_eq!(length, limit);
-        proxy.requests() - before
+        proxy.selects() - before
     };
     let filters = filters();
     for filter in filters[..4]

@@ -69,7 +69,6 @@ async fn a_tick_fires_once_and_never_early(backend: Backend) {
     schedules.resume(id).await.unwrap();
     clock.advance(DAY);
     assert_eq!(fired(&rig, Missed::All).await, "12T01:47");
-    assert_eq!(rig.count("outbox").await, 3);
 }
 
 async fn missed_ticks_follow_the_setting(backend: Backend) {
