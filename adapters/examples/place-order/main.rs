@@ -6,6 +6,7 @@ mod with_diesel_async;
 mod with_sea_orm;
 mod with_sqlx08;
 
+use diesel_async::{AsyncConnection, AsyncPgConnection};
 use event::OrderCreated;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -17,8 +18,7 @@ async fn main() -> Result<()> {
     tokio::spawn(async move {
         with_sea_orm::place_order(&sea_orm::Database::connect(&url).await?, 1).await?;
         with_diesel::place_order(&mut diesel::Connection::establish(&url)?, 2)?;
-        let mut connection: diesel_async::AsyncPgConnection =
-            diesel_async::AsyncConnection::establish(&url).await?;
+        let mut connection = AsyncPgConnection::establish(&url).await?;
         with_diesel_async::place_order(&mut connection, 3).await?;
         with_sqlx08::place_order(&sqlx::PgPool::connect(&url).await?, 4).await
     })
