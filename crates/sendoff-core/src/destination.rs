@@ -56,6 +56,7 @@ pub struct Delivery {
     message: Arc<SavedMessage>,
     attempt: u32,
     replays: u32,
+    traceparent: Option<Box<str>>,
 }
 
 impl Delivery {
@@ -65,6 +66,7 @@ impl Delivery {
             message: message.into(),
             attempt,
             replays: 0,
+            traceparent: None,
         }
     }
 
@@ -73,6 +75,23 @@ impl Delivery {
     pub fn with_replays(mut self, replays: u32) -> Self {
         self.replays = replays;
         self
+    }
+
+    /// Makes a span the parent of the receiver's, in place of the message's own `traceparent`.
+    #[must_use]
+    pub fn with_traceparent(mut self, traceparent: &str) -> Self {
+        self.traceparent = Some(traceparent.into());
+        self
+    }
+
+    /// The headers to pass on: the message's, with this attempt's `traceparent` if it is traced.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        const NAME: &str = "traceparent";
+        let ours = self.traceparent.as_deref();
+        let stored = self.message.headers().iter();
+        (stored.map(|(name, value)| (name.as_str(), value.as_str())))
+            .filter(move |(name, _)| ours.is_none() || !name.eq_ignore_ascii_case(NAME))
+            .chain(ours.map(|value| (NAME, value)))
     }
 
     /// The message to send.

@@ -48,6 +48,7 @@
 //! |---|---|
 //! | `mysql` (default) | MySQL and MariaDB |
 //! | `mysql-rsa` | password logins to MySQL without TLS |
+//! | `opentelemetry` | traces that go on from `enqueue` to the receiver |
 //! | `postgres` | PostgreSQL |
 //! | `sqlite` | SQLite, compiled in |
 //!
@@ -75,6 +76,8 @@ mod store;
 mod table;
 pub mod testing;
 mod time;
+#[cfg(feature = "opentelemetry")]
+mod traces;
 
 pub use adoption::Adoption;
 pub use clock::{Clock, ManualClock};

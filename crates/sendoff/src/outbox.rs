@@ -2,8 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sendoff_core::IntoMessage;
-use sendoff_core::enqueue::valid;
+use sendoff_core::{IntoMessage, Message, enqueue};
 use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
@@ -107,7 +106,7 @@ impl<DB: Database> Outbox<DB> {
         store.diagnose_table().await
     }
 
-    /// Saves a [`Message`](crate::Message) or an [`Event`](crate::Event) in the caller's
+    /// Saves a [`Message`] or an [`Event`](crate::Event) in the caller's
     /// transaction. It is delivered if the transaction commits, and never if it rolls back.
     ///
     /// A repeated idempotency key saves nothing, gives the first message's id, and leaves the
@@ -148,7 +147,7 @@ impl<DB: Database> Outbox<DB> {
         let messages = messages
             .into_iter()
             .map(valid)
-            .collect::<Result<Vec<_>, _>>()?;
+            .collect::<Result<Vec<_>>>()?;
         self.producer(tx).enqueue_all(&messages).await
     }
 
@@ -243,6 +242,13 @@ impl<DB: Database> Outbox<DB> {
             self.clock.now(),
         )
     }
+}
+
+fn valid(message: impl IntoMessage) -> Result<Message> {
+    let message = enqueue::valid(message)?;
+    #[cfg(feature = "opentelemetry")]
+    let message = crate::traces::carry(message);
+    Ok(message)
 }
 
 impl<DB: Database> Clone for Outbox<DB> {

@@ -16,7 +16,13 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
             while let Some(batch) = engine.next_batch(now) {
                 let target = &shared.setup.targets[batch.destination];
                 let (sender, timeout) = (target.sender.clone(), target.settings.timeout);
+                #[cfg(feature = "opentelemetry")]
+                let name = target.name.clone();
                 let send = async move {
+                    #[cfg(feature = "opentelemetry")]
+                    let results =
+                        crate::traces::send(&name, &*sender, &batch.deliveries, timeout).await;
+                    #[cfg(not(feature = "opentelemetry"))]
                     let results = sender.send(&batch.deliveries, timeout).await;
                     (results, batch, now.mono)
                 };
