@@ -14,7 +14,7 @@ const EXAMPLES_OF_A_KIND: usize = 3;
 #[derive(Clone, Debug, Default)]
 pub struct Checker(Arc<Mutex<Facts>>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Facts {
     /// Each aggregate's messages in commit order, with the hashes of their bodies.
     aggregates: HashMap<String, Vec<(MessageId, u64)>>,
@@ -50,6 +50,11 @@ impl Checker {
     /// Starts with no facts.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// One with a copy of the facts so far, for another destination of the same messages.
+    pub fn copy(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().unwrap().clone())))
     }
 
     /// A message was committed, after those already told for its aggregate.

@@ -7,11 +7,15 @@
 
 mod authority;
 mod backend;
+#[cfg(feature = "brokers")]
+mod brokers;
 mod checker;
 mod connection;
 mod database;
 mod dump;
 mod eventbridge;
+mod fake_bus;
+mod front;
 mod http_proxy;
 mod old_table;
 mod pgbouncer;
@@ -28,10 +32,16 @@ mod workload;
 
 pub use authority::{Authority, Https};
 pub use backend::Backend;
+#[cfg(feature = "kafka")]
+pub use brokers::MockKafka;
+#[cfg(feature = "brokers")]
+pub use brokers::{Broker, Consumed, TestStream};
 pub use checker::{Checker, Report};
 pub use connection::TestConnection;
 pub use database::TestDatabase;
 pub use eventbridge::MotoRules;
+pub use fake_bus::{BusEvent, FakeBus};
+pub use front::{Front, FrontRules};
 pub use http_proxy::HttpProxy;
 pub use old_table::{OldRow, OldState, OldTable};
 pub use pgbouncer::PgBouncer;

@@ -6,13 +6,13 @@ use tempfile::TempDir;
 
 use crate::Backend;
 
-/// A database server for one test, which may restart it or change its settings. `scripts/servers`
+/// A database server or a broker for one test, which may restart it or change its settings. `scripts/servers`
 /// runs it, and it is removed on drop.
 ///
 /// Its time zone is nine hours from UTC, so that code which leans on the server's zone shows.
 #[derive(Debug)]
 pub struct PrivateServer {
-    backend: Backend,
+    name: &'static str,
     dir: TempDir,
     admin_url: String,
 }
@@ -20,15 +20,20 @@ pub struct PrivateServer {
 impl PrivateServer {
     /// Creates and starts one.
     pub async fn start(backend: Backend) -> Self {
+        Self::named(name_of(backend)).await
+    }
+
+    /// By its name in `scripts/servers`.
+    pub(crate) async fn named(name: &'static str) -> Self {
         let dir = TempDir::with_prefix("sendoff-server-").expect("a temporary directory");
         // PostgreSQL's user must pass through.
         std::fs::set_permissions(&dir, Permissions::from_mode(0o711)).expect("its permissions");
         let mut server = Self {
-            backend,
+            name,
             dir,
             admin_url: String::new(),
         };
-        output_of(server.script(&["start", server.name()])).await;
+        output_of(server.script(&["start", server.name])).await;
         let exports = output_of(server.script(&["env"])).await;
         let first = exports.lines().next().and_then(|line| line.split_once('='));
         first.expect("a URL").1.clone_into(&mut server.admin_url);
@@ -37,29 +42,23 @@ impl PrivateServer {
 
     /// Crashes it with SIGKILL, and keeps its data.
     pub async fn kill(&self) {
-        output_of(self.script(&["kill", self.name()])).await;
+        output_of(self.script(&["kill", self.name])).await;
     }
 
     /// Shuts it down if it runs, and starts it with the same data and port.
     pub async fn restart(&self) {
-        output_of(self.script(&["restart", self.name()])).await;
+        output_of(self.script(&["restart", self.name])).await;
     }
 
     pub(crate) fn backend(&self) -> Backend {
-        self.backend
+        let all = [Backend::MySql, Backend::MariaDb, Backend::Postgres];
+        all.into_iter()
+            .find(|&backend| name_of(backend) == self.name)
+            .expect("a database")
     }
 
     pub(crate) fn admin_url(&self) -> &str {
         &self.admin_url
-    }
-
-    fn name(&self) -> &'static str {
-        match self.backend {
-            Backend::MySql => "mysql",
-            Backend::MariaDb => "mariadb",
-            Backend::Postgres => "postgres",
-            Backend::Sqlite => panic!("SQLite has no server"),
-        }
     }
 
     fn script(&self, arguments: &[&str]) -> Command {
@@ -68,7 +67,7 @@ impl PrivateServer {
         command.args(arguments).env("TZ", "Asia/Seoul");
         command.env("SENDOFF_SERVERS_DIR", self.dir.path());
         // Or the script would take the shared server for the one to use.
-        command.env_remove(self.backend.variable());
+        command.env_remove(format!("SENDOFF_TEST_{}", self.name.to_uppercase()));
         command
     }
 }
@@ -76,11 +75,20 @@ impl PrivateServer {
 impl Drop for PrivateServer {
     fn drop(&mut self) {
         // A crash is quicker than a shutdown, and the data goes anyway.
-        for arguments in [&["kill", self.name()][..], &["stop"]] {
+        for arguments in [&["kill", self.name][..], &["stop"]] {
             if !self.script(arguments).status().is_ok_and(|s| s.success()) {
                 eprintln!("a server may be left in {}", self.dir.path().display());
             }
         }
+    }
+}
+
+fn name_of(backend: Backend) -> &'static str {
+    match backend {
+        Backend::MySql => "mysql",
+        Backend::MariaDb => "mariadb",
+        Backend::Postgres => "postgres",
+        Backend::Sqlite => panic!("SQLite has no server"),
     }
 }
 

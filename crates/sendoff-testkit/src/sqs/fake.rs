@@ -10,8 +10,8 @@ use sendoff_core::MessageId;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::SqsMessage;
 use super::rules::{Batch, MAX_BYTES, Refusal};
+use super::{SqsMessage, sns};
 use crate::Checker;
 use crate::server::Server;
 use crate::wait::until_count;
@@ -20,6 +20,8 @@ const DEDUPLICATION_WINDOW: Duration = Duration::from_secs(5 * 60);
 
 /// A strict SQS on loopback, which knows `SendMessageBatch` and `GetQueueAttributes` in the JSON
 /// protocol. It stops on drop.
+///
+/// It also takes SNS's `PublishBatch`, for topics that each have one raw subscription to a queue.
 ///
 /// Every queue exists, and one whose name ends in `.fifo` is FIFO. Any key and region will do.
 pub struct FakeSqs {
@@ -160,7 +162,25 @@ impl State {
                 let arn = "arn:aws:sqs:us-east-1:123456789012:any";
                 response(200, &json!({"Attributes": {"QueueArn": arn}}))
             }),
-            _ => error(400, "InvalidAction", "The fake does not know it."),
+            Some(_) => error(400, "InvalidAction", "The fake does not know it."),
+            None => self.answer_sns(body),
+        }
+    }
+
+    fn answer_sns(&mut self, body: &[u8]) -> Response {
+        let batch = sns::read(body);
+        self.batch_sizes
+            .extend(batch.as_ref().map(|batch| batch.entries.len()));
+        if let Some(SqsOutage::Other(status, code)) = self.outage {
+            return sns::error(status, code, "As scripted.");
+        }
+        let Some(batch) = batch else {
+            return sns::topic_attributes();
+        };
+        let checked = batch.check_bytes(self.max_message_bytes);
+        match checked.and_then(|()| self.send(&batch)) {
+            Ok(lists) => sns::results(&lists),
+            Err((code, text)) => sns::error(400, code, &text),
         }
     }
 

@@ -3,6 +3,7 @@
 mod fake;
 mod moto;
 mod rules;
+mod sns;
 
 use std::collections::BTreeMap;
 

@@ -45,11 +45,19 @@ fn require(holds: bool, code: &'static str, text: &str) -> Result<(), Refusal> {
 }
 
 impl Batch {
+    pub(super) fn check_bytes(&self, limit: usize) -> Result<(), Refusal> {
+        let bytes: usize = self.entries.iter().map(Entry::bytes).sum();
+        require(
+            bytes <= limit,
+            "BatchRequestTooLong",
+            "The batch is too long.",
+        )
+    }
+
     /// The rules that fail the whole request. One bad entry can be enough.
     pub(super) fn check(&self) -> Result<(), Refusal> {
         let entries = &self.entries;
         let ids: HashSet<_> = entries.iter().map(|entry| &entry.id).collect();
-        let bytes: usize = entries.iter().map(Entry::bytes).sum();
         require(!entries.is_empty(), "EmptyBatchRequest", "No entries.")?;
         let few = entries.len() <= 10;
         require(few, "TooManyEntriesInBatchRequest", "Over 10 entries.")?;
@@ -57,8 +65,7 @@ impl Batch {
         require(distinct, "BatchEntryIdsNotDistinct", "An id is repeated.")?;
         let legal = ids.iter().all(|id| is_word(id, 80, "_-"));
         require(legal, "InvalidBatchEntryId", "An id is illegal.")?;
-        let small = bytes <= MAX_BYTES;
-        require(small, "BatchRequestTooLong", "The batch is too long.")?;
+        self.check_bytes(MAX_BYTES)?;
 
         let fifo = self.queue_url.ends_with(".fifo");
         entries.iter().try_for_each(|entry| {
