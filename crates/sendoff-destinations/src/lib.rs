@@ -1,34 +1,79 @@
-//! Where Sendoff's messages can go. Each outside service has a Cargo feature of its name.
+//! Where Sendoff's messages can go. Each outside service has a Cargo feature of its name: `amqp`,
+//! `eventbridge`, `kafka`, `nats`, `redis`, `sns`, and by default `sqs` and `webhook`.
 //!
 //! A destination only sends, and says whose fault a failure is. The relay owns order, retries and
 //! timeouts. All of them need a Tokio runtime.
 
 #![warn(missing_docs)]
+// No one destination uses all that they share.
+#![cfg_attr(
+    not(all(
+        feature = "amqp",
+        feature = "eventbridge",
+        feature = "kafka",
+        feature = "nats",
+        feature = "redis",
+        feature = "sns",
+        feature = "sqs",
+        feature = "webhook"
+    )),
+    allow(dead_code, unused_imports)
+)]
 
-#[cfg(any(feature = "eventbridge", feature = "sqs"))]
+#[cfg(feature = "amqp")]
+mod amqp;
+#[cfg(feature = "_aws")]
 mod aws;
+#[cfg(feature = "_broker")]
+mod broker;
 mod discard;
 #[cfg(feature = "eventbridge")]
 mod eventbridge;
-#[cfg(any(feature = "eventbridge", feature = "sqs", feature = "webhook"))]
+mod fields;
+mod format;
 mod http;
-#[cfg(feature = "webhook")]
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "nats")]
+mod nats;
 mod placeholders;
+#[cfg(feature = "redis")]
+mod redis;
 mod setup_error;
+#[cfg(feature = "sns")]
+mod sns;
 #[cfg(feature = "sqs")]
 mod sqs;
 mod stdout;
+#[cfg(feature = "_tls")]
+mod tls;
 #[cfg(feature = "webhook")]
 mod webhook;
 
-pub use discard::Discard;
-#[cfg(feature = "eventbridge")]
-pub use eventbridge::{EventBridgeRules, EventBridgeScheduler, RuleTarget};
 #[cfg(feature = "webhook")]
 pub use sendoff_core::signature::Secret;
-pub use setup_error::SetupError;
+
+#[cfg(feature = "amqp")]
+pub use self::amqp::Amqp;
+pub use self::discard::Discard;
+#[cfg(feature = "eventbridge")]
+pub use self::eventbridge::{
+    EventBridge, EventBridgeBuilder, EventBridgeRules, EventBridgeScheduler, RuleTarget,
+};
+pub use self::format::Format;
+#[cfg(feature = "kafka")]
+pub use self::kafka::Kafka;
+#[cfg(feature = "nats")]
+pub use self::nats::Nats;
+#[cfg(feature = "redis")]
+pub use self::redis::Redis;
+pub use self::setup_error::SetupError;
+#[cfg(feature = "sns")]
+pub use self::sns::{Sns, SnsBuilder};
 #[cfg(feature = "sqs")]
-pub use sqs::{Sqs, SqsBuilder};
-pub use stdout::Stdout;
+pub use self::sqs::{Sqs, SqsBuilder};
+pub use self::stdout::Stdout;
+#[cfg(feature = "_tls")]
+pub use self::tls::Tls;
 #[cfg(feature = "webhook")]
-pub use webhook::{Webhook, WebhookBuilder};
+pub use self::webhook::{Webhook, WebhookBuilder};

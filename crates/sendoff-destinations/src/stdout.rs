@@ -1,10 +1,13 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
-use sendoff_core::{Delivery, Destination, Failure, FailureKind, SavedMessage};
+use sendoff_core::{Delivery, Destination, Failure, FailureKind};
 use serde_json::json;
 use tokio::sync::Mutex;
+
+use crate::{Format, SetupError, fields};
 
 /// Writes each message to standard output, as one JSON object on a line.
 ///
@@ -12,7 +15,7 @@ use tokio::sync::Mutex;
 /// if there is one, `headers`, `created_at` (RFC 3339) and `payload`. The payload is embedded as it
 /// is stored, except that line breaks between its tokens become spaces.
 #[derive(Clone, Default)]
-pub struct Stdout(Arc<Mutex<Output>>);
+pub struct Stdout(Arc<Mutex<Output>>, Format);
 
 #[derive(Default)]
 struct Output {
@@ -30,10 +33,28 @@ impl Stdout {
 
     /// Writes the same lines to any writer. It may block.
     pub fn to_writer(writer: impl Write + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new(Output {
+        let output = Output {
             writer: Some(Box::new(writer)),
             unfinished: Vec::new(),
-        })))
+        };
+        Self(Arc::new(Mutex::new(output)), Format::default())
+    }
+
+    /// Makes each line a CloudEvent.
+    ///
+    /// # Errors
+    /// For the binary mode.
+    pub fn with_format(self, format: Format) -> Result<Self, SetupError> {
+        Ok(Self(self.0, format.unless_binary("stdout")?))
+    }
+
+    fn line(&self, delivery: &Delivery) -> Result<String, Failure> {
+        let object = match self.1.is_structured() {
+            true => self.1.body(delivery.message())?.into_owned(),
+            false => object(delivery)?,
+        };
+        // JSON has no raw line break inside a string.
+        Ok(object.replace(['\n', '\r'], " ") + "\n")
     }
 
     async fn write(&self, lines: Vec<u8>) -> io::Result<()> {
@@ -51,7 +72,7 @@ impl Destination for Stdout {
 
     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
         let mut lines = Vec::new();
-        let add = |delivery: &Delivery| line(delivery.message()).map(|l| lines.extend(l.bytes()));
+        let add = |delivery: &Delivery| self.line(delivery).map(|l| lines.extend(l.bytes()));
         let results: Vec<_> = batch.iter().map(add).collect();
         let written = self.write(lines).await.map_err(|error| {
             let reason = format!("cannot write to stdout: {error}; check what reads or stores it");
@@ -68,27 +89,15 @@ impl fmt::Debug for Stdout {
     }
 }
 
-fn line(message: &SavedMessage) -> Result<String, Failure> {
-    let created_at = jiff::Timestamp::try_from(message.created_at())
-        .map_err(|_| Failure::permanent("created_at is beyond the year 9999; correct the row"))?;
-    let key = (message.idempotency_key())
-        .map(|key| format!(r#","idempotency_key":{}"#, json!(key)))
-        .unwrap_or_default();
+fn object(delivery: &Delivery) -> Result<String, Failure> {
+    let message = delivery.message();
+    let member = |(name, value)| format!(r#""{name}":{},"#, json!(value));
     Ok(format!(
-        concat!(
-            r#"{{"message_id":"{}","event_type":{},"aggregate_type":{},"aggregate_id":{}{},"#,
-            r#""headers":{},"created_at":"{}","payload":{}}}"#,
-            "\n"
-        ),
-        message.id(),
-        json!(message.event_type()),
-        json!(message.aggregate_type()),
-        json!(message.aggregate_id()),
-        key,
-        json!(message.headers()),
-        created_at,
-        // JSON has no raw line break inside a string.
-        message.payload().replace(['\n', '\r'], " "),
+        r#"{{{}"headers":{},"created_at":"{}","payload":{}}}"#,
+        String::from_iter(fields::columns(message).map(member)),
+        json!(BTreeMap::from_iter(delivery.headers())),
+        fields::created_at(message)?,
+        message.payload(),
     ))
 }
 

@@ -1,5 +1,6 @@
-//! The two services of Amazon EventBridge that can fire Sendoff's schedules.
+//! Amazon EventBridge: its buses, and the two services that can fire Sendoff's schedules.
 
+mod bus;
 mod calls;
 mod rules;
 mod scheduler;
@@ -7,6 +8,7 @@ mod target;
 
 use sendoff_core::Difference;
 
+pub use self::bus::{EventBridge, EventBridgeBuilder};
 pub use self::rules::EventBridgeRules;
 pub use self::scheduler::EventBridgeScheduler;
 pub use self::target::RuleTarget;

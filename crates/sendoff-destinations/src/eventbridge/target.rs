@@ -1,15 +1,10 @@
-use std::fmt;
 use std::time::Duration;
 
-use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_credential_types::Credentials;
-use url::Url;
+use aws_config::SdkConfig;
 
 use super::calls::Calls;
-use crate::aws::{is_word, parse_plain_url};
-use crate::{SetupError, http};
+use crate::SetupError;
+use crate::aws::{Access, is_word};
 
 /// The services that take a target's input with no further parameters.
 const SERVICES: [&str; 4] = ["lambda", "sns", "sqs", "states"];
@@ -17,14 +12,12 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What every rule starts, and how AWS is reached. For [`EventBridgeRules`](super::EventBridgeRules)
 /// and [`EventBridgeScheduler`](super::EventBridgeScheduler).
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct RuleTarget {
     pub(super) arn: String,
     pub(super) role_arn: Option<String>,
-    region: String,
-    endpoint: Option<Url>,
-    credentials: Option<Credentials>,
+    access: Access,
     gap: Option<Duration>,
 }
 
@@ -41,9 +34,7 @@ impl RuleTarget {
                 Ok(Self {
                     arn: arn.to_owned(),
                     role_arn: None,
-                    region: region.to_owned(),
-                    endpoint: None,
-                    credentials: None,
+                    access: Access::in_region(Some(region)),
                     gap: None,
                 })
             }
@@ -77,7 +68,7 @@ impl RuleTarget {
             let text = format!("{region:?} is not a region; write it like us-east-1");
             return Err(SetupError(text));
         }
-        region.clone_into(&mut self.region);
+        self.access.region = Some(region.to_owned());
         Ok(self)
     }
 
@@ -86,14 +77,13 @@ impl RuleTarget {
     /// # Errors
     /// When the text is not an HTTP or HTTPS URL.
     pub fn endpoint(mut self, url: &str) -> Result<Self, SetupError> {
-        let url = parse_plain_url(url, "the EventBridge endpoint", "http://localhost:4566")?;
-        self.endpoint = Some(url);
+        self.access.set_endpoint(url, "EventBridge")?;
         Ok(self)
     }
 
     /// Uses fixed keys, in place of the AWS chain.
     pub fn credentials(mut self, key_id: impl Into<String>, secret: impl Into<String>) -> Self {
-        self.credentials = Some(Credentials::new(key_id, secret, None, None, "sendoff"));
+        self.access.set_keys(key_id.into(), secret.into());
         self
     }
 
@@ -120,32 +110,12 @@ impl RuleTarget {
 
     /// Uses no network, since the region is known.
     pub(super) async fn load(&self, service: &str, calls_a_second: u32) -> (SdkConfig, Calls) {
-        let timeouts = TimeoutConfig::builder()
-            .connect_timeout(http::CONNECT_TIMEOUT)
-            .operation_timeout(CALL_TIMEOUT);
-        // The SDK's own retries would pass the rate limit by.
-        let mut loader = aws_config::defaults(BehaviorVersion::latest())
-            .region(Region::new(self.region.clone()))
-            .retry_config(RetryConfig::disabled())
-            .timeout_config(timeouts.build());
-        let mut peer = format!("{service} in {}", self.region);
-        if let Some(credentials) = self.credentials.clone() {
-            loader = loader.credentials_provider(credentials);
-        }
-        if let Some(endpoint) = &self.endpoint {
-            loader = loader.endpoint_url(endpoint.as_str().trim_end_matches('/'));
-            peer = format!("{peer} at {}", http::origin(endpoint));
-        }
+        let region = self.access.region.as_deref().unwrap_or_default();
+        let peer = self.access.peer(service, region);
         let gap = self.gap.unwrap_or(Duration::from_secs(1) / calls_a_second);
-        (loader.load().await, Calls::new(peer, gap))
-    }
-}
-
-impl fmt::Debug for RuleTarget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RuleTarget")
-            .field("arn", &self.arn)
-            .field("region", &self.region)
-            .finish_non_exhaustive()
+        (
+            self.access.load(Some(CALL_TIMEOUT)).await,
+            Calls::new(peer, gap),
+        )
     }
 }

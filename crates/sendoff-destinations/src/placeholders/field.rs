@@ -52,6 +52,10 @@ impl Field {
         })
     }
 
+    pub(super) fn is_type(&self) -> bool {
+        matches!(&*self.name, "event_type" | "aggregate_type")
+    }
+
     /// A part of the payload is exactly as it is written there, so no number loses a digit.
     pub(super) fn json<'m>(&self, message: &'m SavedMessage) -> Result<Cow<'m, str>, Problem> {
         if let Some(column) = self.column {

@@ -1,7 +1,7 @@
 //! Texts that hold `{aggregate_id}`, `{payload.field}` and the like.
 //!
 //! A value is escaped for its place, and is never searched for placeholders itself. For a new
-//! place, such as a broker's subject, parse with the [`Escape`] that hides its special characters.
+//! place, parse with the [`Escape`] that hides its special characters.
 //!
 //! No error quotes a template, which may hold a secret, or a value, which is the payload's.
 
@@ -36,6 +36,16 @@ pub(crate) const IN_HEADER: &AsciiSet = &CONTROLS
     .add(b';')
     .add(b'\\');
 
+/// What is special within one word of a NATS subject or an AMQP routing key, apart from the dot.
+const IN_TYPE: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'#')
+    .add(b'$')
+    .add(b'%')
+    .add(b'*')
+    .add(b'>');
+const IN_WORD: &AsciiSet = &IN_TYPE.add(b'.');
+
 /// Stands for a `{` that would otherwise start a placeholder.
 const BRACE: &str = "{brace}";
 
@@ -45,6 +55,9 @@ pub(crate) enum Escape {
     Nothing,
     /// These, and all beyond ASCII.
     Percent(&'static AsciiSet),
+    /// In a name made of words with dots between them. Only a type, such as `order.created`, can
+    /// be several words, since a programmer chose it.
+    InDottedName,
     InJsonString,
     AsJsonValue,
 }
@@ -98,6 +111,25 @@ impl Template {
         Ok(Self { place, parts })
     }
 
+    /// The text, if every message gets the same.
+    pub(crate) fn fixed(&self) -> Option<String> {
+        self.is_fixed().then(|| self.example())
+    }
+
+    /// The text with a plain word for each value.
+    pub(crate) fn example(&self) -> String {
+        self.sample(|_, _| "x".to_owned())
+    }
+
+    /// Fails a message whose values make a text that breaks a rule of its place.
+    pub(crate) fn illegal(&self, rule: &str) -> Failure {
+        Failure::permanent(format!(
+            "{} is illegal{}; {rule}",
+            self.place,
+            self.culprits()
+        ))
+    }
+
     /// Whether it gives every message the same text.
     pub(crate) fn is_fixed(&self) -> bool {
         self.fields().next().is_none()
@@ -119,7 +151,7 @@ impl Template {
                     })?;
                     // Escaping only makes it longer.
                     self.within(text.len() + value.len(), limit)?;
-                    escape.append(&value, &mut text);
+                    escape.append(field, &value, &mut text);
                 }
             }
         }
@@ -164,10 +196,14 @@ impl Template {
 }
 
 impl Escape {
-    fn append(self, value: &str, text: &mut String) {
+    fn append(self, field: &Field, value: &str, text: &mut String) {
         match self {
             Self::Nothing | Self::AsJsonValue => text.push_str(value),
             Self::Percent(special) => text.extend(utf8_percent_encode(value, special)),
+            Self::InDottedName => {
+                let special = if field.is_type() { IN_TYPE } else { IN_WORD };
+                text.extend(utf8_percent_encode(value, special));
+            }
             Self::InJsonString => {
                 let quoted = json::quote(value);
                 text.push_str(&quoted[1..quoted.len() - 1]);

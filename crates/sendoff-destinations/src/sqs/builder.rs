@@ -1,13 +1,11 @@
 use std::fmt;
 
-use aws_sdk_sqs::config::retry::RetryConfig;
-use aws_sdk_sqs::config::timeout::TimeoutConfig;
-use aws_sdk_sqs::config::{self, BehaviorVersion, Credentials, Region};
+use aws_sdk_sqs::{Client, config};
 use url::Url;
 
 use super::Sqs;
-use crate::aws::{ReplyLimit, is_word, parse_plain_url};
-use crate::{SetupError, http};
+use crate::aws::{Access, ReplyLimit, builder_methods, is_word, parse_plain_url};
+use crate::{Format, SetupError, http};
 
 const EXAMPLE: &str = "https://sqs.us-east-1.amazonaws.com/123456789012/orders";
 
@@ -16,9 +14,8 @@ const EXAMPLE: &str = "https://sqs.us-east-1.amazonaws.com/123456789012/orders";
 #[must_use]
 pub struct SqsBuilder {
     queue_url: Url,
-    region: Option<String>,
-    endpoint: Option<Url>,
-    credentials: Option<Credentials>,
+    access: Access,
+    format: Format,
 }
 
 impl SqsBuilder {
@@ -35,76 +32,29 @@ impl SqsBuilder {
         }
         // The SDK takes no address from a queue's URL, and would send an emulator's messages to AWS.
         let host = queue_url.host_str().unwrap_or_default();
-        let endpoint = (!is_aws(host)).then(|| queue_url.join("/").ok()).flatten();
+        let mut access = Access::in_region(region_in(host));
+        access.endpoint = (!is_aws(host)).then(|| queue_url.join("/").ok()).flatten();
         Ok(Self {
-            region: region_in(host).map(str::to_owned),
             queue_url,
-            endpoint,
-            credentials: None,
+            access,
+            format: Format::default(),
         })
     }
 
-    /// Sets the region. The default is the one in the queue's URL, or else the AWS chain's.
-    pub fn region(mut self, region: &str) -> Self {
-        self.region = Some(region.to_owned());
-        self
-    }
-
-    /// Sets where requests go. The default is the region's endpoint for a queue at AWS, and the
-    /// origin of the queue's URL for any other.
-    ///
-    /// # Errors
-    /// When the text is not an HTTP or HTTPS URL.
-    pub fn endpoint(mut self, url: &str) -> Result<Self, SetupError> {
-        let url = parse_plain_url(url, "the SQS endpoint", "http://localhost:4566")?;
-        self.endpoint = Some(url);
-        Ok(self)
-    }
-
-    /// Uses fixed keys, in place of the AWS chain.
-    pub fn credentials(mut self, key_id: impl Into<String>, secret: impl Into<String>) -> Self {
-        self.credentials = Some(Credentials::new(key_id, secret, None, None, "sendoff"));
-        self
-    }
+    builder_methods!("SQS");
 
     /// Makes the destination. The queue and the credentials are first tried by a delivery.
     ///
     /// # Errors
     /// When there is no region, or it is malformed.
     pub async fn build(self) -> Result<Sqs, SetupError> {
-        let mut loader = aws_config::defaults(BehaviorVersion::latest());
-        if let Some(region) = self.region {
-            loader = loader.region(Region::new(region));
-        }
-        if let Some(credentials) = self.credentials {
-            loader = loader.credentials_provider(credentials);
-        }
-        let shared = loader.load().await;
-        let advice = "set `region` or AWS_REGION to one like us-east-1";
-        let region = (shared.region())
-            .ok_or_else(|| SetupError(format!("the queue's URL names no region; {advice}")))?
-            .as_ref();
-        if !is_word(region) {
-            return Err(SetupError(format!("{region:?} is not a region; {advice}")));
-        }
-
-        // The relay owns retries, and every timeout but this one.
-        let timeouts = (TimeoutConfig::disabled().to_builder())
-            .connect_timeout(http::CONNECT_TIMEOUT)
-            .build();
-        let mut config = config::Builder::from(&shared)
-            .retry_config(RetryConfig::disabled())
-            .timeout_config(timeouts)
-            .interceptor(ReplyLimit);
-        let mut peer = format!("SQS in {region}");
-        if let Some(endpoint) = &self.endpoint {
-            config = config.endpoint_url(endpoint.as_str().trim_end_matches('/'));
-            peer = format!("{peer} at {}", http::origin(endpoint));
-        }
+        let (shared, peer) = self.access.for_sending("SQS").await?;
+        let config = config::Builder::from(&shared).interceptor(ReplyLimit);
         Ok(Sqs {
-            client: aws_sdk_sqs::Client::from_conf(config.build()),
+            client: Client::from_conf(config.build()),
             fifo: self.queue_url.path().ends_with(".fifo"),
             queue_url: self.queue_url.into(),
+            format: self.format,
             peer,
         })
     }
@@ -113,8 +63,7 @@ impl SqsBuilder {
 impl fmt::Debug for SqsBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SqsBuilder")
-            .field("region", &self.region)
-            .field("endpoint", &self.endpoint.as_ref().map(http::origin))
+            .field("access", &self.access)
             .finish_non_exhaustive()
     }
 }
@@ -153,16 +102,16 @@ mod tests {
             ("eu-west-1.queue.amazonaws.com", "eu-west-1"),
             ("queue.amazonaws.com", "us-east-1"),
         ] {
-            assert_eq!(builder(host).region.as_deref(), Some(region));
-            assert_eq!(builder(host).endpoint, None);
+            assert_eq!(builder(host).access.region.as_deref(), Some(region));
+            assert_eq!(builder(host).access.endpoint, None);
         }
     }
 
     #[test]
     fn any_other_queue_gives_its_endpoint() {
         for host in ["localhost:4566", "sqs.example.com"] {
-            assert_eq!(builder(host).region, None);
-            let endpoint = builder(host).endpoint.unwrap();
+            assert_eq!(builder(host).access.region, None);
+            let endpoint = builder(host).access.endpoint.unwrap();
             assert_eq!(endpoint.as_str(), format!("https://{host}/"));
         }
     }

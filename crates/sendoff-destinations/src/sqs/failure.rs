@@ -3,11 +3,9 @@
 use std::error::Error;
 
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchOutput;
 use sendoff_core::{Failure, FailureKind};
 
-use crate::aws::failure::{self, judge};
-use crate::http;
+use crate::aws::failure;
 
 /// The failure of a whole request.
 pub(super) fn of_request<E>(peer: &str, error: &SdkError<E>) -> Failure
@@ -17,32 +15,8 @@ where
     failure::of_request(peer, error, meaning)
 }
 
-/// The outcome of one entry. Only a message id from SQS is an acceptance.
-pub(super) fn of_entry(
-    peer: &str,
-    id: &str,
-    reply: &SendMessageBatchOutput,
-) -> Result<(), Failure> {
-    if let Some(failed) = reply.failed().iter().find(|entry| entry.id() == id) {
-        let text = failed.message().unwrap_or_default();
-        let (kind, reason) = judge(peer, failed.code(), text, meaning);
-        let kind = kind.unwrap_or(if failed.sender_fault() {
-            FailureKind::Rejected
-        } else {
-            FailureKind::Error
-        });
-        return Err(Failure::new(kind, reason).with_detail(http::excerpt(text.as_bytes())));
-    }
-    let mut successful = reply.successful().iter();
-    if successful.any(|entry| entry.id() == id && !entry.message_id().is_empty()) {
-        return Ok(());
-    }
-    let reason = format!("{peer} left the message out of its answer");
-    Err(Failure::new(FailureKind::Error, reason))
-}
-
 /// Many errors have two codes: the present one, and that of the older protocol.
-fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
+pub(super) fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
     use FailureKind::{Permanent, Unreachable};
 
     let too_large = "make the message smaller, or raise the queue's MaximumMessageSize";

@@ -1,20 +1,17 @@
 mod builder;
-mod entry;
 mod failure;
 
 use std::fmt;
 
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::error::ProvideErrorMetadata;
-use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchOutput;
-use aws_sdk_sqs::types::QueueAttributeName;
-use sendoff_core::{Delivery, Destination, Failure, FailureKind, Reachability};
+use aws_sdk_sqs::types::{MessageAttributeValue, QueueAttributeName, SendMessageBatchRequestEntry};
+use sendoff_core::{Delivery, Destination, Failure, Reachability};
 
 pub use self::builder::SqsBuilder;
-use self::entry::{Entry, MAX_BYTES};
-use crate::SetupError;
-
-const MAX_ENTRIES: usize = 10;
+use crate::aws::batches::{self, Outcomes, Service, verdict};
+use crate::aws::queue_entry::{DATA_TYPE, MAX_BYTES, QueueEntry};
+use crate::{Format, SetupError};
 
 /// Sends each payload to an Amazon SQS queue, standard or FIFO.
 ///
@@ -32,82 +29,58 @@ pub struct Sqs {
     client: Client,
     queue_url: String,
     fifo: bool,
+    format: Format,
     /// What to call the service in a failure.
     peer: String,
 }
 
 impl Sqs {
-    /// Starts setting one up. The queue is FIFO if its name ends in `.fifo`.
+    /// Starts setting one up. The queue is FIFO if its name ends in `.fifo`. Requests for a queue
+    /// that is not at AWS go to the origin of its URL.
     ///
     /// # Errors
     /// When the text is not a queue's URL.
     pub fn builder(queue_url: &str) -> Result<SqsBuilder, SetupError> {
         SqsBuilder::new(queue_url)
     }
-
-    async fn request(&self, entries: &[Entry]) -> Result<SendMessageBatchOutput, Failure> {
-        let entries = entries.iter().map(|entry| entry.request.clone());
-        let request = (self.client.send_message_batch())
-            .queue_url(&self.queue_url)
-            .set_entries(Some(entries.collect()));
-        let reply = request.send().await;
-        reply.map_err(|error| failure::of_request(&self.peer, &error))
-    }
-
-    /// Sends the entries in as few requests as fit, and puts each outcome in its place.
-    async fn send_entries(&self, mut entries: &[Entry], results: &mut [Result<(), Failure>]) {
-        use FailureKind::{Throttled, Unavailable, Unreachable};
-
-        // How many of the next entries were in a request that one of them may have spoiled.
-        let mut suspects: usize = 0;
-        while !entries.is_empty() {
-            let mut count = if suspects > 0 { 1 } else { fitting(entries) };
-            suspects = suspects.saturating_sub(1);
-            let reply = self.request(&entries[..count]).await;
-            match reply.as_ref().map_err(Failure::kind) {
-                Ok(_) | Err(Unavailable) => {}
-                // The others would meet the same.
-                Err(Throttled | Unreachable) => count = entries.len(),
-                Err(_) if count > 1 => {
-                    suspects = count;
-                    continue;
-                }
-                Err(_) => {}
-            }
-            for entry in &entries[..count] {
-                results[entry.place] = match &reply {
-                    Ok(reply) => failure::of_entry(&self.peer, entry.request.id(), reply),
-                    Err(failure) => Err(failure.clone()),
-                };
-            }
-            entries = &entries[count..];
-        }
-    }
 }
 
-/// How many of the first entries fit in one request. Each fits alone.
-fn fitting(entries: &[Entry]) -> usize {
-    let mut bytes = 0;
-    let fits = |entry: &&Entry| {
-        bytes += entry.bytes;
-        bytes <= MAX_BYTES
-    };
-    entries.iter().take(MAX_ENTRIES).take_while(fits).count()
+impl Service for Sqs {
+    type Entry = QueueEntry;
+    const REQUEST_BYTES: usize = MAX_BYTES;
+
+    fn entry(&self, delivery: &Delivery) -> Result<(QueueEntry, usize), Failure> {
+        QueueEntry::new(delivery, &self.format, self.fifo)
+    }
+
+    async fn request(&self, entries: &[&QueueEntry]) -> Result<Outcomes, Failure> {
+        let mut request = self.client.send_message_batch().queue_url(&self.queue_url);
+        for (id, entry) in entries.iter().enumerate() {
+            let mut built = SendMessageBatchRequestEntry::builder()
+                .id(id.to_string())
+                .message_body(&entry.body)
+                .set_message_group_id(entry.group_id.clone())
+                .set_message_deduplication_id(entry.deduplication_id.clone());
+            for (name, text) in &entry.attributes {
+                let value = MessageAttributeValue::builder().data_type(DATA_TYPE);
+                built = built.message_attributes(name, value.string_value(text).build()?);
+            }
+            request = request.entries(built.build()?);
+        }
+        let reply = request.send().await;
+        let reply = reply.map_err(|error| failure::of_request(&self.peer, &error))?;
+        let outcome = |id: usize| verdict!(reply, id).outcome(&self.peer, failure::meaning);
+        Ok((0..entries.len()).map(outcome).collect())
+    }
 }
 
 impl Destination for Sqs {
     fn max_batch(&self) -> usize {
-        MAX_ENTRIES
+        batches::MAX_ENTRIES
     }
 
-    async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
-        let (mut entries, mut results) = (Vec::new(), Vec::new());
-        for (place, delivery) in batch.iter().enumerate() {
-            let entry = Entry::new(place, delivery, self.fifo);
-            results.push(entry.map(|entry| entries.push(entry)));
-        }
-        self.send_entries(&entries, &mut results).await;
-        results
+    async fn send(&self, batch: &[Delivery]) -> Outcomes {
+        batches::send(self, batch).await
     }
 
     /// Asks for the queue's attributes. A relay does not need that right, so a refusal is no fault.

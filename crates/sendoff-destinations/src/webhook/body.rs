@@ -1,8 +1,8 @@
 use reqwest::Method;
 use sendoff_core::{Failure, SavedMessage, limits};
 
-use crate::SetupError;
 use crate::placeholders::{Escape, IN_URL, Template};
+use crate::{Format, SetupError};
 
 const PLACE: &str = "the body";
 
@@ -51,11 +51,12 @@ impl Body {
         &self,
         message: &SavedMessage,
         method: &Method,
+        format: &Format,
     ) -> Result<Option<String>, Failure> {
         Ok(match self {
             Self::Template(template) => Some(template.fill(message, LONGEST)?),
             _ if matches!(*method, Method::GET | Method::DELETE) => None,
-            Self::Usual => Some(message.payload().to_owned()),
+            Self::Usual => Some(format.body(message)?.into_owned()),
             Self::Empty => Some(String::new()),
         })
     }

@@ -2,13 +2,13 @@ use std::fmt;
 
 use reqwest::Method;
 
+use super::Webhook;
 use super::body::Body;
 use super::headers::Headers;
 use super::statuses::Statuses;
 use super::transport::{Route, Transport};
-use super::{Webhook, pem};
-use crate::SetupError;
 use crate::placeholders::UrlTemplate;
+use crate::{Format, SetupError, Tls};
 
 const METHODS: [Method; 5] = [
     Method::POST,
@@ -43,6 +43,7 @@ pub struct WebhookBuilder {
     pub(super) method: Method,
     pub(super) headers: Headers,
     pub(super) body: Body,
+    pub(super) format: Format,
     pub(super) statuses: Statuses,
     pub(super) transport: Transport,
 }
@@ -54,6 +55,7 @@ impl WebhookBuilder {
             method: Method::POST,
             headers: Headers::default(),
             body: Body::Usual,
+            format: Format::default(),
             statuses: Statuses::default(),
             transport: Transport::default(),
         })
@@ -124,27 +126,16 @@ impl WebhookBuilder {
         Ok(self)
     }
 
-    /// Trusts the CA certificates in this PEM text, in place of the system's.
-    ///
-    /// # Errors
-    /// When it has no certificate, or a malformed one.
-    pub fn ca_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, SetupError> {
-        self.transport.roots = Some(pem::roots(pem.as_ref())?);
-        Ok(self)
+    /// Sets the certificates for HTTPS.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.transport.tls = tls;
+        self
     }
 
-    /// Shows this certificate, with any intermediate ones after it, to a server that asks. Both
-    /// texts are PEM, and they can be the same one.
-    ///
-    /// # Errors
-    /// When either is missing or malformed, the key is encrypted, or it is not the certificate's.
-    pub fn client_certificate(
-        mut self,
-        certificate: impl AsRef<[u8]>,
-        key: impl AsRef<[u8]>,
-    ) -> Result<Self, SetupError> {
-        self.transport.identity = Some(pem::identity(certificate.as_ref(), key.as_ref())?);
-        Ok(self)
+    /// Sends each message as a CloudEvent, or in the default format.
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = format;
+        self
     }
 
     /// Sends through this proxy, whatever `HTTPS_PROXY`, `NO_PROXY` and their like say. A user and
@@ -166,8 +157,19 @@ impl WebhookBuilder {
     /// Makes the webhook, which is unsigned until it [has a secret](Webhook::with_secret).
     ///
     /// # Errors
-    /// When it needs the system's CA certificates, and there are none.
+    /// When it needs the system's CA certificates, and there are none. When a structured
+    /// CloudEvent is to go with another body or content type, or with a method that has no body.
     pub fn build(self) -> Result<Webhook, SetupError> {
+        let has_usual_body = matches!(self.body, Body::Usual)
+            && !self.headers.has("content-type")
+            && !matches!(self.method, Method::GET | Method::DELETE);
+        if self.format.is_structured() && !has_usual_body {
+            return Err(SetupError(
+                "a structured CloudEvent is the whole body; use the binary mode, or remove the \
+                 body, the content-type header, and GET or DELETE"
+                    .to_owned(),
+            ));
+        }
         let origin = self.url.origin();
         let proxy = self.transport.route.proxy_to(&origin);
         Ok(Webhook {

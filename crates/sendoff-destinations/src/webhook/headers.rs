@@ -4,8 +4,10 @@ use percent_encoding::utf8_percent_encode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use sendoff_core::{Delivery, Failure, limits};
 
+use crate::fields::bad_header;
+use crate::format::IN_ATTRIBUTE;
 use crate::placeholders::{Escape, IN_HEADER, IN_URL, Template};
-use crate::{Secret, SetupError};
+use crate::{Format, Secret, SetupError};
 
 // Ours and the connection's, which nobody else can set.
 const RESERVED_PREFIXES: [&str; 3] = ["proxy-", "sendoff-", "webhook-"];
@@ -79,6 +81,7 @@ impl Headers {
         &self,
         delivery: &Delivery,
         body: Option<&str>,
+        format: &Format,
         secrets: &[Secret],
     ) -> Result<HeaderMap, Failure> {
         let message = delivery.message();
@@ -88,7 +91,7 @@ impl Headers {
         match body {
             // The client would leave this out, and some servers insist on it.
             Some("") => add("content-length", "0")?,
-            Some(_) if self.content_type.is_none() => add("content-type", self.content_type())?,
+            Some(_) if self.content_type.is_none() => add("content-type", format.content_type())?,
             _ => {}
         }
         let id = message.id().to_string();
@@ -112,19 +115,28 @@ impl Headers {
         }
         add("sendoff-attempt", &delivery.attempt().to_string())?;
 
+        for (name, value) in format.headers(message)? {
+            let (name, value) = (
+                format!("ce-{name}"),
+                utf8_percent_encode(&value, IN_ATTRIBUTE),
+            );
+            if !self.has(&name) {
+                add(&name, &value.to_string())?;
+            }
+        }
         for (name, template) in &self.templates {
             let value = template.fill(message, limits::HEADER_BYTES)?;
             add(name.as_str(), &value)?;
         }
-        for (name, value) in message.headers() {
-            if self.is_open_to_messages(&name.to_ascii_lowercase()) {
+        for (name, value) in delivery.headers() {
+            if self.is_open_to_messages(&name.to_ascii_lowercase()) && !format.owns(name) {
                 add(name, value)?;
             }
         }
         Ok(headers)
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub(super) fn has(&self, name: &str) -> bool {
         self.templates.iter().any(|(known, _)| known == name)
     }
 
@@ -139,10 +151,7 @@ fn is_reserved(name: &str) -> bool {
 }
 
 fn append(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Failure> {
-    let refuse = |problem: &str| {
-        let name: String = name.chars().take(64).collect();
-        Failure::permanent(format!("the header {name:?} {problem}"))
-    };
+    let refuse = |problem: &str| bad_header(name, problem);
     let name = HeaderName::try_from(name)
         .map_err(|_| refuse("has a name that HTTP forbids; use ASCII letters, digits and -"))?;
     // HTTP/1 ignores white space around a value, and HTTP/2 forbids it.

@@ -2,7 +2,6 @@ mod body;
 mod builder;
 mod check;
 mod headers;
-mod pem;
 mod statuses;
 mod transport;
 
@@ -73,10 +72,13 @@ impl Webhook {
     async fn call(&self, delivery: &Delivery) -> Result<(), Failure> {
         let (settings, message) = (&self.settings, delivery.message());
         let url = settings.url.fill(message)?;
-        let body = settings.body.of(message, &settings.method)?;
-        let headers = settings
-            .headers
-            .of(delivery, body.as_deref(), &self.secrets)?;
+        let body = settings
+            .body
+            .of(message, &settings.method, &settings.format)?;
+        let headers =
+            settings
+                .headers
+                .of(delivery, body.as_deref(), &settings.format, &self.secrets)?;
         let request = (self.client.request(settings.method.clone(), url))
             .headers(headers)
             .body(body.unwrap_or_default());

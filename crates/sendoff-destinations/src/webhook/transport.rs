@@ -5,13 +5,11 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, Client, ClientBuilder, Identity, Proxy, redirect};
 use url::{Position, Url};
 
-use crate::{SetupError, http};
+use crate::{SetupError, Tls, http};
 
 #[derive(Clone, Default)]
 pub(super) struct Transport {
-    /// `None` stands for the system's.
-    pub(super) roots: Option<Vec<Certificate>>,
-    pub(super) identity: Option<Identity>,
+    pub(super) tls: Tls,
     pub(super) route: Route,
 }
 
@@ -33,11 +31,16 @@ impl Transport {
                 .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none())
                 .connect_timeout(http::CONNECT_TIMEOUT);
-            if let Some(roots) = self.roots.clone() {
-                client = client.tls_certs_only(roots);
+            if let Some(roots) = &self.tls.roots {
+                client = client.tls_certs_only(Certificate::from_pem_bundle(roots.as_bytes())?);
             }
-            if let Some(identity) = self.identity.clone() {
-                client = client.identity(identity);
+            if let Some(crate::tls::Identity { certificate, key }) = &self.tls.identity {
+                let both = if key == certificate {
+                    key.clone()
+                } else {
+                    format!("{certificate}{key}")
+                };
+                client = client.identity(Identity::from_pem(both.as_bytes())?);
             }
             client = match &self.route {
                 Route::ByEnvironment => client,

@@ -1,12 +1,17 @@
 //! One suite for every destination, another for those that speak HTTP, and each one's own cases.
 
-#![cfg(all(feature = "sqs", feature = "webhook"))]
-
 mod api;
+mod brokers;
+mod cloud_events;
+mod eventbridge;
 mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod moto;
+mod sns;
 mod sqs;
 mod stdout;
+mod subjects;
 mod suite;
 mod transport;
 mod webhook;
@@ -18,18 +23,22 @@ use sendoff_testkit::in_time;
 
 /// Makes the test `subject::name` for each subject and each generic `async fn name`.
 macro_rules! on_each {
-    ($($module:ident: $subject:ty),+; $names:tt) => {
-        $(mod $module {
+    ($($(#[$only:meta])? $module:ident: $subject:ty $(=> $needs:literal)?),+; $names:tt) => {
+        $($(#[$only])? mod $module {
             use super::*;
-            $crate::on_each!(@tests $subject, $names);
+            $crate::on_each!(@tests $subject, ($(ignore = $needs)?), $names);
         })+
     };
-    (@tests $subject:ty, [$($name:ident),+ $(,)?]) => {$(
+    (@tests $subject:ty, $ignore:tt, [$($name:ident),+ $(,)?]) => {$(
+        $crate::on_each!(@test $subject, $ignore, $name);
+    )+};
+    (@test $subject:ty, ($($ignore:meta)?), $name:ident) => {
         #[tokio::test]
+        $(#[$ignore])?
         async fn $name() {
             super::$name::<$subject>().await
         }
-    )+};
+    };
 }
 use on_each;
 

@@ -3,7 +3,7 @@
 
 use sendoff_core::FailureKind::{Unavailable, Unreachable};
 use sendoff_core::{Destination, Reachability};
-use sendoff_destinations::{SetupError, Webhook, WebhookBuilder};
+use sendoff_destinations::{SetupError, Tls, Webhook, WebhookBuilder};
 use sendoff_testkit::{Authority, HttpProxy, Https, Receiver};
 
 use crate::{deliver, failure, numbered};
@@ -18,12 +18,16 @@ const MUTUAL: Https = Https {
 
 fn trusting(ca: &Authority, url: &str) -> WebhookBuilder {
     let builder = Webhook::builder(url).unwrap().no_proxy();
-    builder.ca_certificates(ca.read("ca.pem")).unwrap()
+    builder.tls(Tls::default().ca_certificates(ca.read("ca.pem")).unwrap())
 }
 
-fn as_client_of(ca: &Authority, builder: WebhookBuilder) -> WebhookBuilder {
-    let (certificate, key) = (ca.read("client.pem"), ca.read("client.key"));
-    builder.client_certificate(certificate, key).unwrap()
+/// Trusts one authority, and has a client certificate from another, or from the same.
+pub fn mutual(trusted: &Authority, issuer: &Authority) -> Tls {
+    let tls = Tls::default()
+        .ca_certificates(trusted.read("ca.pem"))
+        .unwrap();
+    tls.client_certificate(issuer.read("client.pem"), issuer.read("client.key"))
+        .unwrap()
 }
 
 async fn works(builder: WebhookBuilder, receiver: &Receiver) {
@@ -73,9 +77,13 @@ async fn mutual_tls_needs_the_right_client_certificate() {
         let receiver = Receiver::https(&ca, https).await;
         let builder = trusting(&ca, &receiver.url());
         is_refused(builder.clone(), "client certificate").await;
-        is_refused(as_client_of(&other, builder.clone()), "client certificate").await;
+        is_refused(
+            builder.clone().tls(mutual(&ca, &other)),
+            "client certificate",
+        )
+        .await;
         assert!(receiver.requests().is_empty());
-        works(as_client_of(&ca, builder), &receiver).await;
+        works(builder.tls(mutual(&ca, &ca)), &receiver).await;
     }
 }
 
@@ -85,7 +93,7 @@ async fn https_goes_through_a_proxys_tunnel() -> Outcome {
     let receiver = Receiver::https(&ca, MUTUAL).await;
     let proxy = HttpProxy::to(&receiver.url()).await;
     let unnamed = trusting(&ca, &receiver.url()).proxy(&proxy.url())?;
-    let builder = as_client_of(&ca, unnamed.clone());
+    let builder = unnamed.clone().tls(mutual(&ca, &ca));
 
     let wrong = proxy.url().replace("%40", "");
     is_refused(
@@ -139,9 +147,9 @@ async fn pem_is_read_as_people_save_it() -> Outcome {
     let saved = |pem: String| format!("\u{feff}{}", pem.trim().replace('\n', " \r\n  "));
     let bundle = format!("{}\n# ours\n{}", other.read("ca.pem"), ca.read("ca.pem"));
     let both = saved(ca.openssl("ec -in client.key") + &ca.read("client.pem"));
-    let builder = (Webhook::builder(&receiver.url())?.no_proxy())
-        .ca_certificates(saved(bundle))?
-        .client_certificate(&both, &both)?;
+    let tls = Tls::default().ca_certificates(saved(bundle))?;
+    let builder =
+        (Webhook::builder(&receiver.url())?.no_proxy()).tls(tls.client_certificate(&both, &both)?);
     works(builder, &receiver).await;
     Ok(())
 }
@@ -152,7 +160,7 @@ fn bad_pem_is_explained_without_being_quoted() {
     let (certificate, key) = (ca.read("client.pem"), ca.read("client.key"));
     let encrypted = ca.openssl("pkey -in client.key -aes128 -passout pass:word");
     let hollow = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----";
-    let new = || Webhook::builder("https://127.0.0.1").unwrap();
+    let new = Tls::default;
     let with_key = |key: &str| new().client_certificate(&certificate, key);
     for (outcome, problem) in [
         (

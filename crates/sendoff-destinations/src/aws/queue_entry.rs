@@ -1,95 +1,77 @@
-//! Turns a message into a batch entry that keeps SQS's rules.
+//! Turns a message into a batch entry that keeps SQS's rules. SNS gets the same, because it takes
+//! more attributes, and then drops the message on its raw way to a queue.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use aws_sdk_sqs::types::{MessageAttributeValue, SendMessageBatchRequestEntry};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use sendoff_core::{Delivery, Failure, SavedMessage};
 use sha2::{Digest, Sha256};
 
-/// For one message with its attributes, and also for a whole request.
-pub(super) const MAX_BYTES: usize = 1_048_576;
+use crate::{Format, fields};
+
+/// For one message with its attributes.
+pub(crate) const MAX_BYTES: usize = 1_048_576;
 const MAX_ATTRIBUTES: usize = 10;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_GROUP_BYTES: usize = 128;
 
-const DATA_TYPE: &str = "String";
+pub(crate) const DATA_TYPE: &str = "String";
 
 /// The attribute for the headers that cannot have one of their own.
 const OTHER_HEADERS: &str = "sendoff_headers";
 
-pub(super) struct Entry {
-    /// The message's place in the relay's batch, which is also the entry's id.
-    pub(super) place: usize,
-    /// The size as SQS counts it, at most [`MAX_BYTES`].
-    pub(super) bytes: usize,
-    pub(super) request: SendMessageBatchRequestEntry,
+pub(crate) struct QueueEntry {
+    pub body: String,
+    pub attributes: Vec<(String, String)>,
+    pub group_id: Option<String>,
+    pub deduplication_id: Option<String>,
 }
 
-impl Entry {
-    pub(super) fn new(place: usize, delivery: &Delivery, fifo: bool) -> Result<Self, Failure> {
-        let message = delivery.message();
-        let payload = message.payload();
-        let attributes = attributes(message)?;
+impl QueueEntry {
+    /// With its size as SQS counts it.
+    pub fn new(delivery: &Delivery, format: &Format, fifo: bool) -> Result<(Self, usize), Failure> {
+        let body = format.body(delivery.message())?;
+        let attributes = attributes(delivery)?;
         let sizes = attributes
             .iter()
             .map(|(name, value)| name.len() + DATA_TYPE.len() + value.len());
-        let bytes = payload.len() + sizes.sum::<usize>();
+        let bytes = body.len() + sizes.sum::<usize>();
         if bytes > MAX_BYTES {
             return Err(Failure::permanent(format!(
-                "the message has {bytes} bytes with its attributes, and SQS takes {MAX_BYTES}; \
-                 send a reference to the data instead"
+                "the message has {bytes} bytes with its attributes, and SQS and SNS take \
+                 {MAX_BYTES}; send a reference to the data instead"
             )));
         }
         // Escaping it here would break the promise that the payload arrives byte for byte.
-        if let Some(code) = forbidden_in(payload) {
+        if let Some(code) = forbidden_in(&body) {
             return Err(Failure::permanent(format!(
                 "the payload has a raw U+{code:04X}, which SQS forbids; \
                  write it as the JSON escape \\u{code:04x}"
             )));
         }
-
-        let mut values = HashMap::new();
-        for (name, text) in attributes {
-            let value = MessageAttributeValue::builder().data_type(DATA_TYPE);
-            values.insert(name.to_owned(), value.string_value(text).build()?);
-        }
-        let request = SendMessageBatchRequestEntry::builder()
-            .id(place.to_string())
-            .message_body(payload)
-            .set_message_attributes(Some(values))
-            .set_message_group_id(fifo.then(|| group(message)))
-            .set_message_deduplication_id(fifo.then(|| deduplication_id(delivery)))
-            .build()?;
-        Ok(Self {
-            place,
-            bytes,
-            request,
-        })
+        let entry = Self {
+            body: body.into_owned(),
+            attributes,
+            group_id: fifo.then(|| group(delivery.message())),
+            deduplication_id: fifo.then(|| fields::deduplication_id(delivery)),
+        };
+        Ok((entry, bytes))
     }
 }
 
-fn attributes(message: &SavedMessage) -> Result<Vec<(&str, String)>, Failure> {
-    let id = message.id().to_string();
-    let ours = [
-        ("message_id", Some(id.as_str())),
-        ("event_type", Some(message.event_type())),
-        ("aggregate_type", Some(message.aggregate_type())),
-        ("aggregate_id", Some(message.aggregate_id())),
-        ("idempotency_key", message.idempotency_key()),
-    ];
+fn attributes(delivery: &Delivery) -> Result<Vec<(String, String)>, Failure> {
     let mut attributes = Vec::new();
-    for (name, value) in ours {
-        if let Some(code) = value.and_then(forbidden_in) {
+    for (name, value) in fields::columns(delivery.message()) {
+        if let Some(code) = forbidden_in(&value) {
             return Err(Failure::permanent(format!(
                 "{name} has the character U+{code:04X}, which SQS forbids; remove it"
             )));
         }
-        attributes.extend(value.map(|value| (name, value.to_owned())));
+        attributes.push((name.to_owned(), value.into_owned()));
     }
 
-    let is_taken = |name: &str| name == OTHER_HEADERS || ours.iter().any(|ours| ours.0 == name);
-    let (mut own, mut others): (Vec<_>, Vec<_>) = (message.headers().iter())
+    let is_taken = |name: &str| name == OTHER_HEADERS || fields::is_column(name);
+    let (mut own, mut others): (Vec<_>, Vec<_>) = (delivery.headers())
         .partition(|(name, value)| !is_taken(name) && can_be_attribute(name, value));
     let room = MAX_ATTRIBUTES - attributes.len();
     if own.len() > room || !others.is_empty() {
@@ -100,9 +82,12 @@ fn attributes(message: &SavedMessage) -> Result<Vec<(&str, String)>, Failure> {
         let json = json
             .replace('\u{fffe}', r"\ufffe")
             .replace('\u{ffff}', r"\uffff");
-        attributes.push((OTHER_HEADERS, json));
+        attributes.push((OTHER_HEADERS.to_owned(), json));
     }
-    attributes.extend(own.iter().map(|&(name, value)| (&**name, value.clone())));
+    attributes.extend(
+        own.iter()
+            .map(|&(name, value)| (name.to_owned(), value.to_owned())),
+    );
     Ok(attributes)
 }
 
@@ -137,13 +122,4 @@ fn group(message: &SavedMessage) -> String {
     }
     let hash = Sha256::digest(group);
     hash.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// The same for every attempt, so that SQS drops a resend, and another for each replay.
-fn deduplication_id(delivery: &Delivery) -> String {
-    let id = delivery.message().id();
-    match delivery.replays() {
-        0 => id.to_string(),
-        replays => format!("{id}-{replays}"),
-    }
 }

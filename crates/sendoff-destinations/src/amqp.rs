@@ -1,0 +1,330 @@
+//! AMQP 0-9-1, as RabbitMQ speaks it.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures_util::future::join_all;
+use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions};
+use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
+use lapin::uri::AMQPUri;
+use lapin::{
+    BasicProperties, Channel, Confirmation, ConnectionProperties, DefaultConnectionBuilder,
+    ErrorKind, ExchangeKind,
+};
+use sendoff_core::{Delivery, Failure, FailureKind, Reachability};
+
+use crate::broker::{Address, Broker, Link, Outcomes, Record, Route, destination};
+use crate::placeholders::Escape;
+use crate::{Format, SetupError, Tls, fields, http};
+
+const NAME_BYTES: usize = 255;
+const PERSISTENT: u8 = 2;
+
+/// Publishes each message to an exchange of RabbitMQ, as persistent and mandatory, and waits for
+/// its confirmation.
+///
+/// ```
+/// let amqp = sendoff_destinations::Amqp::new("amqp://app:secret@localhost", "shop", "{event_type}")?;
+/// # Ok::<(), sendoff_destinations::SetupError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Amqp {
+    address: Address,
+    uri: AMQPUri,
+    exchange: ShortString,
+    routing_key: Route,
+    tls: OwnedTLSConfig,
+    format: Format,
+    link: Link<Connection>,
+}
+
+/// Each batch has a channel to itself, because a refusal closes it, and a return names no batch.
+pub(crate) struct Connection {
+    open: lapin::Connection,
+    idle: Mutex<Vec<Channel>>,
+}
+
+pub(crate) struct Prepared {
+    routing_key: ShortString,
+    properties: BasicProperties,
+    body: String,
+}
+
+impl Amqp {
+    /// `url` starts with `amqp://`, or with `amqps://` for TLS. The exchange must exist, and `""`
+    /// is the default one. The routing key can hold placeholders. It connects at the first
+    /// delivery.
+    ///
+    /// # Errors
+    /// When a text is malformed.
+    pub fn new(url: &str, exchange: &str, routing_key: &str) -> Result<Self, SetupError> {
+        let address = Address::parse(url, "RabbitMQ", ["amqp", "amqps"])?;
+        let mut uri: AMQPUri = url.parse().map_err(|why| {
+            SetupError(format!(
+                "the URL of {} is malformed ({why}); correct it",
+                address.peer
+            ))
+        })?;
+        // By the specification a last / names the empty virtual host, which nobody means.
+        if uri.vhost.is_empty() {
+            uri.vhost = "/".to_owned();
+        }
+        let exchange = short(exchange).ok_or_else(|| {
+            SetupError(format!(
+                "the exchange's name has over {NAME_BYTES} bytes or a NUL; correct it"
+            ))
+        })?;
+        let routing_key = Route::new(
+            routing_key,
+            "the routing key",
+            Escape::InDottedName,
+            NAME_BYTES,
+        )?;
+        Ok(Self {
+            address,
+            uri,
+            exchange,
+            routing_key: routing_key.keeping(|key| !key.contains('\0'), "it cannot have a NUL")?,
+            tls: OwnedTLSConfig::default(),
+            format: Format::default(),
+            link: Link::default(),
+        })
+    }
+
+    /// Sets the certificates.
+    ///
+    /// # Errors
+    /// When the URL has no TLS.
+    pub fn with_tls(mut self, tls: Tls) -> Result<Self, SetupError> {
+        self.address.require_tls()?;
+        self.tls = OwnedTLSConfig {
+            cert_chain: tls.roots,
+            identity: tls.identity.map(|identity| OwnedIdentity::PKCS8 {
+                pem: identity.certificate.into(),
+                key: identity.key.into(),
+            }),
+        };
+        self.link = Link::default();
+        Ok(self)
+    }
+
+    /// Sends each message as a CloudEvent, or in the default format.
+    pub fn with_format(mut self, format: Format) -> Self {
+        self.format = format;
+        self
+    }
+
+    /// What the broker said as it closed a channel or the connection.
+    fn refusal(&self, error: &lapin::Error) -> Option<Failure> {
+        use FailureKind::{Permanent, Rejected, Unavailable, Unreachable};
+
+        let ErrorKind::ProtocolError(refusal) = error.kind() else {
+            return None;
+        };
+        let (code, text) = (refusal.get_id(), refusal.get_message().as_str());
+        let (kind, advice) = match code {
+            403 | 530 => (
+                Unreachable,
+                "check the user, the password, the virtual host and the right to write",
+            ),
+            404 => (Unreachable, "declare the exchange, or correct its name"),
+            406 if text.contains("message size") => (
+                Permanent,
+                "make the message smaller, or raise max_message_size",
+            ),
+            406 => (Rejected, "check the message's headers"),
+            _ => (Unavailable, "check its health"),
+        };
+        // The text can quote a routing key or a header.
+        Some(
+            Failure::new(kind, format!("{} answered {code}; {advice}", self.peer()))
+                .with_detail(text),
+        )
+    }
+
+    fn broken(&self, error: &lapin::Error) -> Failure {
+        (self.refusal(error)).unwrap_or_else(|| http::broken_connection(self.peer(), error))
+    }
+
+    fn outcomes(&self, messages: &[&Prepared], confirmations: &[Confirmation]) -> Outcomes {
+        // The client hands a return to whichever confirmation comes next, so go by its id.
+        let returned: HashSet<_> = (confirmations.iter())
+            .filter_map(|confirmation| match confirmation {
+                Confirmation::Ack(returned) | Confirmation::Nack(returned) => returned.as_ref(),
+                Confirmation::NotRequested => None,
+            })
+            .map(|returned| returned.delivery.properties.message_id())
+            .collect();
+        let outcome = |(message, confirmation): (&&Prepared, &Confirmation)| {
+            let problem = if returned.contains(message.properties.message_id()) {
+                "routed the message to no queue; bind one to its routing key"
+            } else if !confirmation.is_ack() {
+                "did not take the message; check whether a queue is full or down"
+            } else {
+                return Ok(());
+            };
+            Err(Failure::unavailable(format!("{} {problem}", self.peer())))
+        };
+        messages.iter().zip(confirmations).map(outcome).collect()
+    }
+}
+
+impl Connection {
+    fn idle(&self) -> MutexGuard<'_, Vec<Channel>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn channel(&self) -> lapin::Result<Channel> {
+        let kept = self.idle().pop();
+        if let Some(channel) = kept.filter(|channel| channel.status().connected()) {
+            return Ok(channel);
+        }
+        let channel = self.open.create_channel().await?;
+        channel.confirm_select(Default::default()).await?;
+        Ok(channel)
+    }
+}
+
+destination!(Amqp);
+
+impl Broker for Amqp {
+    type Connection = Connection;
+    type Prepared = Prepared;
+
+    fn peer(&self) -> &str {
+        &self.address.peer
+    }
+
+    fn link(&self) -> &Link<Connection> {
+        &self.link
+    }
+
+    fn prepare(&self, delivery: &Delivery) -> Result<Prepared, Failure> {
+        let record = Record::new(delivery, &self.routing_key, &self.format, "ce-")?;
+        let (message, mut headers) = (delivery.message(), FieldTable::default());
+        // RabbitMQ takes those two for further routing keys.
+        for (name, value) in record
+            .fields()
+            .filter(|&(name, _)| !matches!(name, "CC" | "BCC"))
+        {
+            let rule = "has a name that AMQP forbids; keep it under 256 bytes, without a NUL";
+            let name = short(name).ok_or_else(|| fields::bad_header(name, rule))?;
+            headers.insert(name, AMQPValue::LongString(value.into()));
+        }
+        let mut properties = BasicProperties::default()
+            .with_delivery_mode(PERSISTENT)
+            .with_message_id(message.id().to_string().into())
+            .with_content_type(self.format.content_type().into())
+            .with_timestamp(
+                fields::created_at(message)?
+                    .as_second()
+                    .max(0)
+                    .unsigned_abs(),
+            )
+            .with_headers(headers);
+        if let Some(event_type) = short(message.event_type()) {
+            properties = properties.with_type(event_type);
+        }
+        Ok(Prepared {
+            routing_key: ShortString::try_new(record.route)?,
+            properties,
+            body: record.body,
+        })
+    }
+
+    async fn connect(&self) -> Result<Connection, Failure> {
+        let open = async {
+            let builder = DefaultConnectionBuilder::new()?
+                .with_uri(self.uri.clone())
+                .with_tls_config(self.tls.clone())
+                .with_properties(
+                    ConnectionProperties::default().with_connection_name("sendoff".into()),
+                );
+            builder.connect().await
+        };
+        let open = open.await.map_err(|error| {
+            (self.refusal(&error)).unwrap_or_else(|| http::no_connection(self.peer(), &error))
+        })?;
+        let idle = Mutex::default();
+        Ok(Connection { open, idle })
+    }
+
+    fn is_open(connection: &Connection) -> bool {
+        connection.open.status().connected()
+    }
+
+    async fn publish(
+        &self,
+        connection: &Connection,
+        messages: &[&Prepared],
+    ) -> Result<Outcomes, Failure> {
+        if connection.open.status().blocked() {
+            let reason = format!(
+                "{} blocks publishers; free its memory or its disk",
+                self.peer()
+            );
+            return Ok(vec![
+                Err(Failure::new(FailureKind::Throttled, reason));
+                messages.len()
+            ]);
+        }
+        let channel = connection
+            .channel()
+            .await
+            .map_err(|error| self.broken(&error))?;
+        let options = BasicPublishOptions {
+            mandatory: true,
+            ..Default::default()
+        };
+        let mut sends = Vec::new();
+        for Prepared {
+            routing_key,
+            properties,
+            body,
+        } in messages
+        {
+            let (exchange, key) = (self.exchange.clone(), routing_key.clone());
+            let sent =
+                channel.basic_publish(exchange, key, options, body.as_bytes(), properties.clone());
+            sends.push(async { sent.await?.await });
+        }
+        let answers = join_all(sends).await;
+        // With one answer missing a return may be too, so the others prove nothing.
+        let errors = || answers.iter().filter_map(|answer| answer.as_ref().err());
+        if let Some(refusal) = errors().find_map(|error| self.refusal(error)) {
+            return Ok(vec![Err(refusal); messages.len()]);
+        }
+        let confirmations = answers.into_iter().collect::<Result<Vec<_>, _>>();
+        let confirmations = confirmations.map_err(|error| self.broken(&error))?;
+        connection.idle().push(channel);
+        Ok(self.outcomes(messages, &confirmations))
+    }
+
+    async fn inspect(&self, connection: &Connection) -> Result<Reachability, Failure> {
+        let peer = self.peer();
+        let channel = connection
+            .channel()
+            .await
+            .map_err(|error| self.broken(&error))?;
+        let options = ExchangeDeclareOptions {
+            passive: true,
+            ..Default::default()
+        };
+        if !self.exchange.is_empty() {
+            let (name, kind) = (self.exchange.clone(), ExchangeKind::Direct);
+            let found = channel.exchange_declare(name, kind, options, FieldTable::default());
+            found.await.map_err(|error| self.broken(&error))?;
+        }
+        Ok(Reachability::Reachable(format!(
+            "{peer} has the exchange; its bindings and the right to write were not tried"
+        )))
+    }
+}
+
+fn short(text: &str) -> Option<ShortString> {
+    ShortString::try_new(text)
+        .ok()
+        .filter(|_| !text.contains('\0'))
+}

@@ -1,0 +1,126 @@
+//! How a service of AWS is reached.
+
+use std::fmt;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use url::Url;
+
+use super::{is_word, parse_plain_url};
+use crate::{SetupError, http};
+
+#[derive(Clone, Default)]
+pub(crate) struct Access {
+    pub region: Option<String>,
+    pub endpoint: Option<Url>,
+    credentials: Option<Credentials>,
+}
+
+impl Access {
+    pub fn in_region(region: Option<&str>) -> Self {
+        Self {
+            region: region.map(str::to_owned),
+            ..Self::default()
+        }
+    }
+
+    pub fn set_endpoint(&mut self, url: &str, service: &str) -> Result<(), SetupError> {
+        let what = format!("the {service} endpoint");
+        self.endpoint = Some(parse_plain_url(url, &what, "http://localhost:4566")?);
+        Ok(())
+    }
+
+    pub fn set_keys(&mut self, key_id: String, secret: String) {
+        self.credentials = Some(Credentials::new(key_id, secret, None, None, "sendoff"));
+    }
+
+    /// A client's settings. The caller owns retries, and without `call_timeout` the deadline too.
+    pub async fn load(&self, call_timeout: Option<Duration>) -> SdkConfig {
+        let mut loader = aws_config::defaults(BehaviorVersion::latest());
+        if let Some(region) = self.region.clone() {
+            loader = loader.region(Region::new(region));
+        }
+        if let Some(credentials) = self.credentials.clone() {
+            loader = loader.credentials_provider(credentials);
+        }
+        if let Some(endpoint) = &self.endpoint {
+            loader = loader.endpoint_url(endpoint.as_str().trim_end_matches('/'));
+        }
+        let mut timeouts =
+            (TimeoutConfig::disabled().to_builder()).connect_timeout(http::CONNECT_TIMEOUT);
+        if let Some(timeout) = call_timeout {
+            timeouts = timeouts.operation_timeout(timeout);
+        }
+        (loader.load().await.into_builder())
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(timeouts.build())
+            .build()
+    }
+
+    /// The settings of a destination's client, and what to call the service in a failure.
+    pub async fn for_sending(&self, service: &str) -> Result<(SdkConfig, String), SetupError> {
+        let config = self.load(None).await;
+        let advice = "set `region` or AWS_REGION to one like us-east-1";
+        let peer = match config.region().map(Region::as_ref) {
+            None => return Err(SetupError(format!("{service} has no region; {advice}"))),
+            Some(region) if is_word(region) => self.peer(service, region),
+            Some(text) => return Err(SetupError(format!("{text:?} is not a region; {advice}"))),
+        };
+        Ok((config, peer))
+    }
+
+    pub fn peer(&self, service: &str, region: &str) -> String {
+        match &self.endpoint {
+            Some(endpoint) => format!("{service} in {region} at {}", http::origin(endpoint)),
+            None => format!("{service} in {region}"),
+        }
+    }
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Access")
+            .field("region", &self.region)
+            .field("endpoint", &self.endpoint.as_ref().map(http::origin))
+            .finish_non_exhaustive()
+    }
+}
+
+/// The methods of a builder that has the fields `access` and `format`.
+macro_rules! builder_methods {
+    ($service:expr) => {
+        /// Sets the region. The default is the one in the URL or ARN, or else the AWS chain's.
+        pub fn region(mut self, region: &str) -> Self {
+            self.access.region = Some(region.to_owned());
+            self
+        }
+
+        /// Sets where requests go, in place of the region's endpoint.
+        ///
+        /// # Errors
+        /// When the text is not an HTTP or HTTPS URL.
+        pub fn endpoint(mut self, url: &str) -> Result<Self, $crate::SetupError> {
+            self.access.set_endpoint(url, $service)?;
+            Ok(self)
+        }
+
+        /// Uses fixed keys, in place of the AWS chain.
+        pub fn credentials(mut self, key_id: impl Into<String>, secret: impl Into<String>) -> Self {
+            self.access.set_keys(key_id.into(), secret.into());
+            self
+        }
+
+        /// Sends each message as a CloudEvent, or in the default format.
+        ///
+        /// # Errors
+        /// For the binary mode.
+        pub fn format(mut self, format: $crate::Format) -> Result<Self, $crate::SetupError> {
+            self.format = format.unless_binary($service)?;
+            Ok(self)
+        }
+    };
+}
+pub(crate) use builder_methods;

@@ -1,0 +1,110 @@
+//! A message as a broker takes it.
+
+use sendoff_core::{Delivery, Failure};
+
+use crate::placeholders::{Escape, Template};
+use crate::{Format, SetupError, fields};
+
+/// A topic, a subject or a key, which can hold placeholders.
+#[derive(Clone)]
+pub(crate) struct Route {
+    template: Template,
+    longest: usize,
+    is_legal: fn(&str) -> bool,
+    rule: &'static str,
+}
+
+impl Route {
+    pub fn new(
+        text: &str,
+        place: &str,
+        escape: Escape,
+        longest: usize,
+    ) -> Result<Self, SetupError> {
+        let template = Template::parse(text, place, escape)?;
+        if template.example().len() > longest {
+            return Err(SetupError(format!(
+                "{place} has over {longest} bytes; shorten it"
+            )));
+        }
+        Ok(Self {
+            template,
+            longest,
+            is_legal: |_| true,
+            rule: "",
+        })
+    }
+
+    /// Adds a rule of the broker's, for the text and for what each message makes of it.
+    pub fn keeping(
+        self,
+        is_legal: fn(&str) -> bool,
+        rule: &'static str,
+    ) -> Result<Self, SetupError> {
+        match is_legal(&self.template.example()) {
+            true => Ok(Self {
+                is_legal,
+                rule,
+                ..self
+            }),
+            false => Err(SetupError(self.template.illegal(rule).to_string())),
+        }
+    }
+
+    /// The text, if every message gets the same.
+    pub fn fixed(&self) -> Option<String> {
+        self.template.fixed()
+    }
+
+    pub fn of(&self, delivery: &Delivery) -> Result<String, Failure> {
+        let text = self.template.fill(delivery.message(), self.longest)?;
+        match (self.is_legal)(&text) {
+            true => Ok(text),
+            false => Err(self.template.illegal(self.rule)),
+        }
+    }
+}
+
+pub(crate) struct Record {
+    pub route: String,
+    pub body: String,
+    /// The columns, and a binary CloudEvent's attributes.
+    pub ours: Vec<(String, String)>,
+    /// The message's own headers, but for those that would pass for ours.
+    pub headers: Vec<(String, String)>,
+}
+
+impl Record {
+    /// `prefix` is what this broker's binding puts before the name of a CloudEvent's attribute.
+    pub fn new(
+        delivery: &Delivery,
+        route: &Route,
+        format: &Format,
+        prefix: &str,
+    ) -> Result<Self, Failure> {
+        let message = delivery.message();
+        let columns =
+            fields::columns(message).map(|(name, value)| (name.to_owned(), value.into_owned()));
+        let attributes = format.headers(message)?.into_iter();
+        let attributes = attributes.map(|(name, value)| (format!("{prefix}{name}"), value));
+        let is_ours = |name: &str| {
+            fields::is_column(name)
+                || format.owns(name)
+                || name.eq_ignore_ascii_case("content-type")
+        };
+        let headers = delivery.headers().filter(|(name, _)| !is_ours(name));
+        Ok(Self {
+            route: route.of(delivery)?,
+            body: format.body(message)?.into_owned(),
+            ours: columns.chain(attributes).collect(),
+            headers: headers
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        })
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.ours.iter().chain(&self.headers);
+        all.map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}

@@ -1,0 +1,282 @@
+//! `PutEvents`.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_eventbridge::types::{PutEventsRequestEntry, PutEventsResultEntry};
+use aws_sdk_eventbridge::{Client, config};
+use sendoff_core::{Delivery, Destination, Failure, FailureKind, Reachability};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::aws::batches::{self, Outcomes, Service, Verdict};
+use crate::aws::failure::of_request;
+use crate::aws::{Access, ReplyLimit, builder_methods, parse_arn};
+use crate::{Format, SetupError, fields};
+
+const SERVICE: &str = "EventBridge";
+const DEFAULT_BUS: &str = "default";
+/// For how long a bus that was seen is taken to be there.
+const BUS_TRUSTED_FOR: Duration = Duration::from_secs(10);
+const DETAIL_TYPE_CHARS: usize = 128;
+const RESOURCE_CHARS: usize = 2048;
+/// What `Time` adds to an entry's size.
+const TIME_BYTES: usize = 14;
+
+/// Puts each payload on an Amazon EventBridge bus, as the `detail` of an event.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), sendoff_destinations::SetupError> {
+/// let builder = sendoff_destinations::EventBridge::builder("orders", "com.example.shop")?;
+/// let bus = builder.region("ap-northeast-2").build().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct EventBridge {
+    client: Client,
+    settings: EventBridgeBuilder,
+    peer: String,
+    bus_seen_at: Arc<Mutex<Option<Instant>>>,
+}
+
+/// The settings of an [`EventBridge`] destination.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EventBridgeBuilder {
+    bus: String,
+    source: String,
+    checks_bus: bool,
+    access: Access,
+    format: Format,
+}
+
+impl EventBridge {
+    /// Starts setting one up, for a bus's name or ARN and the events' `source`.
+    ///
+    /// # Errors
+    /// When either is malformed.
+    pub fn builder(bus: &str, source: &str) -> Result<EventBridgeBuilder, SetupError> {
+        let arn = parse_arn(bus, "events");
+        let name = arn.map_or(Some(bus), |(_, resource)| {
+            resource.strip_prefix("event-bus/")
+        });
+        let in_name = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
+        if !name.is_some_and(|name| !name.is_empty() && name.chars().all(in_name)) {
+            return Err(SetupError(format!(
+                "{bus:?} is not a bus; write a name, or an ARN like \
+                 arn:aws:events:us-east-1:123456789012:event-bus/orders"
+            )));
+        }
+        if source.trim().is_empty() || source.len() > 256 || source.starts_with("aws.") {
+            return Err(SetupError(format!(
+                "the source is {source:?}; it must have 1 to 256 bytes, and not start with aws."
+            )));
+        }
+        Ok(EventBridgeBuilder {
+            bus: bus.to_owned(),
+            source: source.to_owned(),
+            // Every account has that one.
+            checks_bus: bus != DEFAULT_BUS,
+            access: Access::in_region(arn.map(|(region, _)| region)),
+            format: Format::default(),
+        })
+    }
+
+    async fn describe_bus(&self) -> Result<(), Failure> {
+        let request = self.client.describe_event_bus().name(&self.settings.bus);
+        let reply = request
+            .send()
+            .await
+            .map_err(|error| of_request(&self.peer, &error, meaning))?;
+        reply.arn().map(drop).ok_or_else(|| {
+            Failure::unavailable(format!(
+                "{} does not answer as {SERVICE} does; check the endpoint",
+                self.peer
+            ))
+        })
+    }
+
+    /// `PutEvents` accepts the events for a bus that does not exist, and drops them.
+    async fn require_bus(&self) -> Result<(), Failure> {
+        let mut seen_at = self.bus_seen_at.lock().await;
+        if self.settings.checks_bus && seen_at.is_none_or(|at| at.elapsed() > BUS_TRUSTED_FOR) {
+            let started = Instant::now();
+            // No message was in it, so none is to blame.
+            self.describe_bus()
+                .await
+                .map_err(|failure| match failure.kind() {
+                    FailureKind::Throttled | FailureKind::Unreachable => failure,
+                    _ => Failure::new(FailureKind::Unreachable, failure.reason()),
+                })?;
+            *seen_at = Some(started);
+        }
+        Ok(())
+    }
+}
+
+impl EventBridgeBuilder {
+    builder_methods!(SERVICE);
+
+    /// Sends without making sure that the bus exists, for a role that may not describe it. AWS
+    /// accepts and drops the events for one that does not.
+    pub fn without_bus_check(mut self) -> Self {
+        self.checks_bus = false;
+        self
+    }
+
+    /// Makes the destination. The bus and the credentials are first tried by a delivery.
+    ///
+    /// # Errors
+    /// When there is no region, or it is malformed.
+    pub async fn build(self) -> Result<EventBridge, SetupError> {
+        let (shared, peer) = self.access.for_sending(SERVICE).await?;
+        let config = config::Builder::from(&shared).interceptor(ReplyLimit);
+        Ok(EventBridge {
+            client: Client::from_conf(config.build()),
+            settings: self,
+            peer,
+            bus_seen_at: Arc::default(),
+        })
+    }
+}
+
+impl Service for EventBridge {
+    type Entry = PutEventsRequestEntry;
+    /// The limit of older guides. A larger event goes alone, and AWS judges it.
+    const REQUEST_BYTES: usize = 256_000;
+
+    fn entry(&self, delivery: &Delivery) -> Result<(Self::Entry, usize), Failure> {
+        let (settings, message) = (&self.settings, delivery.message());
+        let detail = settings.format.body(message)?;
+        if !detail.trim_start().starts_with('{') {
+            return Err(Failure::permanent(
+                "the payload is no JSON object, which EventBridge needs; wrap it in one, or use \
+                 the format cloudevents",
+            ));
+        }
+        if message.event_type().chars().count() > DETAIL_TYPE_CHARS {
+            return Err(Failure::permanent(format!(
+                "the event type has over {DETAIL_TYPE_CHARS} characters, which EventBridge forbids; shorten it"
+            )));
+        }
+        // An event has no attributes, and the payload must stay as it is.
+        let columns = fields::columns(message).map(|(name, value)| format!("{name}={value}"));
+        let mut resources = Vec::from_iter(columns);
+        for (name, value) in delivery.headers() {
+            let resource = format!("header.{name}={value}");
+            if resource.chars().count() > RESOURCE_CHARS {
+                let problem = format!(
+                    "is too long for EventBridge; keep it under {RESOURCE_CHARS} characters"
+                );
+                return Err(fields::bad_header(name, &problem));
+            }
+            resources.push(resource);
+        }
+        let texts = [&*settings.source, message.event_type(), &detail];
+        let bytes = TIME_BYTES
+            + texts
+                .iter()
+                .map(|text| text.len())
+                .chain(resources.iter().map(String::len))
+                .sum::<usize>();
+        if bytes >= 1 << 20 {
+            return Err(Failure::permanent(format!(
+                "the event has {bytes} bytes, and EventBridge takes under 1 MiB; send a reference to the data instead"
+            )));
+        }
+        let entry = PutEventsRequestEntry::builder()
+            .event_bus_name(&settings.bus)
+            .source(&settings.source)
+            .detail_type(message.event_type())
+            .time(message.created_at().into())
+            .set_resources(Some(resources))
+            .detail(detail);
+        Ok((entry.build(), bytes))
+    }
+
+    async fn request(&self, entries: &[&Self::Entry]) -> Result<Outcomes, Failure> {
+        self.require_bus().await?;
+        let all = entries.iter().copied().cloned().collect();
+        let reply = self.client.put_events().set_entries(Some(all)).send().await;
+        let reply = reply.map_err(|error| of_request(&self.peer, &error, meaning))?;
+        // They match by position, so with one missing none can be trusted.
+        let results = Some(reply.entries()).filter(|results| results.len() == entries.len());
+        let outcome = |at: usize| {
+            let verdict = results.map_or(Verdict::Missing, |results| verdict(&results[at]));
+            verdict.outcome(&self.peer, meaning)
+        };
+        Ok((0..entries.len()).map(outcome).collect())
+    }
+}
+
+impl Destination for EventBridge {
+    fn max_batch(&self) -> usize {
+        batches::MAX_ENTRIES
+    }
+
+    async fn send(&self, batch: &[Delivery]) -> Outcomes {
+        batches::send(self, batch).await
+    }
+
+    /// Describes the bus.
+    async fn check(&self) -> Reachability {
+        let peer = &self.peer;
+        match self.describe_bus().await {
+            Ok(()) => Reachability::Reachable(format!(
+                "{peer} has the bus; its rules and the right to put events were not tried"
+            )),
+            Err(failure)
+                if !self.settings.checks_bus && failure.reason().contains("AccessDenied") =>
+            {
+                Reachability::Unknown(format!(
+                    "{peer} answers, but denies events:DescribeEventBus; allow it to have the bus checked"
+                ))
+            }
+            Err(failure) => Reachability::Unreachable(failure),
+        }
+    }
+}
+
+impl fmt::Debug for EventBridge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventBridge")
+            .field("bus", &self.settings.bus)
+            .finish_non_exhaustive()
+    }
+}
+
+fn verdict(result: &PutEventsResultEntry) -> Verdict<'_> {
+    match (result.error_code(), result.event_id()) {
+        (Some(code), _) => Verdict::Refused {
+            code,
+            text: result.error_message(),
+            is_senders_fault: false,
+        },
+        (None, Some(id)) if !id.is_empty() => Verdict::Accepted,
+        (None, _) => Verdict::Missing,
+    }
+}
+
+fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
+    use FailureKind::{Permanent, Unavailable, Unreachable};
+
+    Some(match code {
+        "ResourceNotFound" => (
+            Unreachable,
+            "create the bus, or correct its name and region",
+        ),
+        "AccessDenied" | "InvalidAccountId" | "NotAuthorizedForSource" => (
+            Unreachable,
+            "allow events:PutEvents from this source, and events:DescribeEventBus, on the bus",
+        ),
+        // Other types may be getting through.
+        "NotAuthorizedForDetailType" => (Unavailable, "allow this event type in the policy"),
+        "MalformedDetail" | "InvalidArgument" | "RedactionFailure" => {
+            (Permanent, "correct the message")
+        }
+        "Validation" if text.contains("size") => (Permanent, "make the message smaller"),
+        _ => return None,
+    })
+}

@@ -1,0 +1,52 @@
+//! What travels beside a payload, under the same names at every queue and broker.
+
+use std::borrow::Cow;
+
+use sendoff_core::{Delivery, Failure, SavedMessage};
+
+/// No header of a message can take one of these, in any letter case.
+const NAMES: [&str; 5] = [
+    "message_id",
+    "event_type",
+    "aggregate_type",
+    "aggregate_id",
+    "idempotency_key",
+];
+
+/// The message's columns. Only the key can be absent.
+pub(crate) fn columns(
+    message: &SavedMessage,
+) -> impl Iterator<Item = (&'static str, Cow<'_, str>)> {
+    let values = [
+        Some(message.id().to_string().into()),
+        Some(message.event_type().into()),
+        Some(message.aggregate_type().into()),
+        Some(message.aggregate_id().into()),
+        message.idempotency_key().map(Cow::from),
+    ];
+    (NAMES.into_iter().zip(values)).filter_map(|(name, value)| Some((name, value?)))
+}
+
+pub(crate) fn is_column(name: &str) -> bool {
+    NAMES.iter().any(|ours| ours.eq_ignore_ascii_case(name))
+}
+
+/// The same for every attempt, so that a broker drops a resend, and another for each replay.
+pub(crate) fn deduplication_id(delivery: &Delivery) -> String {
+    let id = delivery.message().id();
+    match delivery.replays() {
+        0 => id.to_string(),
+        replays => format!("{id}-{replays}"),
+    }
+}
+
+pub(crate) fn created_at(message: &SavedMessage) -> Result<jiff::Timestamp, Failure> {
+    jiff::Timestamp::try_from(message.created_at())
+        .map_err(|_| Failure::permanent("created_at is beyond the year 9999; correct the row"))
+}
+
+/// A header that cannot be sent. No retry would help.
+pub(crate) fn bad_header(name: &str, problem: &str) -> Failure {
+    let name: String = name.chars().take(64).collect();
+    Failure::permanent(format!("the header {name:?} {problem}"))
+}

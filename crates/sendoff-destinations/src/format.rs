@@ -1,0 +1,146 @@
+//! The payload alone, or as a CloudEvent.
+
+use std::borrow::Cow;
+
+use percent_encoding::{AsciiSet, CONTROLS};
+use sendoff_core::{Failure, SavedMessage};
+use serde_json::json;
+
+use crate::{SetupError, fields};
+
+const JSON: &str = "application/json";
+
+/// What the bindings for HTTP and NATS percent-encode in a header, beside all beyond ASCII.
+pub(crate) const IN_ATTRIBUTE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
+
+/// How a message looks at its destination. By default the body is the payload, byte for byte.
+///
+/// ```
+/// use sendoff_destinations::{Format, Stdout};
+///
+/// let stdout = Stdout::new().with_format(Format::cloud_events("/shop")?)?;
+/// # Ok::<(), sendoff_destinations::SetupError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Format(Mode);
+
+#[derive(Clone, Debug, Default)]
+enum Mode {
+    #[default]
+    Raw,
+    Structured(String),
+    Binary(String),
+}
+
+type Attributes = Vec<(&'static str, String)>;
+
+impl Format {
+    /// CloudEvents 1.0 in structured mode: the body is the event as JSON, and its `data` is the
+    /// payload.
+    ///
+    /// # Errors
+    /// When `source` is not a URI or a path.
+    pub fn cloud_events(source: &str) -> Result<Self, SetupError> {
+        Ok(Self(Mode::Structured(valid(source)?)))
+    }
+
+    /// CloudEvents 1.0 in binary mode: the body is the payload, and the attributes are headers.
+    /// Webhooks, Kafka, NATS and AMQP have it.
+    ///
+    /// # Errors
+    /// When `source` is not a URI or a path.
+    pub fn cloud_events_binary(source: &str) -> Result<Self, SetupError> {
+        Ok(Self(Mode::Binary(valid(source)?)))
+    }
+
+    pub(crate) fn is_structured(&self) -> bool {
+        matches!(self.0, Mode::Structured(_))
+    }
+
+    /// For a service that CloudEvents has no binding to.
+    pub(crate) fn unless_binary(self, service: &str) -> Result<Self, SetupError> {
+        match self.0 {
+            Mode::Binary(_) => Err(SetupError(format!(
+                "CloudEvents has no binary mode for {service}; use the structured one"
+            ))),
+            _ => Ok(self),
+        }
+    }
+
+    pub(crate) fn content_type(&self) -> &'static str {
+        match self.0 {
+            Mode::Structured(_) => "application/cloudevents+json",
+            _ => JSON,
+        }
+    }
+
+    pub(crate) fn body<'m>(&self, message: &'m SavedMessage) -> Result<Cow<'m, str>, Failure> {
+        let Mode::Structured(source) = &self.0 else {
+            return Ok(message.payload().into());
+        };
+        let member = |(name, value)| format!(r#""{name}":{},"#, json!(value));
+        let members = String::from_iter(attributes(source, message)?.into_iter().map(member));
+        let data = message.payload();
+        Ok(format!(r#"{{{members}"datacontenttype":"{JSON}","data":{data}}}"#).into())
+    }
+
+    /// The attributes that go into headers, without the binding's prefix.
+    pub(crate) fn headers(&self, message: &SavedMessage) -> Result<Attributes, Failure> {
+        match &self.0 {
+            Mode::Binary(source) => attributes(source, message),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Whether a receiver would take a message's own header for a part of the event.
+    pub(crate) fn owns(&self, header: &str) -> bool {
+        let start = header.get(..3).unwrap_or_default().to_ascii_lowercase();
+        !matches!(self.0, Mode::Raw) && matches!(&*start, "ce-" | "ce_")
+    }
+}
+
+fn valid(source: &str) -> Result<String, SetupError> {
+    let in_uri = |c: char| c.is_ascii_alphanumeric() || "-._~:/?#[]@!$&'()*+,;=%".contains(c);
+    if source.is_empty() || !source.chars().all(in_uri) {
+        return Err(SetupError(format!(
+            "the source {source:?} is not a URI; write it like /shop or https://example.com/shop"
+        )));
+    }
+    Ok(source.to_owned())
+}
+
+fn attributes(source: &str, message: &SavedMessage) -> Result<Attributes, Failure> {
+    // The stored one, since an event keeps the trace of its origin and not that of each hop.
+    let header = |name: &str| {
+        let mut headers = message.headers().iter();
+        let found = headers.find(|(other, _)| other.eq_ignore_ascii_case(name));
+        found
+            .map(|(_, value)| value.as_str())
+            .filter(|value| !value.is_empty())
+    };
+    let (id, time) = (
+        message.id().to_string(),
+        fields::created_at(message)?.to_string(),
+    );
+    let mut attributes = Vec::new();
+    for (name, value) in [
+        ("specversion", Some("1.0")),
+        ("id", Some(&*id)),
+        ("source", Some(source)),
+        ("type", Some(message.event_type())),
+        ("subject", Some(message.aggregate_id())),
+        ("time", Some(&*time)),
+        ("aggregatetype", Some(message.aggregate_type())),
+        ("idempotencykey", message.idempotency_key()),
+        ("traceparent", header("traceparent")),
+        ("tracestate", header("tracestate")),
+    ] {
+        if value.is_some_and(|value| value.contains(char::is_control)) {
+            return Err(Failure::permanent(format!(
+                "the event's {name} has a control character, which CloudEvents forbids; remove it"
+            )));
+        }
+        attributes.extend(value.map(|value| (name, value.to_owned())));
+    }
+    Ok(attributes)
+}

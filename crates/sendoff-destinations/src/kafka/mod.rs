@@ -1,0 +1,337 @@
+//! Apache Kafka.
+
+mod producer;
+
+use futures_util::future::join_all;
+use rdkafka::ClientConfig;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::FutureRecord;
+use sendoff_core::{Delivery, Failure, FailureKind, Reachability, limits};
+
+use self::producer::Producer;
+use crate::broker::{Broker, CLIENTS_ANSWER_TIME, Link, Outcomes, Record, Route, destination};
+use crate::placeholders::Escape;
+use crate::{Format, SetupError, Tls, fields};
+
+const TOPIC_BYTES: usize = 249;
+const KEY_BYTES: usize = 64 * 1024;
+
+/// The properties that the promises rest on, and their other names.
+const FIXED: [&str; 7] = [
+    "acks",
+    "bootstrap.servers",
+    "delivery.report.only.error",
+    "enable.idempotence",
+    "metadata.broker.list",
+    "request.required.acks",
+    "transactional.id",
+];
+
+/// Writes each message to a Kafka topic, with an idempotent producer and `acks=all`.
+///
+/// The key is the aggregate, and its partition is the one that Java's client would choose.
+///
+/// ```
+/// use sendoff_destinations::{Kafka, Tls};
+///
+/// let kafka = Kafka::new(["kafka-1:9093", "kafka-2:9093"], "shop.{aggregate_type}")?
+///     .with_tls(Tls::default())
+///     .with_sasl("SCRAM-SHA-512", "relay", "secret")?;
+/// # Ok::<(), sendoff_destinations::SetupError>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Kafka {
+    config: ClientConfig,
+    peer: String,
+    topic: Route,
+    key: Route,
+    format: Format,
+    link: Link<Producer>,
+}
+
+impl Kafka {
+    /// Each broker is `host:port`. The topic can hold placeholders. It connects at the first
+    /// delivery.
+    ///
+    /// # Errors
+    /// When there is no broker, or a text is malformed.
+    pub fn new(
+        brokers: impl IntoIterator<Item = impl AsRef<str>>,
+        topic: &str,
+    ) -> Result<Self, SetupError> {
+        let brokers = Vec::from_iter(
+            brokers
+                .into_iter()
+                .map(|list| list.as_ref().replace(' ', "")),
+        )
+        .join(",");
+        let in_address = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
+        if !brokers
+            .split(',')
+            .all(|broker| !broker.is_empty() && broker.chars().all(in_address))
+        {
+            let text = "Kafka's brokers are malformed; write each like kafka-1:9092, with no scheme or user";
+            return Err(SetupError(text.to_owned()));
+        }
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &brokers)
+            .set("client.id", "sendoff")
+            .set("enable.idempotence", "true")
+            .set("acks", "all")
+            .set("partitioner", "murmur2_random")
+            // The relay has made the batch already.
+            .set("linger.ms", "1")
+            // So that the topic's own limit decides.
+            .set("message.max.bytes", (2 * limits::PAYLOAD_BYTES).to_string())
+            .set(
+                "message.timeout.ms",
+                CLIENTS_ANSWER_TIME.as_millis().to_string(),
+            )
+            .set("topic.metadata.propagation.max.ms", "3000");
+        let topic = Route::new(topic, "the topic", Escape::Nothing, TOPIC_BYTES)?;
+        let rule =
+            "it must be made of A-Z, a-z, 0-9, _, - and ., not be . or .., and not start with __";
+        Ok(Self {
+            peer: format!("Kafka at {brokers}"),
+            config,
+            topic: topic.keeping(is_topic, rule)?,
+            key: key("{aggregate_type}:{aggregate_id}")?,
+            format: Format::default(),
+            link: Link::default(),
+        })
+    }
+
+    /// Sets the key, in place of `{aggregate_type}:{aggregate_id}`. Consumers see an aggregate in
+    /// order only if all its messages have one key.
+    ///
+    /// # Errors
+    /// When a placeholder is malformed.
+    pub fn with_key(mut self, template: &str) -> Result<Self, SetupError> {
+        self.key = key(template)?;
+        Ok(self)
+    }
+
+    /// Turns TLS on, with these certificates.
+    pub fn with_tls(mut self, tls: Tls) -> Self {
+        if let Some(roots) = tls.roots {
+            self.config.set("ssl.ca.pem", roots);
+        }
+        if let Some(identity) = tls.identity {
+            self.config.set("ssl.certificate.pem", identity.certificate);
+            self.config.set("ssl.key.pem", identity.key);
+        }
+        let has_sasl = self.protocol().starts_with("sasl");
+        self.set(
+            "security.protocol",
+            if has_sasl { "sasl_ssl" } else { "ssl" },
+        )
+    }
+
+    /// Signs in with `PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`.
+    ///
+    /// # Errors
+    /// For any other mechanism.
+    pub fn with_sasl(
+        self,
+        mechanism: &str,
+        username: &str,
+        password: &str,
+    ) -> Result<Self, SetupError> {
+        let mechanism = mechanism.to_ascii_uppercase();
+        if !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&&*mechanism) {
+            return Err(SetupError(format!(
+                "the mechanism is {mechanism:?}; it must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
+            )));
+        }
+        let has_tls = self.protocol().ends_with("ssl");
+        Ok(self
+            .set(
+                "security.protocol",
+                if has_tls {
+                    "sasl_ssl"
+                } else {
+                    "sasl_plaintext"
+                },
+            )
+            .set("sasl.mechanism", &mechanism)
+            .set("sasl.username", username)
+            .set("sasl.password", password))
+    }
+
+    /// Sets a property of librdkafka, such as `compression.type`.
+    ///
+    /// # Errors
+    /// When librdkafka refuses it, or Sendoff's promises rest on it.
+    pub fn with_property(self, name: &str, value: &str) -> Result<Self, SetupError> {
+        if FIXED.contains(&name.trim_start_matches("topic.")) {
+            return Err(SetupError(format!(
+                "Sendoff sets the property {name} itself; remove it"
+            )));
+        }
+        // The error would quote the value, which can be a secret.
+        if ClientConfig::new()
+            .set(name, value)
+            .create_native_config()
+            .is_err()
+        {
+            return Err(SetupError(format!(
+                "librdkafka does not know the property {name:?}, or refuses its value; see its CONFIGURATION.md"
+            )));
+        }
+        Ok(self.set(name, value))
+    }
+
+    /// Sends each message as a CloudEvent, or in the default format.
+    pub fn with_format(mut self, format: Format) -> Self {
+        self.format = format;
+        self
+    }
+
+    fn set(mut self, name: &str, value: &str) -> Self {
+        self.config.set(name, value);
+        self.link = Link::default();
+        self
+    }
+
+    fn protocol(&self) -> String {
+        self.config
+            .get("security.protocol")
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+    }
+
+    fn failure(&self, error: &KafkaError) -> Failure {
+        use FailureKind::{Permanent, Throttled, Unavailable};
+
+        let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+        let (kind, advice) = match code {
+            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => (
+                Permanent,
+                "make the message smaller, or raise the topic's max.message.bytes",
+            ),
+            Code::InvalidRecord => (Permanent, "check the message against the topic's rules"),
+            Code::QueueFull => (Throttled, "lower the concurrency"),
+            Code::UnknownTopic | Code::UnknownTopicOrPartition => (Unavailable, "create the topic"),
+            Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => {
+                (Unavailable, "allow this user to write to the topic")
+            }
+            _ => (
+                Unavailable,
+                "check that the topic has a leader and enough replicas in sync",
+            ),
+        };
+        Failure::new(
+            kind,
+            format!("{} did not take the message: {code}; {advice}", self.peer),
+        )
+    }
+}
+
+destination!(Kafka);
+
+impl Broker for Kafka {
+    type Connection = Producer;
+    /// With its key.
+    type Prepared = (Record, String);
+
+    fn peer(&self) -> &str {
+        &self.peer
+    }
+
+    fn link(&self) -> &Link<Producer> {
+        &self.link
+    }
+
+    fn prepare(&self, delivery: &Delivery) -> Result<Self::Prepared, Failure> {
+        let record = Record::new(delivery, &self.topic, &self.format, "ce_")?;
+        // A consumer that is written in C would read only the start of it.
+        if let Some((name, _)) = record.fields().find(|(name, _)| name.contains('\0')) {
+            return Err(fields::bad_header(name, "has a NUL in its name; remove it"));
+        }
+        Ok((record, self.key.of(delivery)?))
+    }
+
+    async fn connect(&self) -> Result<Producer, Failure> {
+        Producer::connect(self.config.clone())
+            .await
+            .map_err(|cause| {
+                let advice = "check the brokers, TLS and SASL, and that it is up";
+                let reason = format!("cannot connect to {}: {cause}; {advice}", self.peer);
+                Failure::new(FailureKind::Unreachable, reason)
+            })
+    }
+
+    fn is_open(producer: &Producer) -> bool {
+        producer.is_sound()
+    }
+
+    async fn publish(
+        &self,
+        producer: &Producer,
+        messages: &[&Self::Prepared],
+    ) -> Result<Outcomes, Failure> {
+        let mut reports = Vec::new();
+        for (record, key) in messages {
+            let all = record
+                .fields()
+                .chain([("content-type", self.format.content_type())]);
+            let add = |all: OwnedHeaders, (key, value)| {
+                all.insert(Header {
+                    key,
+                    value: Some(value),
+                })
+            };
+            let headers = all.fold(OwnedHeaders::new(), add);
+            reports.push(
+                producer.send(
+                    FutureRecord::to(&record.route)
+                        .key(key)
+                        .payload(&record.body)
+                        .headers(headers),
+                ),
+            );
+        }
+        let reports = join_all(reports).await;
+        let is_silent =
+            |error: &KafkaError| error.rdkafka_error_code() == Some(Code::MessageTimedOut);
+        match reports.first() {
+            // A new producer can say what is wrong.
+            Some(Err(error))
+                if reports
+                    .iter()
+                    .all(|report| report.as_ref().is_err_and(is_silent)) =>
+            {
+                Err(self.failure(error))
+            }
+            _ => Ok(reports
+                .into_iter()
+                .map(|report| report.map_err(|error| self.failure(&error)))
+                .collect()),
+        }
+    }
+
+    async fn inspect(&self, producer: &Producer) -> Result<Reachability, Failure> {
+        let peer = &self.peer;
+        Ok(match self.topic.fixed() {
+            Some(topic) if !producer.topics.contains(&topic) => Reachability::Unknown(format!(
+                "{peer} shows this user no topic {topic}; create it, unless the cluster does at the first message"
+            )),
+            Some(_) => Reachability::Reachable(format!(
+                "{peer} has the topic; the right to write was not tried"
+            )),
+            None => Reachability::Reachable(format!("{peer} answers; its topics were not tried")),
+        })
+    }
+}
+
+fn key(template: &str) -> Result<Route, SetupError> {
+    Route::new(template, "the key", Escape::Nothing, KEY_BYTES)
+}
+
+fn is_topic(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    !matches!(name, "" | "." | "..") && !name.starts_with("__") && name.chars().all(allowed)
+}

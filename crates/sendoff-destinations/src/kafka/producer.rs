@@ -1,0 +1,87 @@
+//! librdkafka's producer, with its blocking calls kept off the runtime.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{FutureProducer, FutureRecord, Producer as _};
+use rdkafka::{ClientConfig, ClientContext};
+
+/// Below the time to connect, so that the client's own reason is the one reported.
+const METADATA_TIME: Duration = Duration::from_secs(4);
+
+/// Keeps the first error, which tells why a connection failed. A timeout does not.
+#[derive(Clone, Default)]
+struct FirstError(Arc<OnceLock<String>>);
+
+impl ClientContext for FirstError {
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.0.get_or_init(|| reason.to_owned());
+        }
+    }
+}
+
+pub(crate) struct Producer {
+    client: FutureProducer<FirstError>,
+    /// As of the time that it connected.
+    pub topics: Vec<String>,
+    /// Dropping it lets a thread drop the last handle, which waits for librdkafka's own threads.
+    _alive: std::sync::mpsc::Sender<()>,
+}
+
+impl Producer {
+    /// A producer would queue messages for a cluster that is down, so this waits for an answer.
+    pub async fn connect(config: ClientConfig) -> Result<Self, String> {
+        let (made, outcome) = tokio::sync::oneshot::channel();
+        let keep = move || {
+            let (alive, dropped) = std::sync::mpsc::channel();
+            let first_error = FirstError::default();
+            let client: FutureProducer<_> = match config.create_with_context(first_error.clone()) {
+                Ok(client) => client,
+                // Its whole text has the property's value.
+                Err(KafkaError::ClientConfig(_, _, name, _)) => {
+                    return drop(made.send(Err(format!("{name} is refused"))));
+                }
+                Err(error) => return drop(made.send(Err(error.to_string()))),
+            };
+            let producer = match client.client().fetch_metadata(None, METADATA_TIME) {
+                Ok(metadata) => Ok(Self {
+                    client: client.clone(),
+                    topics: metadata
+                        .topics()
+                        .iter()
+                        .map(|topic| topic.name().to_owned())
+                        .collect(),
+                    _alive: alive,
+                }),
+                Err(error) => {
+                    drop(alive);
+                    Err(first_error.0.get().cloned().unwrap_or(error.to_string()))
+                }
+            };
+            drop(made.send(producer));
+            let _ = dropped.recv();
+        };
+        let thread = std::thread::Builder::new().name("kafka".to_owned());
+        thread.spawn(keep).map_err(|error| error.to_string())?;
+        outcome.await.map_err(|error| error.to_string())?
+    }
+
+    /// After a fatal error, an idempotent producer takes nothing more.
+    pub fn is_sound(&self) -> bool {
+        self.client.client().fatal_error().is_none()
+    }
+
+    /// Queues the record at once, and gives its delivery report later.
+    pub fn send(
+        &self,
+        record: FutureRecord<'_, String, String>,
+    ) -> impl Future<Output = Result<(), KafkaError>> + use<> {
+        let queued = self.client.send_result(record).map_err(|(error, _)| error);
+        async {
+            let report = queued?.await.map_err(|_| KafkaError::Canceled)?;
+            report.map(drop).map_err(|(error, _)| error)
+        }
+    }
+}

@@ -1,0 +1,111 @@
+use sendoff_core::FailureKind::{Error, Permanent, Throttled, Unavailable, Unreachable};
+use sendoff_core::{Destination, Message, Reachability};
+use sendoff_destinations::{EventBridge, EventBridgeBuilder};
+use sendoff_testkit::{FakeBus, Moto, Receiver, Reply};
+use serde_json::{Value, json};
+
+use crate::{deliver, delivery, failure, kinds, message, payload_of, send};
+
+pub fn builder(endpoint: &str, bus: &str) -> EventBridgeBuilder {
+    let builder = EventBridge::builder(bus, "shop")
+        .unwrap()
+        .endpoint(endpoint)
+        .unwrap();
+    builder.region(Moto::REGION).credentials("test", "test")
+}
+
+#[tokio::test]
+async fn each_entry_gets_the_result_at_its_place() {
+    let fake = FakeBus::start().await;
+    let bus = builder(&fake.url(), "default").build().await.unwrap();
+    let failing = |code| message(1, json!({"fail": code}).to_string());
+    let cases = [
+        (failing("InternalFailure"), Some(Error)),
+        (message(1, "[1]"), Some(Permanent)),
+        (message(1, "{}"), None),
+        (failing("ThrottlingException"), Some(Throttled)),
+        (failing("MalformedDetail"), Some(Permanent)),
+        (failing("AccessDeniedException"), Some(Unreachable)),
+        (
+            failing("NotAuthorizedForDetailTypeException"),
+            Some(Unavailable),
+        ),
+        (
+            Message::new("A", "1", "x".repeat(129), "{}"),
+            Some(Permanent),
+        ),
+        (
+            message(1, "{}").with_header("a", "x".repeat(2048)),
+            Some(Permanent),
+        ),
+        (
+            message(1, format!(r#"{{"a":{}}}"#, payload_of(1 << 20))),
+            Some(Permanent),
+        ),
+    ];
+    let (all, expected): (Vec<_>, Vec<_>) = cases
+        .into_iter()
+        .map(|(message, kind)| (delivery(message), kind))
+        .unzip();
+    assert_eq!(kinds(&send(&bus, &all).await), expected);
+    let [event] = &fake.accepted()[..] else {
+        panic!("the bus must have one event");
+    };
+    assert_eq!(
+        (&*event.source, &*event.detail_type, event.time as u64),
+        ("shop", "ORDER_CREATED", 1_700_000_000)
+    );
+}
+
+#[tokio::test]
+async fn a_missing_bus_is_noticed_though_it_would_accept() {
+    let fake = FakeBus::start().await;
+    for (name, remedy) in [
+        ("missing", "create the bus"),
+        ("forbidden", "events:DescribeEventBus"),
+    ] {
+        let bus = builder(&fake.url(), name).build().await.unwrap();
+        let failure = failure(&bus).await;
+        assert!(
+            failure.kind() == Unreachable && failure.reason().contains(remedy),
+            "{failure}"
+        );
+        assert!(matches!(bus.check().await, Reachability::Unreachable(_)));
+    }
+    let unchecked = builder(&fake.url(), "forbidden")
+        .without_bus_check()
+        .build()
+        .await
+        .unwrap();
+    deliver(&unchecked, &[delivery(message(1, "{}"))]).await;
+    assert!(matches!(unchecked.check().await, Reachability::Unknown(_)));
+}
+
+#[tokio::test]
+async fn too_few_results_accept_nothing() {
+    let receiver = Receiver::start(|_| Reply::ok().body(r#"{"Entries":[{"EventId":"1"}]}"#)).await;
+    let bus = builder(&receiver.url(), "default").build().await.unwrap();
+    let all = [1, 2].map(|n| delivery(message(n, "{}")));
+    assert_eq!(kinds(&send(&bus, &all).await), [Some(Error); 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs moto; run scripts/test"]
+async fn a_rule_passes_the_event_on() {
+    let moto = Moto::from_env();
+    let (name, queue) = moto.create_bus("shop").await;
+    let all = [delivery(message(42, r#"{"orderId": 42}"#))];
+    deliver(&builder(moto.url(), &name).build().await.unwrap(), &all).await;
+
+    let event: Value = moto.receive_all(&queue).await[0].body.parse().unwrap();
+    assert_eq!(
+        (&event["detail"], &event["detail-type"]),
+        (&json!({"orderId": 42}), &json!("ORDER_CREATED"))
+    );
+    assert_eq!(
+        event["resources"][0],
+        format!("message_id={}", all[0].message().id())
+    );
+    let missing = builder(moto.url(), "missing").build().await.unwrap();
+    assert_eq!(failure(&missing).await.kind(), Unreachable);
+}
