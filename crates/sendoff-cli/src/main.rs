@@ -9,6 +9,7 @@ mod logging;
 mod output;
 mod shutdown;
 mod target;
+mod traces;
 
 use std::process::ExitCode;
 

@@ -1,38 +1,74 @@
 //! From a destination's configuration to the destination itself.
 
 use sendoff::{Destination, Failure, Reachability, Relay};
-use sendoff_destinations::{Discard, SetupError, SqsBuilder, Stdout, Webhook};
+use sendoff_destinations::{
+    Amqp, Discard, EventBridgeBuilder, Nats, Redis, SetupError, SnsBuilder, SqsBuilder, Stdout,
+    Webhook,
+};
 
 /// A destination whose keys have been checked, and which has not used the network yet.
+#[derive(Clone)]
 pub enum Target {
     Webhook(Webhook),
     Sqs(SqsBuilder),
-    Stdout,
+    Sns(SnsBuilder),
+    EventBridge(EventBridgeBuilder),
+    #[cfg(feature = "kafka")]
+    Kafka(sendoff_destinations::Kafka),
+    Nats(Nats),
+    Amqp(Amqp),
+    Redis(Redis),
+    Stdout(Stdout),
     Discard,
+}
+
+/// Sets a target's destination up, and gives it to an expression that suits every type.
+macro_rules! with_destination {
+    ($target:expr, |$destination:ident| $body:expr) => {
+        with_destination!(@each $target, $destination, $body,
+            Target::Webhook(it) => it,
+            Target::Sqs(it) => it.build().await?,
+            Target::Sns(it) => it.build().await?,
+            Target::EventBridge(it) => it.build().await?,
+            #[cfg(feature = "kafka")] Target::Kafka(it) => it,
+            Target::Nats(it) => it,
+            Target::Amqp(it) => it,
+            Target::Redis(it) => it,
+            Target::Stdout(it) => it,
+            Target::Discard => Discard
+        )
+    };
+    (@each $target:expr, $destination:ident, $body:expr, $($(#[$only:meta])* $kind:pat => $made:expr),+) => {
+        match $target {
+            $($(#[$only])* $kind => {
+                let $destination = $made;
+                $body
+            })+
+        }
+    };
 }
 
 impl Target {
     /// Sets the destination up once, and gives it to the relay of every table.
     pub async fn add_to(self, relays: Vec<Relay>, name: &str) -> Result<Vec<Relay>, SetupError> {
-        Ok(match self {
-            Self::Webhook(webhook) => share(relays, name, webhook),
-            Self::Sqs(queue) => share(relays, name, queue.build().await?),
-            Self::Stdout => share(relays, name, Stdout::new()),
-            Self::Discard => share(relays, name, Discard),
-        })
+        Ok(with_destination!(self, |destination| share(
+            relays,
+            name,
+            destination
+        )))
     }
 
     pub async fn check(&self) -> Reachability {
-        match self {
-            Self::Webhook(webhook) => webhook.check().await,
-            Self::Sqs(queue) => match queue.clone().build().await {
-                Ok(queue) => queue.check().await,
-                Err(error) => Reachability::Unreachable(Failure::unavailable(error)),
-            },
-            Self::Stdout | Self::Discard => {
-                Reachability::Reachable("it needs no connection".to_owned())
-            }
+        if matches!(self, Self::Stdout(_) | Self::Discard) {
+            return Reachability::Reachable("it needs no connection".to_owned());
         }
+        let found = async {
+            Ok(with_destination!(self.clone(), |destination| destination
+                .check()
+                .await))
+        };
+        let unusable = |error: SetupError| Reachability::Unreachable(Failure::unavailable(error));
+        found.await.unwrap_or_else(unusable)
     }
 }
 

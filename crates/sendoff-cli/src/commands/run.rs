@@ -14,6 +14,7 @@ use crate::config::{Config, DestinationConfig};
 use crate::database::with_outbox;
 use crate::error::{Error, Result};
 use crate::shutdown::Shutdown;
+use crate::traces::Traces;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +33,7 @@ pub struct Args {
 
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
     let schedules = config.schedules.with_service().await?;
+    let traces = Traces::start()?;
     let open = |table: &Table| {
         with_outbox!(&config.database, table, |outbox| outbox
             .with_schedules(schedules.clone())
@@ -41,7 +43,7 @@ pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<(
     let outcome = run(&args, config, &schedules, &operations, &shutdown).await;
     // A courtesy to the database's log, which must not hold up the exit.
     let closed = join_all(operations.iter().map(Operations::close));
-    let _ = timeout(Duration::from_secs(1), closed).await;
+    let _ = tokio::join!(timeout(Duration::from_secs(1), closed), traces.stop());
     match outcome {
         // Whatever collects a service's logs should also get its last words in their format.
         Err(Error::Failed(text)) => {

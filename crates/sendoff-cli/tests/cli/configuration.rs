@@ -31,11 +31,11 @@ namespace = "Shop"
 type = "webhook"
 secret = "${BILLING_SECRET}"
 queue_url = "x"
-format = "cloudevents"
+format = "avro"
 shards = 64
 
 [destinations.files]
-type = "kafka"
+type = "pulsar"
 topic = "files"
 ordered = ["yes"]
 "#,
@@ -52,10 +52,10 @@ ordered = ["yes"]
   sendoff.toml:15: datadog is not a known key; the keys here are database, database_password, table, source, retry, retention, relay, admin, cloudwatch, log, schedules, destinations
   sendoff.toml:18: destinations.billing.url is missing; add it, or set SENDOFF_DESTINATIONS__BILLING__URL
   sendoff.toml:20: destinations.billing.secret needs the variable BILLING_SECRET, which is not set; set it, or give a default with `:-`
-  sendoff.toml:21: destinations.billing.queue_url is not a known key; the keys here are type, url, secret, method, headers, body, success_statuses, message_failure_statuses, ca, client_certificate, client_key, proxy, events, aggregates, concurrency, rate_limit, timeout, ordered, on_failure, shards, outage_after, format, retry
-  sendoff.toml:22: destinations.billing.format is "cloudevents"; it must be raw
+  sendoff.toml:21: destinations.billing.queue_url is not a known key; the keys here are type, format, cloudevents_mode, cloudevents_source, url, secret, method, headers, body, success_statuses, message_failure_statuses, ca, client_certificate, client_key, proxy, events, aggregates, concurrency, rate_limit, timeout, ordered, on_failure, shards, outage_after, retry
+  sendoff.toml:22: destinations.billing.format is "avro"; it must be raw or cloudevents
   sendoff.toml:23: destinations.billing.shards is 64; it must be from 1 to 256, and at most `concurrency`
-  sendoff.toml:26: destinations.files.type is "kafka"; it must be webhook or sqs or stdout or discard
+  sendoff.toml:26: destinations.files.type is "pulsar"; it must be webhook or sqs or sns or eventbridge or kafka or nats or amqp or redis or stdout or discard
   sendoff.toml:28: destinations.files.ordered has a list where one value belongs
 "#;
     assert_eq!(outcome.exits(2).stderr, expected);

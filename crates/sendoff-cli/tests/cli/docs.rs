@@ -42,7 +42,8 @@ async fn every_key_is_listed_and_no_other() {
         .run("status")
         .await;
     let (_, types) = outcome.stderr.split_once("it must be ").unwrap();
-    for name in types.trim().split(" or ") {
+    let is_built = |name: &&str| *name != "kafka" || cfg!(feature = "kafka");
+    for name in types.trim().split(" or ").filter(is_built) {
         let own = documented(&format!("`type = \"{name}\"`"));
         let listed = [documented("`[destinations.NAME]`"), own].concat();
         tables.push((format!("[destinations.d]\ntype = '{name}'"), listed));
@@ -63,6 +64,15 @@ async fn every_toml_example_is_a_valid_configuration() {
         include_str!("../../../../README.md"),
         include_str!("../../../../docs/adopted-tables.md"),
         include_str!("../../../../docs/from-sqs.md"),
+        include_str!("../../../../docs/amqp.md"),
+        include_str!("../../../../docs/cloudevents.md"),
+        include_str!("../../../../docs/eventbridge.md"),
+        include_str!("../../../../docs/kafka.md"),
+        include_str!("../../../../docs/nats.md"),
+        include_str!("../../../../docs/redis.md"),
+        include_str!("../../../../docs/schedules.md"),
+        include_str!("../../../../docs/sns.md"),
+        include_str!("../../../../docs/sqs.md"),
     ];
     let examples: Vec<_> = pages
         .iter()

@@ -4,6 +4,7 @@
 mod admin;
 mod adopt;
 mod bench;
+mod brokers;
 mod calling_apis;
 mod configuration;
 mod dashboard;
@@ -25,3 +26,4 @@ mod schedules;
 mod send;
 mod status;
 mod support;
+mod traces;

@@ -36,8 +36,6 @@ pub fn read(
         or_word("never", size),
         Settings::outage_after,
     );
-    // There is one format, so the key is only checked.
-    section.get("format", one_of(&[("raw", ())]));
     s = s.retry(section.section("retry", |own| retry::read(own, base_retry.clone())));
     section.refuse_all(s.problems(name));
     s

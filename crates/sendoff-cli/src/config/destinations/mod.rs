@@ -1,26 +1,36 @@
 //! `[destinations.NAME]`
 //!
-//! A new type takes a file that reads its own keys, an entry in [`TYPES`], and a [`Target`].
+//! A new type takes a function that reads its own keys, an entry in [`TYPES`], and a [`Target`].
 
+mod aws;
+mod brokers;
 mod common;
-mod sqs;
+mod format;
+mod keys;
 mod webhook;
 
 use sendoff::{DestinationSettings, OnFailure, RetryPolicy};
+use sendoff_destinations::{Format, Stdout};
 
 pub use self::common::ON_FAILURE;
 use super::section::Section;
-use super::values::one_of;
+use super::values::{one_of, unusable};
 use crate::target::Target;
 
 /// `None` only after a problem has been reported.
-type ReadTarget = fn(&mut Section) -> Option<Target>;
+type ReadTarget = fn(&mut Section, Format) -> Option<Target>;
 
 const TYPES: &[(&str, ReadTarget)] = &[
     ("webhook", webhook::read),
-    ("sqs", sqs::read),
-    ("stdout", |_| Some(Target::Stdout)),
-    ("discard", |_| Some(Target::Discard)),
+    ("sqs", aws::sqs),
+    ("sns", aws::sns),
+    ("eventbridge", aws::eventbridge),
+    ("kafka", brokers::kafka),
+    ("nats", brokers::nats),
+    ("amqp", brokers::amqp),
+    ("redis", brokers::redis),
+    ("stdout", stdout),
+    ("discard", |_, _| Some(Target::Discard)),
 ];
 
 pub struct DestinationConfig {
@@ -61,11 +71,17 @@ fn read_one(
     if read_target.is_none() {
         section.skip_rest();
     }
-    let target = read_target.and_then(|read| section.only_for_run(|own| read(own)));
+    let format = format::read(section);
+    let target = read_target.and_then(|read| section.only_for_run(|own| read(own, format)));
     let settings = common::read(section, name, retry, on_failure);
     DestinationConfig {
         name: name.to_owned(),
         settings,
         target,
     }
+}
+
+fn stdout(section: &mut Section, format: Format) -> Option<Target> {
+    let stdout = Stdout::new().with_format(format).map_err(unusable);
+    section.accept(format::MODE, stdout).map(Target::Stdout)
 }

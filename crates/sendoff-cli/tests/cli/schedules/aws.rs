@@ -91,7 +91,7 @@ async fn sync_mends_our_rules_and_leaves_all_else() {
         .prints("a target that Sendoff did not add");
     assert_eq!(
         moto.all(&prefix).await[&name("4")]["targets"],
-        json!([[moto.target_arn(), null, null]])
+        json!([[moto.target_arn(), null, "theirs"]])
     );
 }
 

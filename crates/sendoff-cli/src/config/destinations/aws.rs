@@ -1,0 +1,59 @@
+//! `type = "sqs"`, `"sns"` and `"eventbridge"`
+
+use sendoff_destinations::{EventBridge, Format, Sns, Sqs};
+
+use super::format::MODE;
+use super::keys::{apply, optional};
+use crate::config::section::Section;
+use crate::config::values::{boolean, text, unusable};
+use crate::target::Target;
+
+/// Reads the keys that all three have. Without their variables there is no builder, or `doctor`
+/// would ask another place than the relay does.
+macro_rules! with_access {
+    ($section:ident, $builder:expr, $format:ident) => {{
+        let (region, endpoint) = (optional($section, "region"), optional($section, "endpoint"));
+        let builder = apply($section, "region", $builder?, region?, |b, name| {
+            Ok(b.region(&name))
+        })?;
+        let builder = apply($section, "endpoint", builder, endpoint?, |b, url| {
+            b.endpoint(&url)
+        })?;
+        $section.accept(MODE, builder.format($format).map_err(unusable))
+    }};
+}
+
+pub fn sqs(section: &mut Section, format: Format) -> Option<Target> {
+    let queue = section.require("queue_url", |url| Sqs::builder(url).map_err(unusable));
+    with_access!(section, queue, format).map(Target::Sqs)
+}
+
+pub fn sns(section: &mut Section, format: Format) -> Option<Target> {
+    let topic = section.require("topic_arn", |arn| Sns::builder(arn).map_err(unusable));
+    with_access!(section, topic, format).map(Target::Sns)
+}
+
+pub fn eventbridge(section: &mut Section, format: Format) -> Option<Target> {
+    let name = optional(section, "bus").map(|name| name.unwrap_or_else(|| "default".to_owned()));
+    let source = section
+        .get("source", text)
+        .unwrap_or_else(|| "sendoff".to_owned());
+    // Each is tried beside a good value of the other, so that a problem names its own key.
+    let source = section.accept(
+        "source",
+        EventBridge::builder("default", &source)
+            .map(|_| source)
+            .map_err(unusable),
+    );
+    let bus = (name.zip(source)).and_then(|(name, source)| {
+        section.accept(
+            "bus",
+            EventBridge::builder(&name, &source).map_err(unusable),
+        )
+    });
+    let bus = match section.get("check_bus", boolean) {
+        Some(false) => bus.map(|bus| bus.without_bus_check()),
+        _ => bus,
+    };
+    with_access!(section, bus, format).map(Target::EventBridge)
+}

@@ -1,0 +1,83 @@
+//! Ways to read a key that several types of destination share.
+
+use sendoff_destinations::{SetupError, Tls};
+
+use crate::config::section::Section;
+use crate::config::values::{text, unusable};
+
+pub const CA: &str = "ca";
+const CERTIFICATE: &str = "client_certificate";
+const KEY: &str = "client_key";
+
+/// `None` after a problem, and `Some(None)` if none of its keys is set.
+pub fn tls(section: &mut Section) -> Option<Option<Tls>> {
+    let [ca, certificate, key] = [CA, CERTIFICATE, KEY].map(|name| pem(section, name));
+    let is_set = [&ca, &certificate]
+        .iter()
+        .any(|pem| matches!(pem, Some(Some(_))));
+    let mut tls = Tls::default();
+    let ca = ca.and_then(|ca| match ca {
+        Some(ca) => set(section, CA, &mut tls, |tls| tls.ca_certificates(ca)),
+        None => Some(()),
+    });
+    let identity = certificate.zip(key).and_then(|both| match both {
+        (Some(certificate), key) => set(section, CERTIFICATE, &mut tls, |tls| {
+            tls.client_certificate(&certificate, key.as_ref().unwrap_or(&certificate))
+        }),
+        (None, Some(_)) => section.accept(KEY, Err(format!("needs {CERTIFICATE}; add that too"))),
+        (None, None) => Some(()),
+    });
+    ca.and(identity).map(|()| is_set.then_some(tls))
+}
+
+/// Makes a change to the builder, or reports at the key why it cannot be made.
+pub fn set<B: Clone>(
+    section: &mut Section,
+    key: &str,
+    builder: &mut B,
+    change: impl FnOnce(B) -> Result<B, SetupError>,
+) -> Option<()> {
+    *builder = section.accept(key, change(builder.clone()).map_err(unusable))?;
+    Some(())
+}
+
+/// `None` after a problem, and `Some(None)` for a key that is absent or empty.
+pub fn optional(section: &mut Section, key: &str) -> Option<Option<String>> {
+    match section.get(key, text) {
+        None if section.has(key) => None,
+        value => Some(value.filter(|value| !value.is_empty())),
+    }
+}
+
+/// A file's path, or the PEM text itself, which is how a container's secrets often come.
+pub fn pem(section: &mut Section, key: &str) -> Option<Option<Vec<u8>>> {
+    let path = match optional(section, key)? {
+        Some(path) if !path.contains("-----") => path,
+        inline => return Some(inline.map(String::into_bytes)),
+    };
+    let read = std::fs::read(&path).map_err(|error| {
+        // A key in base64 has no dot, and must not be printed.
+        let file = if path.contains('.') {
+            format!("the file {path:?}")
+        } else {
+            "its file".to_owned()
+        };
+        let why = format!("cannot be read from {file}: {error}; give a path, or the PEM text");
+        section.refuse_for_run(key, why);
+    });
+    read.ok().map(Some)
+}
+
+/// Applies a key's value to a builder, if the key is set.
+pub fn apply<B, T>(
+    section: &mut Section,
+    key: &str,
+    builder: B,
+    value: Option<T>,
+    change: impl FnOnce(B, T) -> Result<B, SetupError>,
+) -> Option<B> {
+    match value {
+        Some(value) => section.accept(key, change(builder, value).map_err(unusable)),
+        None => Some(builder),
+    }
+}

@@ -1,0 +1,116 @@
+//! Exports the relay's spans by OTLP, as the standard `OTEL_…` variables say.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
+
+use crate::error::{Error, Result};
+
+/// How long the exit waits for the last spans.
+const LAST_EXPORT: Duration = Duration::from_secs(3);
+
+pub struct Traces(Option<SdkTracerProvider>);
+
+impl Traces {
+    /// Nothing is exported unless a variable asks for it.
+    pub fn start() -> Result<Self> {
+        if !is_wanted()? {
+            return Ok(Self(None));
+        }
+        // The error can quote the URL, which may hold a secret.
+        let exporter = opentelemetry_otlp::SpanExporter::builder()
+            .with_http()
+            .build();
+        let exporter = exporter.map_err(|_| {
+            let text = "cannot export traces; OTEL_EXPORTER_OTLP_ENDPOINT must be a URL such as \
+                        http://collector:4318, and OTEL_EXPORTER_OTLP_COMPRESSION must not be set";
+            Error::Usage(text.to_owned())
+        })?;
+        let mut resource = Resource::builder();
+        let attributes = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
+        if variable("OTEL_SERVICE_NAME").is_none() && !attributes.contains("service.name=") {
+            resource = resource.with_service_name("sendoff");
+        }
+        let is_failing = AtomicBool::new(false);
+        let provider = SdkTracerProvider::builder()
+            .with_batch_exporter(Logged {
+                exporter,
+                is_failing,
+            })
+            .with_resource(resource.build())
+            .build();
+        opentelemetry::global::set_tracer_provider(provider.clone());
+        Ok(Self(Some(provider)))
+    }
+
+    pub async fn stop(self) {
+        if let Some(provider) = self.0 {
+            // A failed export has been logged.
+            let _ =
+                tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(LAST_EXPORT))
+                    .await;
+        }
+    }
+}
+
+/// The SDK leaves these variables to the program.
+fn is_wanted() -> Result<bool> {
+    let for_traces = |end: &str| {
+        let names = ["OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"]
+            .map(|start| format!("{start}{end}"));
+        names
+            .into_iter()
+            .find_map(|name| Some((variable(&name)?, name)))
+    };
+    let is_wanted = match variable("OTEL_TRACES_EXPORTER").as_deref() {
+        _ if variable("OTEL_SDK_DISABLED").as_deref() == Some("true") => false,
+        None => for_traces("ENDPOINT").is_some(),
+        Some("none") => false,
+        Some("otlp") => true,
+        Some(other) => {
+            return Err(Error::Usage(format!(
+                "OTEL_TRACES_EXPORTER is {other:?}; it must be otlp or none"
+            )));
+        }
+    };
+    match for_traces("PROTOCOL") {
+        Some((protocol, name)) if is_wanted && protocol != "http/protobuf" => {
+            Err(Error::Usage(format!(
+                "{name} is {protocol:?}; it must be http/protobuf, which collectors take on port 4318"
+            )))
+        }
+        _ => Ok(is_wanted),
+    }
+}
+
+/// In lower case. An empty one counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?.trim().to_ascii_lowercase();
+    (!value.is_empty()).then_some(value)
+}
+
+/// The SDK's own logs are not shown, so this says once that spans are being lost.
+#[derive(Debug)]
+struct Logged {
+    exporter: opentelemetry_otlp::SpanExporter,
+    is_failing: AtomicBool,
+}
+
+impl SpanExporter for Logged {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let outcome = self.exporter.export(batch).await;
+        if !self.is_failing.swap(outcome.is_err(), Ordering::Relaxed) && outcome.is_err() {
+            tracing::warn!(
+                "cannot export traces; check OTEL_EXPORTER_OTLP_ENDPOINT, and that the collector is up"
+            );
+        }
+        outcome
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
+    }
+}
