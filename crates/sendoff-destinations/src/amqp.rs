@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::join_all;
-use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions};
+use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
@@ -20,6 +20,7 @@ use crate::{Format, SetupError, Tls, fields, http};
 
 const NAME_BYTES: usize = 255;
 const PERSISTENT: u8 = 2;
+const ALLOW_KEY: &str = "allow the routing key in the user's topic permissions";
 
 /// Publishes each message to an exchange of RabbitMQ, as persistent and mandatory, and waits for
 /// its confirmation.
@@ -125,10 +126,14 @@ impl Amqp {
         };
         let (code, text) = (refusal.get_id(), refusal.get_message().as_str());
         let (kind, advice) = match code {
+            403 if text.contains("access to topic") => (Unavailable, ALLOW_KEY),
             403 | 530 => (
                 Unreachable,
                 "check the user, the password, the virtual host and the right to write",
             ),
+            404 if text.contains("no queue") => {
+                (Unreachable, "declare the queue, or correct the routing key")
+            }
             404 => (Unreachable, "declare the exchange, or correct its name"),
             406 if text.contains("message size") => (
                 Permanent,
@@ -139,8 +144,11 @@ impl Amqp {
         };
         // The text can quote a routing key or a header.
         Some(
-            Failure::new(kind, format!("{} answered {code}; {advice}", self.peer()))
-                .with_detail(text),
+            Failure::new(
+                kind,
+                format!("{} answered AMQP {code}; {advice}", self.peer()),
+            )
+            .with_detail(text),
         )
     }
 
@@ -159,13 +167,15 @@ impl Amqp {
             .collect();
         let outcome = |(message, confirmation): (&&Prepared, &Confirmation)| {
             let problem = if returned.contains(message.properties.message_id()) {
-                "routed the message to no queue; bind one to its routing key"
+                "has no queue for the routing key; declare one, and bind it unless the exchange is the default"
             } else if !confirmation.is_ack() {
                 "did not take the message; check whether a queue is full or down"
             } else {
                 return Ok(());
             };
-            Err(Failure::unavailable(format!("{} {problem}", self.peer())))
+            // The key can hold a part of the payload.
+            Err(Failure::unavailable(format!("{} {problem}", self.peer()))
+                .with_detail(&message.routing_key))
         };
         messages.iter().zip(confirmations).map(outcome).collect()
     }
@@ -255,20 +265,31 @@ impl Broker for Amqp {
         connection.open.status().connected()
     }
 
+    fn unless_blocked(&self, connection: &Connection) -> Result<(), Failure> {
+        if !connection.open.status().blocked() {
+            return Ok(());
+        }
+        let reason = format!(
+            "{} blocks publishers; free its memory or its disk",
+            self.peer()
+        );
+        Err(Failure::new(FailureKind::Throttled, reason))
+    }
+
+    fn may_be_anothers(failure: &Failure) -> bool {
+        matches!(
+            failure.kind(),
+            FailureKind::Permanent | FailureKind::Rejected
+        ) || failure.reason().ends_with(ALLOW_KEY)
+    }
+
     async fn publish(
         &self,
         connection: &Connection,
         messages: &[&Prepared],
     ) -> Result<Outcomes, Failure> {
-        if connection.open.status().blocked() {
-            let reason = format!(
-                "{} blocks publishers; free its memory or its disk",
-                self.peer()
-            );
-            return Ok(vec![
-                Err(Failure::new(FailureKind::Throttled, reason));
-                messages.len()
-            ]);
+        if let Err(blocked) = self.unless_blocked(connection) {
+            return Ok(vec![Err(blocked); messages.len()]);
         }
         let channel = connection
             .channel()
@@ -308,18 +329,46 @@ impl Broker for Amqp {
             .channel()
             .await
             .map_err(|error| self.broken(&error))?;
-        let options = ExchangeDeclareOptions {
-            passive: true,
-            ..Default::default()
+        let (passive, none) = (true, FieldTable::default());
+        let found = match self.routing_key.fixed().as_deref().and_then(short) {
+            _ if !self.exchange.is_empty() => {
+                let options = ExchangeDeclareOptions {
+                    passive,
+                    ..Default::default()
+                };
+                let found = channel.exchange_declare(
+                    self.exchange.clone(),
+                    ExchangeKind::Direct,
+                    options,
+                    none,
+                );
+                found.await.map(
+                    |()| "has the exchange; its bindings and the right to write were not tried",
+                )
+            }
+            // At the default exchange, a routing key is a queue's name.
+            Some(queue) => {
+                let options = QueueDeclareOptions {
+                    passive,
+                    ..Default::default()
+                };
+                let found = channel.queue_declare(queue, options, none);
+                found
+                    .await
+                    .map(|_| "has the queue; the right to write was not tried")
+            }
+            None => Ok("takes the sign-in; its queues were not tried"),
         };
-        if !self.exchange.is_empty() {
-            let (name, kind) = (self.exchange.clone(), ExchangeKind::Direct);
-            let found = channel.exchange_declare(name, kind, options, FieldTable::default());
-            found.await.map_err(|error| self.broken(&error))?;
+        match found.map_err(|error| self.broken(&error)) {
+            Ok(text) => Ok(Reachability::Reachable(format!("{peer} {text}"))),
+            // A relay needs no right to look.
+            Err(failure) if failure.reason().contains("AMQP 403") => {
+                Ok(Reachability::Unknown(format!(
+                    "{peer} takes the sign-in, but this user may not look for the exchange or the queue"
+                )))
+            }
+            Err(failure) => Err(failure),
         }
-        Ok(Reachability::Reachable(format!(
-            "{peer} has the exchange; its bindings and the right to write were not tried"
-        )))
     }
 }
 

@@ -1,6 +1,7 @@
 //! NATS JetStream.
 
 use std::error::Error;
+use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::jetstream::context::{GetStreamByNameErrorKind, PublishError, PublishErrorKind};
@@ -112,7 +113,11 @@ impl Nats {
     }
 
     fn options(&self) -> std::io::Result<ConnectOptions> {
-        let mut options = ConnectOptions::new().name("sendoff");
+        let mut options = (ConnectOptions::new().name("sendoff"))
+            // Leaves time for the next server, if one is silent.
+            .connection_timeout(Duration::from_secs(2))
+            // A client would go on trying after it has been dropped.
+            .max_reconnects(self.addresses.len());
         if let Some(config) = self.tls.clone() {
             options = options.tls_client_config(config);
         }
@@ -162,7 +167,9 @@ impl Nats {
                 "{peer} acknowledged nothing in time; check that it is up, and that the user may \
                  publish to the subject and subscribe to _INBOX.>"
             )),
-            _ => Failure::unavailable(format!("{peer} gave no acknowledgement")).with_detail(error),
+            _ => Failure::unavailable(format!(
+                "{peer} gave no acknowledgement; check the connection, and the stream"
+            )),
         }
     }
 }
@@ -216,7 +223,8 @@ impl Broker for Nats {
     }
 
     async fn connect(&self) -> Result<Context, Failure> {
-        let urls = Vec::from_iter(self.addresses.iter().map(|address| address.url.as_str()));
+        // The client logs them.
+        let urls = Vec::from_iter(self.addresses.iter().map(Address::without_user));
         let options = self
             .options()
             .map_err(|error| http::no_connection(&self.peer, &error))?;
@@ -263,10 +271,14 @@ impl Broker for Nats {
             Some(Err(error)) if acks.iter().all(|ack| ack.as_ref().is_err_and(is_silent)) => {
                 Err(self.failure(error))
             }
-            _ => Ok(acks
-                .iter()
-                .map(|ack| ack.as_ref().map(drop).map_err(|error| self.failure(error)))
-                .collect()),
+            _ => {
+                // The subject can hold a part of the payload.
+                let outcome = |(ack, message): (&Result<_, _>, &&Prepared)| match ack {
+                    Ok(_) => Ok(()),
+                    Err(error) => Err(self.failure(error).with_detail(&message.subject)),
+                };
+                Ok(acks.iter().zip(messages).map(outcome).collect())
+            }
         }
     }
 

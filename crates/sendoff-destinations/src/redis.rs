@@ -146,10 +146,18 @@ impl Broker for Redis {
         let connection = self
             .client
             .get_multiplexed_async_connection_with_config(&config);
-        connection.await.map_err(|error| match error.kind() {
+        let mut connection = connection.await.map_err(|error| match error.kind() {
             redis::ErrorKind::AuthenticationFailed => self.refusal("WRONGPASS", None),
             _ => http::no_connection(self.peer(), &error),
-        })
+        })?;
+        // Without a sign-in, a command as long as XADD gets only a protocol error.
+        match redis::cmd("PING").exec_async(&mut connection).await {
+            Err(error) if error.code() != Some("NOPERM") => Err(Failure::new(
+                FailureKind::Unreachable,
+                self.failure(&error).reason(),
+            )),
+            _ => Ok(connection),
+        }
     }
 
     /// The client does not tell.

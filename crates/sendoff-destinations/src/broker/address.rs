@@ -47,6 +47,14 @@ impl Address {
         )))
     }
 
+    pub fn without_user(&self) -> String {
+        format!(
+            "{}://{}",
+            self.url.scheme(),
+            &self.url[Position::BeforeHost..]
+        )
+    }
+
     /// Certificates on a plain connection would only look safe.
     pub fn require_tls(&self) -> Result<(), SetupError> {
         if self.is_tls {

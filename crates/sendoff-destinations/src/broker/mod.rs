@@ -36,6 +36,16 @@ pub(crate) trait Broker: Sync {
     /// False if it is known to be broken.
     fn is_open(connection: &Self::Connection) -> bool;
 
+    /// Fails while the broker has said that it takes nothing on this connection for now.
+    fn unless_blocked(&self, _: &Self::Connection) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Whether the broker gives this failure to a culprit's neighbours too.
+    fn may_be_anothers(_: &Failure) -> bool {
+        false
+    }
+
     /// One outcome for each message. An error means that the connection is of no more use.
     fn publish(
         &self,
@@ -129,21 +139,28 @@ async fn publish_all<B: Broker>(
         broker.publish(&connection, messages).await
     };
     let mut outcomes = unless_broken(broker, &connection, deadline, together).await?;
-    // A broker can refuse a message's neighbours with it, also those of other batches.
-    for (outcome, message) in outcomes.iter_mut().zip(messages) {
-        if matches!(outcome, Err(failure) if failure.kind() == FailureKind::Permanent) {
-            let alone = async {
-                let _turn = turns.write().await;
-                broker
-                    .publish(&connection, std::slice::from_ref(message))
-                    .await
-            };
-            *outcome = match Instant::now() < deadline {
-                true => (unless_broken(broker, &connection, deadline, alone).await)
-                    .and_then(|outcomes| outcomes.into_iter().collect()),
-                false => Err(silence(broker)),
-            };
+    let is_suspect =
+        |outcome: &Result<(), Failure>| outcome.as_ref().is_err_and(B::may_be_anothers);
+    if !outcomes.iter().any(is_suspect) {
+        return Ok(outcomes);
+    }
+    // Alone, since a client can mix batches. The others need the rest of their time.
+    let turn = timeout_at(deadline, turns.write()).await;
+    let mut is_in_time = turn.is_ok();
+    let suspects = outcomes.iter_mut().zip(messages);
+    for (outcome, message) in suspects.filter(|(outcome, _)| is_suspect(outcome)) {
+        if !is_in_time {
+            let reason = format!(
+                "{} refused a batch, which is being sent singly",
+                broker.peer()
+            );
+            *outcome = Err(Failure::new(FailureKind::Throttled, reason));
+            continue;
         }
+        let alone = broker.publish(&connection, std::slice::from_ref(message));
+        let answer = unless_broken(broker, &connection, deadline, alone).await;
+        is_in_time = answer.is_ok() && Instant::now() < deadline - ANSWER_TIME / 2;
+        *outcome = answer.and_then(|outcomes| outcomes.into_iter().collect());
     }
     Ok(outcomes)
 }
@@ -173,8 +190,17 @@ async fn unless_broken<B: Broker, T>(
     deadline: Instant,
     call: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let outcome = timeout_at(deadline, call).await;
-    let outcome = outcome.unwrap_or_else(|_| Err(silence(broker)));
+    let outcome = match timeout_at(deadline, call).await {
+        Ok(outcome) => outcome,
+        Err(_) => {
+            // Another connection would only be blocked too.
+            broker.unless_blocked(connection)?;
+            let peer = broker.peer();
+            Err(Failure::unavailable(format!(
+                "{peer} confirmed nothing within {ANSWER_TIME:?}; check its health"
+            )))
+        }
+    };
     // Whoever has the lock is replacing it, or will meet the same error.
     if outcome.is_err()
         && let Ok(mut kept) = broker.link().0.connection.try_lock()
@@ -182,13 +208,6 @@ async fn unless_broken<B: Broker, T>(
         kept.take_if(|kept| Arc::ptr_eq(kept, connection));
     }
     outcome
-}
-
-fn silence(broker: &impl Broker) -> Failure {
-    let peer = broker.peer();
-    Failure::unavailable(format!(
-        "{peer} confirmed nothing within {ANSWER_TIME:?}; check its health"
-    ))
 }
 
 pub(crate) async fn check<B: Broker>(broker: &B) -> Result<Reachability, Failure> {

@@ -8,7 +8,7 @@ use aws_sdk_eventbridge::types::{PutEventsRequestEntry, PutEventsResultEntry};
 use aws_sdk_eventbridge::{Client, config};
 use sendoff_core::{Delivery, Destination, Failure, FailureKind, Reachability};
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::aws::batches::{self, Outcomes, Service, Verdict};
 use crate::aws::failure::of_request;
@@ -19,6 +19,8 @@ const SERVICE: &str = "EventBridge";
 const DEFAULT_BUS: &str = "default";
 /// For how long a bus that was seen is taken to be there.
 const BUS_TRUSTED_FOR: Duration = Duration::from_secs(10);
+/// Above the time to connect, and well below the relay's usual timeout.
+const BUS_CHECK_TIME: Duration = Duration::from_secs(7);
 const DETAIL_TYPE_CHARS: usize = 128;
 const RESOURCE_CHARS: usize = 2048;
 /// What `Time` adds to an entry's size.
@@ -100,19 +102,26 @@ impl EventBridge {
 
     /// `PutEvents` accepts the events for a bus that does not exist, and drops them.
     async fn require_bus(&self) -> Result<(), Failure> {
-        let mut seen_at = self.bus_seen_at.lock().await;
-        if self.settings.checks_bus && seen_at.is_none_or(|at| at.elapsed() > BUS_TRUSTED_FOR) {
-            let started = Instant::now();
-            // No message was in it, so none is to blame.
-            self.describe_bus()
-                .await
-                .map_err(|failure| match failure.kind() {
-                    FailureKind::Throttled | FailureKind::Unreachable => failure,
-                    _ => Failure::new(FailureKind::Unreachable, failure.reason()),
-                })?;
-            *seen_at = Some(started);
-        }
-        Ok(())
+        let require = async {
+            let mut seen_at = self.bus_seen_at.lock().await;
+            if self.settings.checks_bus && seen_at.is_none_or(|at| at.elapsed() > BUS_TRUSTED_FOR) {
+                let started = Instant::now();
+                self.describe_bus().await?;
+                *seen_at = Some(started);
+            }
+            Ok(())
+        };
+        let outcome = timeout(BUS_CHECK_TIME, require).await.unwrap_or_else(|_| {
+            let peer = &self.peer;
+            Err(Failure::unavailable(format!(
+                "{peer} did not describe the bus in time; check that it is up"
+            )))
+        });
+        // No message was in it, so none is to blame.
+        outcome.map_err(|failure| match failure.kind() {
+            FailureKind::Throttled | FailureKind::Unreachable => failure,
+            _ => Failure::new(FailureKind::Unreachable, failure.reason()),
+        })
     }
 }
 

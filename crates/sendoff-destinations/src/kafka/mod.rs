@@ -18,11 +18,13 @@ const TOPIC_BYTES: usize = 249;
 const KEY_BYTES: usize = 64 * 1024;
 
 /// The properties that the promises rest on, and their other names.
-const FIXED: [&str; 7] = [
+const FIXED: [&str; 9] = [
     "acks",
     "bootstrap.servers",
     "delivery.report.only.error",
+    "delivery.timeout.ms",
     "enable.idempotence",
+    "message.timeout.ms",
     "metadata.broker.list",
     "request.required.acks",
     "transactional.id",
@@ -181,6 +183,13 @@ impl Kafka {
                 "librdkafka does not know the property {name:?}, or refuses its value; see its CONFIGURATION.md"
             )));
         }
+        // Under two names, either value could win.
+        let name = match name {
+            "queue.buffering.max.ms" => "linger.ms",
+            "sasl.mechanisms" => "sasl.mechanism",
+            "topic.partitioner" => "partitioner",
+            name => name,
+        };
         Ok(self.set(name, value))
     }
 
@@ -266,6 +275,10 @@ impl Broker for Kafka {
 
     fn is_open(producer: &Producer) -> bool {
         producer.is_sound()
+    }
+
+    fn may_be_anothers(failure: &Failure) -> bool {
+        failure.kind() == FailureKind::Permanent
     }
 
     async fn publish(

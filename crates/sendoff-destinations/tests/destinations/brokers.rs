@@ -110,6 +110,18 @@ async fn a_wrong_password_is_named_and_not_shown<D: OnBroker>() {
         "{failure}"
     );
     assert!(!format!("{failure} {destination:?}").contains("hunter2"));
+
+    let (scheme, rest) = stream.url().split_once("://").unwrap();
+    let url = format!("{scheme}://{}", rest.split_once('@').unwrap().1);
+    // The client of RabbitMQ would try the guest.
+    if D::BROKER != Broker::Amqp {
+        assert_eq!(
+            crate::failure(&D::to(&url, &stream, &stream.route()))
+                .await
+                .kind(),
+            Unreachable
+        );
+    }
     assert!(bodies(&stream).await.is_empty());
 }
 
@@ -219,6 +231,14 @@ async fn rabbitmq_gets_persistent_messages_and_refuses_a_large_one_alone() {
         kinds(&send(&amqp, &all).await),
         [None, Some(Permanent), None]
     );
+    for (queue, exists) in [(stream.name(), true), ("none", false)] {
+        let found = Amqp::new(stream.url(), "", queue).unwrap().check().await;
+        assert_eq!(
+            matches!(found, Reachability::Reachable(_)),
+            exists,
+            "{found:?}"
+        );
+    }
     let last = stream.consume().await.pop().unwrap();
     assert_eq!(
         last.fields[":message_id"],

@@ -82,6 +82,14 @@ async fn a_missing_bus_is_noticed_though_it_would_accept() {
 }
 
 #[tokio::test]
+async fn a_silent_check_of_the_bus_blames_no_message() {
+    let receiver = Receiver::start(|_| Reply::hang()).await;
+    let bus = builder(&receiver.url(), "orders").build().await.unwrap();
+    let (first, second) = tokio::join!(failure(&bus), failure(&bus));
+    assert_eq!([first.kind(), second.kind()], [Unreachable; 2]);
+}
+
+#[tokio::test]
 async fn too_few_results_accept_nothing() {
     let receiver = Receiver::start(|_| Reply::ok().body(r#"{"Entries":[{"EventId":"1"}]}"#)).await;
     let bus = builder(&receiver.url(), "default").build().await.unwrap();

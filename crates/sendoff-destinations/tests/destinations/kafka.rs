@@ -131,6 +131,7 @@ fn no_property_can_weaken_a_promise() {
         "acks",
         "topic.request.required.acks",
         "enable.idempotence",
+        "delivery.timeout.ms",
         "no.such",
     ] {
         let error = Kafka::new(["localhost"], "t")
