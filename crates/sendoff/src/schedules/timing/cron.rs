@@ -36,6 +36,11 @@ impl Cron {
         let inner = text.strip_prefix("CRON(").and_then(|t| t.strip_suffix(')'));
         let fields: Vec<_> = inner.unwrap_or(text).split_whitespace().collect();
         match fields[..] {
+            [_, _, _, "?", _, _] => Err(
+                "its month field is \"?\"; six fields start with the minute \
+                 and end with the year, and have no seconds"
+                    .to_owned(),
+            ),
             [minute, hour, day, month, weekday, year] => {
                 let cron = Self::of([minute, hour, day, month, weekday], Some(year))?;
                 if weekday.contains('/') {
@@ -67,7 +72,8 @@ impl Cron {
             }
             _ => Err(format!(
                 "it has {} fields; write five (minute, hour, day of month, month, day of week), or \
-                 AWS's six, which add the year and may stand in cron(…), or rate(5 minutes)",
+                 AWS's six, which add the year and may stand in cron(…), or rate(5 minutes), or \
+                 @hourly, @daily, @weekly, @monthly or @yearly",
                 fields.len()
             )),
         }

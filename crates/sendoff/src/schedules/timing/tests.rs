@@ -147,6 +147,8 @@ fn a_refusal_names_the_field_and_what_it_takes() {
         ("0 0 ? * ? *", "exactly one must be ?"),
         ("cron(0 0 * * 1)", "5 fields"),
         ("", "0 fields"),
+        ("0 15 10 ? * MON-FRI", "no seconds"),
+        ("@reboot", "@daily"),
         ("rate(0 minutes)", "its value"),
         ("rate(1 hours)", "minute, hour or day"),
         ("rate(5 hour)", "minutes, hours or days"),

@@ -35,7 +35,8 @@ pub async fn execute(Args { id, common }: Args, outboxes: &Outboxes) -> Result<(
     let mut blocks = vec![fields(&story, outbox.table().as_str())];
     blocks.extend(story.deliveries.iter().map(stage::block));
     blocks.extend(story.not_routed_to.iter().map(|name| {
-        let why = "its filter does not take this message, or it was registered later";
+        let why = "its filter does not take this message, or it was registered after the message \
+                   was routed, or handled by an earlier worker";
         escape(&format!("{name}: not routed, because {why}"))
     }));
     blocks.extend(
