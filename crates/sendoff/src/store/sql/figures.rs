@@ -11,7 +11,7 @@ use crate::store::MessageRows;
 use crate::time::{self, Micros};
 use crate::{Overview, Status};
 
-/// The most rows of one status that are counted. For those of a recent window it is a quarter.
+/// The most rows of one status that are counted. For those of a recent window it is a tenth.
 const BOUND: u64 = 200_000;
 /// An estimate reads so many runs of neighbouring rows, of this length.
 const RUNS: RowId = 40;
@@ -43,7 +43,7 @@ struct Tally(Status, Option<Micros>);
 
 impl Tally {
     fn bound(self) -> u64 {
-        if self.1.is_some() { BOUND / 4 } else { BOUND }
+        if self.1.is_some() { BOUND / 10 } else { BOUND }
     }
 }
 
@@ -66,11 +66,16 @@ impl SqlStore {
             tallies.push(("failed", Tally(Status::Failed, None)));
         }
         let is_exact = depth == Depth::Exact;
-        columns.extend(
-            tallies
-                .iter()
-                .map(|&(_, tally)| self.count_column(tally, is_exact)),
-        );
+        // Most outboxes keep far more than the bound, and to count up to it would be wasted.
+        let mut kept = None;
+        if depth == Depth::Bounded {
+            let estimate = self.estimate(Tally(Status::Completed, None)).await?;
+            kept = (estimate > 2 * BOUND).then_some(estimate);
+        }
+        columns.extend(tallies.iter().map(|&(name, tally)| match kept {
+            Some(estimate) if name == "completed" => estimate.to_string(),
+            _ => self.count_column(tally, is_exact),
+        }));
 
         // One statement, so that the counts agree with each other.
         let read = |row: &dyn Row| {
@@ -97,7 +102,10 @@ impl SqlStore {
                 self.count(tally, true).await?
             } else {
                 estimated.push(name);
-                self.estimate(tally).await?
+                match kept {
+                    Some(estimate) if name == "completed" => estimate,
+                    _ => self.estimate(tally).await?,
+                }
             };
         }
         if estimated.contains(&"pending") || estimated.contains(&"processing") {
@@ -220,6 +228,7 @@ impl SqlStore {
     }
 
     /// Finds what share of the row numbers count, from the first that does to the table's last.
+    /// It gives more than the bound.
     async fn estimate(&mut self, tally: Tally) -> Result<u64> {
         let first = format!(
             "(SELECT id {} {} LIMIT 1)",

@@ -13,7 +13,7 @@ use crate::operations::{Activity, ErrorGroup, EventTypeActivity};
 use crate::time::{self, Micros};
 
 /// How many of the newest messages of a status stand for all.
-const MOST_READ: u64 = 10_000;
+const MOST_READ: u64 = 2_000;
 
 impl SqlStore {
     /// The `limit` largest groups of deliveries, and those of unrouted messages, whose

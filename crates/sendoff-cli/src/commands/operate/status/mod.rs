@@ -51,18 +51,22 @@ pub async fn execute(args: Args, outboxes: &Outboxes) -> Result<()> {
 
 async fn read(outbox: &Outbox, exact: bool) -> Result<Status> {
     let operations = &outbox.operations;
-    let overview = match exact {
-        true => operations.exact_overview().await?,
-        false => operations.overview().await?,
+    let overview = async {
+        match exact {
+            true => operations.exact_overview().await,
+            false => operations.overview().await,
+        }
     };
-    let everything = MessageFilter::default();
-    let errors = match overview.failed + overview.processing {
-        0 => Vec::new(),
-        _ => operations.group_by_error(&everything, MOST_ERRORS).await?,
+    let details = async {
+        let everything = MessageFilter::default();
+        let errors = operations.group_by_error(&everything, MOST_ERRORS).await?;
+        Ok((errors, operations.activity(HOUR).await?))
     };
+    // The two take about as long, and each gets a connection.
+    let (overview, (errors, last_hour)) = tokio::try_join!(overview, details)?;
     Ok(Status {
         overview,
-        last_hour: operations.activity(HOUR).await?,
+        last_hour,
         errors,
     })
 }
