@@ -43,6 +43,7 @@ pub(crate) const UNREACHABLE: Meaning = (
     ErrorKind::Unreachable,
     "check that it is running, and its address",
 );
+const BAD_TLS: Meaning = (ErrorKind::Unreachable, "check the TLS options in the URL");
 
 fn meaning(error: &sqlx::Error) -> Option<Meaning> {
     let meanings: &[fn(&dyn sqlx::error::DatabaseError) -> Option<Meaning>] = &[
@@ -55,8 +56,10 @@ fn meaning(error: &sqlx::Error) -> Option<Meaning> {
     ];
     match error {
         sqlx::Error::Database(error) => meanings.iter().find_map(|meaning| meaning(error.as_ref())),
+        // That is how rustls reports a certificate that it refuses.
+        sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => Some(BAD_TLS),
         sqlx::Error::Io(_) => Some(UNREACHABLE),
-        sqlx::Error::Tls(_) => Some((ErrorKind::Unreachable, "check the TLS options in the URL")),
+        sqlx::Error::Tls(_) => Some(BAD_TLS),
         _ => None,
     }
 }
