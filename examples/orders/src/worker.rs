@@ -34,7 +34,10 @@ pub async fn run(outbox: Outbox<MySql>, shutdown: impl Future<Output = ()>) -> R
         .handle("stock", reserve_stock)
         .handle("mail", send_confirmation);
     if let Ok(address) = std::env::var("ADMIN_LISTEN") {
-        let admin = Admin::new().with_relay(outbox.operations(), relay.monitor());
+        let mut admin = Admin::new().with_relay(outbox.operations(), relay.monitor());
+        if let Ok(namespace) = std::env::var("SENDOFF_CLOUDWATCH__NAMESPACE") {
+            admin = admin.with_cloudwatch(namespace.parse()?, |line: &str| println!("{line}"));
+        }
         serve(admin, &address).await?;
     }
     Ok(relay.run(shutdown).await?)
