@@ -1,0 +1,12 @@
+# `kubectl apply -k deploy/kubernetes`. See docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [relay.yaml]
+images:
+  - name: sendoff
+    newName: sendoff # where you have pushed it
+    newTag: 0.1.0
+# The map's name follows its content, so a change of the file replaces the pods.
+configMapGenerator:
+  - name: sendoff
+    files: [sendoff.toml]

@@ -1,0 +1,76 @@
+data "aws_caller_identity" "current" {}
+
+locals {
+  trust = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Action    = "sts:AssumeRole"
+      Principal = { Service = "ecs-tasks.amazonaws.com" }
+      Condition = { StringEquals = { "aws:SourceAccount" = data.aws_caller_identity.current.account_id } }
+    }]
+  })
+
+  # The second action of each lets `sendoff doctor` check the destination.
+  sending = [for grant in [
+    { Action = ["sqs:SendMessage", "sqs:GetQueueAttributes"], Resource = var.queue_arns },
+    { Action = ["sns:Publish", "sns:GetTopicAttributes"], Resource = var.topic_arns },
+    { Action = ["events:PutEvents", "events:DescribeEventBus"], Resource = var.event_bus_arns },
+  ] : merge(grant, { Effect = "Allow" }) if length(grant.Resource) > 0]
+}
+
+# What ECS needs to start a task. Each service can read only its own secrets.
+resource "aws_iam_role" "execution" {
+  for_each           = local.services
+  name               = "${var.name}-${each.key}-execution"
+  assume_role_policy = local.trust
+}
+
+resource "aws_iam_role_policy" "execution" {
+  for_each = local.services
+  name     = "start"
+  role     = aws_iam_role.execution[each.key].name
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [for grant in [
+      {
+        Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
+        Resource = ["${aws_cloudwatch_log_group.this[each.key].arn}:*"]
+      },
+      {
+        # This action has no resource of its own.
+        Action   = ["ecr:GetAuthorizationToken"]
+        Resource = length(var.repository_arns) > 0 ? ["*"] : []
+      },
+      {
+        Action   = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+        Resource = var.repository_arns
+      },
+      {
+        # A task can name a JSON key and a version after the secret's own seven parts.
+        Action = ["secretsmanager:GetSecretValue"]
+        Resource = distinct([
+          for arn in values(each.value.secrets) : join(":", slice(split(":", arn), 0, 7)) if strcontains(arn, ":secretsmanager:")
+        ])
+      },
+      {
+        Action   = ["ssm:GetParameters"]
+        Resource = [for arn in values(each.value.secrets) : arn if strcontains(arn, ":ssm:")]
+      },
+    ] : merge(grant, { Effect = "Allow" }) if length(grant.Resource) > 0]
+  })
+}
+
+# What the program itself may do. The API needs nothing to enqueue.
+resource "aws_iam_role" "task" {
+  for_each           = local.services
+  name               = "${var.name}-${each.key}"
+  assume_role_policy = local.trust
+}
+
+resource "aws_iam_role_policy" "send" {
+  count  = min(length(local.sending), 1)
+  name   = "send"
+  role   = aws_iam_role.task["worker"].name
+  policy = jsonencode({ Version = "2012-10-17", Statement = local.sending })
+}

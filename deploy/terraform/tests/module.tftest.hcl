@@ -1,0 +1,83 @@
+# The provider is a mock, so this needs no account and calls nothing.
+mock_provider "aws" {
+  mock_resource "aws_iam_role" {
+    defaults = { arn = "arn:aws:iam::123456789012:role/shop" }
+  }
+  mock_resource "aws_cloudwatch_log_group" {
+    defaults = { arn = "arn:aws:logs:ap-northeast-2:123456789012:log-group:shop" }
+  }
+}
+
+variables {
+  name               = "shop"
+  cluster_arn        = "arn:aws:ecs:ap-northeast-2:123456789012:cluster/shop"
+  subnet_ids         = ["subnet-1"]
+  security_group_ids = ["sg-1"]
+  api = {
+    image            = "shop:1"
+    target_group_arn = "arn:aws:elasticloadbalancing:ap-northeast-2:123456789012:targetgroup/shop/1"
+    secrets          = { DATABASE_URL = "arn:aws:ssm:ap-northeast-2:123456789012:parameter/shop/url" }
+  }
+  worker = {
+    image   = "sendoff:0.1.0"
+    secrets = { SENDOFF_DATABASE = "arn:aws:secretsmanager:ap-northeast-2:123456789012:secret:relay-AbCdEf:url::" }
+  }
+}
+
+run "defaults" {
+  assert {
+    condition     = [for task in aws_ecs_task_definition.this : "${task.cpu}/${task.memory}"] == ["1024/2048", "512/1024"]
+    error_message = "The API's or the worker's size is wrong."
+  }
+  assert {
+    condition = [for task in aws_ecs_task_definition.this : one([
+      for variable in jsondecode(task.container_definitions)[0].environment : variable.value if variable.name == "SCHEDULER_ENABLED"
+    ])] == ["false", "true"]
+    error_message = "Only the worker may relay."
+  }
+  assert {
+    condition     = [for service in aws_ecs_service.this : length(service.load_balancer)] == [1, 0]
+    error_message = "Only the API is behind the load balancer."
+  }
+  assert {
+    condition = [for role in aws_iam_role_policy.execution : flatten(jsondecode(role.policy).Statement[*].Resource)] == [
+      ["arn:aws:logs:ap-northeast-2:123456789012:log-group:shop:*", "arn:aws:ssm:ap-northeast-2:123456789012:parameter/shop/url"],
+      ["arn:aws:logs:ap-northeast-2:123456789012:log-group:shop:*", "arn:aws:secretsmanager:ap-northeast-2:123456789012:secret:relay-AbCdEf"],
+    ]
+    error_message = "A service must reach its own logs and secrets, and no more."
+  }
+  assert {
+    condition     = length(aws_iam_role_policy.send) == 0
+    error_message = "With no AWS destination, the worker needs no rights."
+  }
+  assert {
+    condition = [
+      for alarm in [aws_cloudwatch_metric_alarm.pending["outbox"], aws_cloudwatch_metric_alarm.failures["outbox"]] :
+      "${alarm.namespace} ${alarm.metric_name} > ${alarm.threshold} for ${alarm.evaluation_periods} x ${alarm.period}"
+    ] == ["shop/Outbox OutboxPendingCount > 1000 for 2 x 60", "shop/Outbox OutboxFailureRate > 10 for 2 x 300"]
+    error_message = "An alarm is wrong."
+  }
+}
+
+run "a_queue_and_a_slow_stop" {
+  variables {
+    queue_arns       = ["arn:aws:sqs:ap-northeast-2:123456789012:files.fifo"]
+    shutdown_seconds = 115
+  }
+  assert {
+    condition     = flatten(jsondecode(aws_iam_role_policy.send[0].policy).Statement[*].Resource) == ["arn:aws:sqs:ap-northeast-2:123456789012:files.fifo"]
+    error_message = "The worker must reach that queue alone."
+  }
+  assert {
+    condition     = jsondecode(aws_ecs_task_definition.this["worker"].container_definitions)[0].stopTimeout == 120
+    error_message = "ECS must wait longer than the relay."
+  }
+}
+
+run "a_stop_that_fargate_would_cut_short" {
+  command = plan
+  variables {
+    shutdown_seconds = 116
+  }
+  expect_failures = [var.shutdown_seconds]
+}

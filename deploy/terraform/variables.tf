@@ -1,0 +1,106 @@
+variable "name" {
+  description = "Starts the name of every resource."
+  type        = string
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{0,39}$", var.name))
+    error_message = "The name must have up to 40 of a-z, 0-9 and -, and start with a letter."
+  }
+}
+
+variable "cluster_arn" {
+  description = "The ECS cluster."
+  type        = string
+}
+
+variable "subnet_ids" {
+  description = "Private subnets that reach the database, the destinations, the images, the logs and the secrets."
+  type        = list(string)
+}
+
+variable "security_group_ids" {
+  description = "The security groups of every task."
+  type        = list(string)
+}
+
+variable "api" {
+  description = "The application, which only enqueues. `secrets` maps variables to ARNs of Secrets Manager or Parameter Store."
+  type = object({
+    image            = string
+    command          = optional(list(string))
+    health_command   = optional(list(string))
+    count            = optional(number, 3)
+    cpu              = optional(number, 1024)
+    memory           = optional(number, 2048)
+    port             = optional(number, 8080)
+    target_group_arn = optional(string)
+    environment      = optional(map(string), {})
+    secrets          = optional(map(string), {})
+  })
+}
+
+variable "worker" {
+  description = "The relay: Sendoff's own image, or the application's if it embeds one."
+  type = object({
+    image          = string
+    command        = optional(list(string))
+    health_command = optional(list(string), ["sendoff", "health", "--address", "127.0.0.1:8780"])
+    count          = optional(number, 2)
+    cpu            = optional(number, 512)
+    memory         = optional(number, 1024)
+    port           = optional(number, 8780)
+    environment    = optional(map(string), {})
+    secrets        = optional(map(string), {})
+  })
+}
+
+variable "shutdown_seconds" {
+  description = "The relay's shutdown_timeout. ECS waits five seconds longer."
+  type        = number
+  default     = 25
+  validation {
+    condition     = contains(range(1, 116), var.shutdown_seconds)
+    error_message = "Fargate waits 120 s at most, so shutdown_seconds must be a whole number from 1 to 115."
+  }
+}
+
+variable "repository_arns" {
+  description = "The ECR repositories that hold the images."
+  type        = list(string)
+  default     = []
+}
+
+variable "queue_arns" {
+  description = "The SQS queues that the worker may send to."
+  type        = list(string)
+  default     = []
+}
+
+variable "topic_arns" {
+  description = "The SNS topics that the worker may publish to."
+  type        = list(string)
+  default     = []
+}
+
+variable "event_bus_arns" {
+  description = "The EventBridge buses that the worker may put events on."
+  type        = list(string)
+  default     = []
+}
+
+variable "tables" {
+  description = "The outbox tables. Each gets the two alarms, and a line on the dashboard."
+  type        = set(string)
+  default     = ["outbox"]
+}
+
+variable "alarm_actions" {
+  description = "ARNs to notify when an alarm starts or ends."
+  type        = list(string)
+  default     = []
+}
+
+variable "log_retention_days" {
+  description = "How long logs are kept."
+  type        = number
+  default     = 30
+}
