@@ -7,6 +7,7 @@ mod fan_out;
 mod finding;
 mod handlers;
 mod inbox;
+mod layers;
 mod migrations;
 mod outages;
 mod pacing;
