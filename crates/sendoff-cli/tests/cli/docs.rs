@@ -26,8 +26,8 @@ fn documented(heading: &str) -> Vec<String> {
     names.map(str::to_owned).collect()
 }
 
-#[tokio::test]
-async fn every_key_is_listed_and_no_other() {
+/// Each table of the configuration, with the keys that the manual gives it.
+async fn documented_tables() -> Vec<(String, Vec<String>)> {
     let mut tables = vec![(String::new(), documented("Top level"))];
     for key in keys("").await {
         let section = format!("[{key}]");
@@ -48,8 +48,12 @@ async fn every_key_is_listed_and_no_other() {
         let listed = [documented("`[destinations.NAME]`"), own].concat();
         tables.push((format!("[destinations.d]\ntype = '{name}'"), listed));
     }
+    tables
+}
 
-    for (table, mut listed) in tables {
+#[tokio::test]
+async fn every_key_is_listed_and_no_other() {
+    for (table, mut listed) in documented_tables().await {
         let mut known = keys(&table).await;
         known.sort();
         listed.sort();
@@ -67,6 +71,7 @@ async fn every_toml_example_is_a_valid_configuration() {
         include_str!("../../../../docs/amqp.md"),
         include_str!("../../../../docs/cloudevents.md"),
         include_str!("../../../../docs/eventbridge.md"),
+        include_str!("../../../../docs/getting-started.md"),
         include_str!("../../../../docs/kafka.md"),
         include_str!("../../../../docs/nats.md"),
         include_str!("../../../../docs/redis.md"),
@@ -140,4 +145,43 @@ async fn every_command_and_flag_is_listed() {
             );
         }
     }
+}
+
+/// Once released, a line of the snapshot may be neither changed nor removed.
+#[tokio::test]
+async fn the_interface_is_that_of_the_snapshot() {
+    let (project, mut lines) = (Project::new(), Vec::new());
+    let mut commands = vec!["sendoff".to_owned()];
+    while let Some(command) = commands.pop() {
+        let help = project.shell(&format!("{command} -h")).await.stdout;
+        let verbs = commands_in(&help).into_iter();
+        commands.extend(verbs.map(|verb| format!("{command} {verb}")));
+        let starts = help
+            .lines()
+            .filter_map(|line| line.trim().split("  ").next());
+        let flags = starts.filter(|start| start.starts_with('-') && *start != "-h, --help");
+        lines.extend(flags.map(|flag| format!("{command} {flag}")));
+    }
+    for (table, _) in documented_tables().await {
+        let name = table
+            .replace(".d]\ntype = ", " of type ")
+            .replace(['[', ']', '\''], "");
+        let keys = keys(&table).await.into_iter();
+        lines.extend(keys.map(|key| format!("[{name}] {key}")));
+    }
+    lines.sort();
+
+    let is_built = |line: &&str| !line.contains("kafka") || cfg!(feature = "kafka");
+    let kept = Vec::from_iter(include_str!("interface.txt").lines().filter(is_built));
+    let gone = Vec::from_iter(
+        kept.iter()
+            .filter(|old| !lines.iter().any(|line| line == *old)),
+    );
+    assert!(gone.is_empty(), "users may rely on these: {gone:#?}");
+    lines.retain(|line| !kept.contains(&line.as_str()));
+    assert!(
+        lines.is_empty(),
+        "add to interface.txt:\n{}",
+        lines.join("\n")
+    );
 }

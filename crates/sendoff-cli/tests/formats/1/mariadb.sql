@@ -1,0 +1,201 @@
+CREATE TABLE `outbox` (
+  `id` bigint(20) NOT NULL AUTO_INCREMENT,
+  `message_id` char(36) CHARACTER SET ascii COLLATE ascii_general_ci NOT NULL DEFAULT lcase(concat(insert(lpad(hex(timestampdiff(MICROSECOND,'1970-01-01',utc_timestamp(3)) DIV 1000),12,'0'),9,0,'-'),'-7',right(hex(random_bytes(2)),3),'-',hex(128 | ascii(random_bytes(1)) & 63),hex(random_bytes(1)),'-',hex(random_bytes(6)))),
+  `aggregate_type` varchar(255) NOT NULL,
+  `aggregate_id` varchar(255) NOT NULL,
+  `event_type` varchar(255) NOT NULL,
+  `payload` longtext NOT NULL,
+  `idempotency_key` varchar(255) DEFAULT NULL,
+  `headers` mediumtext DEFAULT NULL,
+  `scheduled_at` datetime(6) DEFAULT NULL,
+  `max_retries` int(11) DEFAULT NULL,
+  `created_at` datetime(6) NOT NULL DEFAULT utc_timestamp(6),
+  `status` varchar(20) CHARACTER SET ascii COLLATE ascii_bin NOT NULL DEFAULT 'PENDING',
+  `retry_count` int(11) NOT NULL DEFAULT 0,
+  `processed_at` datetime(6) DEFAULT NULL,
+  `error_message` text DEFAULT NULL,
+  `routed_to` varchar(4000) CHARACTER SET ascii COLLATE ascii_general_ci DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  UNIQUE KEY `by_message_id` (`message_id`),
+  UNIQUE KEY `by_idempotency_key` (`idempotency_key`),
+  KEY `by_status` (`status`,`processed_at`),
+  KEY `by_aggregate` (`aggregate_id`,`aggregate_type`),
+  CONSTRAINT `outbox_status` CHECK (`status` in ('PENDING','PROCESSING','COMPLETED','FAILED')),
+  CONSTRAINT `outbox_pending_unprocessed` CHECK (`status` <> 'PENDING' or `processed_at` is null),
+  CONSTRAINT `outbox_not_blank` CHECK (`status` <> 'PENDING' or `aggregate_type` regexp '[^[:space:]]' and `aggregate_id` regexp '[^[:space:]]' and `event_type` regexp '[^[:space:]]' and `idempotency_key` regexp '[^[:space:]]'),
+  CONSTRAINT `outbox_payload_json` CHECK (`status` <> 'PENDING' or locate(0x00,cast(`payload` as char charset binary)) = 0 and (json_valid(`payload`) or `payload` regexp replace(concat('~A(?&value)~z(?(DEFINE)(?<gap>[ ~t~r~n]*+)','(?<text>"(?:[^"~~~x00-~x1f]++|~~["~~/bfnrt]|~~u[0-9a-fA-F]{4})*+")','(?<pair>(?&gap)(?&text)(?&gap):(?&value))','(?<value>(?&gap)(?>(?&text)|true|false|null|-?(?:0|[1-9][0-9]*+)(?:[.][0-9]++)?(?:[eE][-+]?[0-9]++)?','|~[(?>(?&value)(?:,(?&value))*+|(?&gap))~]|~{(?>(?&pair)(?:,(?&pair))*+|(?&gap))~})(?&gap)))'),'~',char(92 using utf8mb4)))),
+  CONSTRAINT `outbox_headers_object` CHECK (`status` <> 'PENDING' or `headers` is null or json_valid(`headers`) and json_type(`headers`) = 'OBJECT'),
+  CONSTRAINT `outbox_message_id_uuid` CHECK (`status` <> 'PENDING' or `message_id` regexp '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'),
+  CONSTRAINT `outbox_max_retries` CHECK (`max_retries` >= 0)
+) ENGINE=InnoDB AUTO_INCREMENT=9 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_nopad_bin ROW_FORMAT=DYNAMIC;
+INSERT INTO `outbox` VALUES (2,'01a2b189-0a1c-7337-9be8-4a733022d8f5','SHOP','2','ORDER','{\"was\": \"completed\"}','once',NULL,NULL,NULL,'2026-12-26 08:47:57.981474','COMPLETED',0,'2026-12-26 08:47:58.108277',NULL,'3');
+INSERT INTO `outbox` VALUES (3,'01a2b189-0a30-70d1-a3af-f2c193936116','SHOP','3','INVOICE','{\"was\": \"failed\"}',NULL,NULL,NULL,NULL,'2026-12-26 08:47:58.001059','FAILED',1,'2026-12-26 08:47:58.108277','the webhook\'s URL needs {payload.absent}, which the payload does not have','2');
+INSERT INTO `outbox` VALUES (4,'01a2b189-0a43-77c0-aeb2-e5396a70e68b','SHOP','3','INVOICE','{\"was\": \"held\"}',NULL,NULL,NULL,NULL,'2026-12-26 08:47:58.020023','PROCESSING',0,NULL,NULL,'2');
+INSERT INTO `outbox` VALUES (5,'01a2b189-0a57-76a9-925c-967a282ddd6f','SHOP','4','INVOICE','{\"was\": \"skipped\"}',NULL,NULL,NULL,NULL,'2026-12-26 08:47:58.039480','COMPLETED',1,'2026-12-26 08:47:58.140715',NULL,'2');
+INSERT INTO `outbox` VALUES (6,'01a2b189-0a6a-7695-8bc4-31e34935249f','SHOP','5','AUDIT','{\"was\": \"paused\"}',NULL,NULL,NULL,NULL,'2026-12-26 08:47:58.058958','PROCESSING',0,NULL,NULL,'1');
+INSERT INTO `outbox` VALUES (7,'01a2b189-0a7e-705d-adc4-9d5b3f4203a7','SHOP','6','ORDER','{\"was\": \"scheduled\"}',NULL,NULL,'2200-01-01 00:00:00.000000',NULL,'2026-12-26 08:47:58.078556','PROCESSING',0,NULL,NULL,NULL);
+INSERT INTO `outbox` VALUES (8,'01a2b189-0ad1-71e1-bcda-5a63ae75385a','SHOP','주문 7','ORDER','{\"was\": \"pending\"}',NULL,'{\"tenant\":\"acme\"}',NULL,NULL,'2026-12-26 08:47:58.162179','PENDING',0,NULL,NULL,NULL);
+CREATE TABLE `outbox_archive` (
+  `archive_id` bigint(20) NOT NULL AUTO_INCREMENT,
+  `archived_at` datetime(6) NOT NULL,
+  `id` bigint(20) NOT NULL,
+  `message_id` char(36) CHARACTER SET ascii COLLATE ascii_general_ci NOT NULL,
+  `aggregate_type` varchar(255) NOT NULL,
+  `aggregate_id` varchar(255) NOT NULL,
+  `event_type` varchar(255) NOT NULL,
+  `payload` longtext NOT NULL,
+  `idempotency_key` varchar(255) DEFAULT NULL,
+  `headers` mediumtext DEFAULT NULL,
+  `scheduled_at` datetime(6) DEFAULT NULL,
+  `max_retries` int(11) DEFAULT NULL,
+  `created_at` datetime(6) NOT NULL,
+  `status` varchar(20) NOT NULL,
+  `retry_count` int(11) NOT NULL,
+  `processed_at` datetime(6) DEFAULT NULL,
+  `error_message` text DEFAULT NULL,
+  `routed_to` varchar(4000) CHARACTER SET ascii COLLATE ascii_general_ci DEFAULT NULL,
+  PRIMARY KEY (`archive_id`)
+) ENGINE=InnoDB AUTO_INCREMENT=2 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_nopad_bin ROW_FORMAT=DYNAMIC;
+INSERT INTO `outbox_archive` VALUES (1,'2026-12-26 08:47:57.936349',1,'01a2b189-09b1-725d-91e4-32252df25ca5','SHOP','1','INVOICE','{\"was\": \"archived\"}',NULL,NULL,NULL,NULL,'2026-12-26 08:47:57.873733','FAILED',1,'2026-12-26 08:47:57.901726','the webhook\'s URL needs {payload.absent}, which the payload does not have','2');
+CREATE TABLE `outbox_control` (
+  `id` int(11) NOT NULL,
+  `version` bigint(20) NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_control` VALUES (1,9);
+CREATE TABLE `outbox_deliveries` (
+  `message_id` char(36) CHARACTER SET ascii COLLATE ascii_bin NOT NULL,
+  `destination` int(11) NOT NULL,
+  `row_id` bigint(20) NOT NULL,
+  `line` bigint(20) NOT NULL,
+  `place` bigint(20) DEFAULT NULL,
+  `state` varchar(20) NOT NULL,
+  `attempts` bigint(20) NOT NULL,
+  `retry_count` bigint(20) NOT NULL,
+  `tried_at` bigint(20) DEFAULT NULL,
+  `first_failed_at` bigint(20) DEFAULT NULL,
+  `blamed` smallint(6) NOT NULL,
+  `suspect` smallint(6) NOT NULL,
+  `error` text DEFAULT NULL,
+  `replays` bigint(20) NOT NULL,
+  `replayed_at` bigint(20) DEFAULT NULL,
+  `skipped_at` bigint(20) DEFAULT NULL,
+  PRIMARY KEY (`message_id`,`destination`),
+  KEY `by_place` (`place`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_deliveries` VALUES ('01a2b189-0a30-70d1-a3af-f2c193936116',2,3,8408540184709933134,4204270092354966567,'FAILED',1,1,1798274878103702,1798274878103804,0,0,'the webhook\'s URL needs {payload.absent}, which the payload does not have',0,NULL,NULL);
+INSERT INTO `outbox_deliveries` VALUES ('01a2b189-0a43-77c0-aeb2-e5396a70e68b',2,4,8408540184709933134,4204270092354966568,'WAITING',0,0,NULL,NULL,0,0,NULL,0,NULL,NULL);
+INSERT INTO `outbox_deliveries` VALUES ('01a2b189-0a57-76a9-925c-967a282ddd6f',2,5,2718894845648952298,NULL,'SKIPPED',1,1,1798274878103703,1798274878103973,0,0,'the webhook\'s URL needs {payload.absent}, which the payload does not have',0,NULL,1798274878140715);
+INSERT INTO `outbox_deliveries` VALUES ('01a2b189-0a6a-7695-8bc4-31e34935249f',1,6,499936869481978483,249968434740989241,'WAITING',0,0,NULL,NULL,0,0,NULL,0,NULL,NULL);
+CREATE TABLE `outbox_destinations` (
+  `id` int(11) NOT NULL,
+  `name` varchar(64) NOT NULL,
+  `rules` mediumtext NOT NULL,
+  `deaths` text NOT NULL,
+  `standing` varchar(20) NOT NULL,
+  `epoch` bigint(20) NOT NULL,
+  PRIMARY KEY (`id`),
+  UNIQUE KEY `name` (`name`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_destinations` VALUES (1,'audit','{\"filters\":[{\"events\":[\"AUDIT\"],\"aggregates\":[\"*\"]}],\"ordered\":true,\"shards\":1}','[0]','PAUSED',0);
+INSERT INTO `outbox_destinations` VALUES (2,'billing','{\"filters\":[{\"events\":[\"INVOICE\"],\"aggregates\":[\"*\"]}],\"ordered\":true,\"shards\":1}','[0]','ACTIVE',0);
+INSERT INTO `outbox_destinations` VALUES (3,'orders','{\"filters\":[{\"events\":[\"ORDER\"],\"aggregates\":[\"*\"]}],\"ordered\":true,\"shards\":1}','[0]','ACTIVE',0);
+CREATE TABLE `outbox_lines` (
+  `destination` int(11) NOT NULL,
+  `line` bigint(20) NOT NULL,
+  `head` bigint(20) NOT NULL,
+  `length` bigint(20) NOT NULL,
+  `due_at` bigint(20) DEFAULT NULL,
+  `tried` smallint(6) NOT NULL,
+  PRIMARY KEY (`destination`,`line`),
+  KEY `by_due` (`destination`,`due_at`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_lines` VALUES (1,499936869481978483,249968434740989241,1,1798274878108272,0);
+INSERT INTO `outbox_lines` VALUES (2,8408540184709933134,4204270092354966567,2,NULL,1);
+CREATE TABLE `outbox_migrations` (
+  `version` int(11) NOT NULL,
+  `oldest_reader` int(11) NOT NULL,
+  `applied_at` bigint(20) NOT NULL,
+  PRIMARY KEY (`version`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_general_ci;
+INSERT INTO `outbox_migrations` VALUES (1,1,1798274877848228);
+CREATE TABLE `outbox_relays` (
+  `id` bigint(20) NOT NULL,
+  `started_at` bigint(20) NOT NULL,
+  `expires_at` bigint(20) NOT NULL,
+  `last_write` bigint(20) NOT NULL,
+  `offers` mediumtext NOT NULL,
+  `claims` mediumtext NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+CREATE TABLE `outbox_schedule_history` (
+  `id` bigint(20) NOT NULL AUTO_INCREMENT,
+  `schedule_id` bigint(20) NOT NULL,
+  `field` varchar(20) NOT NULL,
+  `old_value` mediumtext DEFAULT NULL,
+  `new_value` mediumtext DEFAULT NULL,
+  `changed_at` bigint(20) NOT NULL,
+  PRIMARY KEY (`id`),
+  KEY `by_time` (`schedule_id`,`changed_at`)
+) ENGINE=InnoDB AUTO_INCREMENT=16 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_schedule_history` VALUES (1,1,'owner',NULL,'7',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (2,1,'name',NULL,'active',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (3,1,'cron',NULL,'0 3 1 1 ? 2100-2199',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (4,1,'time_zone',NULL,'Asia/Seoul',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (5,1,'event_type',NULL,'ORDER',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (6,1,'runner',NULL,'local',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (7,1,'status',NULL,'ACTIVE',1798274878180495);
+INSERT INTO `outbox_schedule_history` VALUES (8,2,'owner',NULL,'7',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (9,2,'name',NULL,'inactive',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (10,2,'cron',NULL,'0 3 1 1 ? 2100-2199',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (11,2,'time_zone',NULL,'Asia/Seoul',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (12,2,'event_type',NULL,'ORDER',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (13,2,'runner',NULL,'local',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (14,2,'status',NULL,'ACTIVE',1798274878199431);
+INSERT INTO `outbox_schedule_history` VALUES (15,2,'status','ACTIVE','INACTIVE',1798274878219120);
+CREATE TABLE `outbox_schedule_owners` (
+  `owner` varchar(255) NOT NULL,
+  PRIMARY KEY (`owner`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_nopad_bin ROW_FORMAT=DYNAMIC;
+INSERT INTO `outbox_schedule_owners` VALUES ('7');
+CREATE TABLE `outbox_schedule_prefix` (
+  `id` int(11) NOT NULL,
+  `prefix` varchar(40) NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_schedule_prefix` VALUES (1,'sendoff-36984b091dc8');
+CREATE TABLE `outbox_scheduled` (
+  `row_id` bigint(20) NOT NULL,
+  `message_id` char(36) CHARACTER SET ascii COLLATE ascii_bin NOT NULL,
+  `due_at` bigint(20) NOT NULL,
+  `reason` varchar(20) NOT NULL,
+  PRIMARY KEY (`row_id`),
+  KEY `by_due` (`due_at`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO `outbox_scheduled` VALUES (7,'01a2b189-0a7e-705d-adc4-9d5b3f4203a7',7258118400000000,'SCHEDULED');
+CREATE TABLE `outbox_schedules` (
+  `id` bigint(20) NOT NULL AUTO_INCREMENT,
+  `owner` varchar(255) NOT NULL,
+  `name` varchar(255) NOT NULL,
+  `cron` varchar(256) NOT NULL,
+  `time_zone` varchar(64) NOT NULL,
+  `event_type` varchar(255) NOT NULL,
+  `payload` mediumtext DEFAULT NULL,
+  `status` varchar(20) NOT NULL,
+  `runner` varchar(32) NOT NULL,
+  `rule_name` varchar(64) DEFAULT NULL,
+  `error` text DEFAULT NULL,
+  `version` bigint(20) NOT NULL,
+  `starts_at` bigint(20) NOT NULL,
+  `due_at` bigint(20) DEFAULT NULL,
+  `created_at` bigint(20) NOT NULL,
+  `updated_at` bigint(20) NOT NULL,
+  PRIMARY KEY (`id`),
+  UNIQUE KEY `by_name` (`owner`,`name`),
+  UNIQUE KEY `by_rule` (`rule_name`),
+  KEY `by_owner` (`owner`,`status`),
+  KEY `by_status` (`status`),
+  KEY `by_due` (`due_at`)
+) ENGINE=InnoDB AUTO_INCREMENT=3 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_nopad_bin ROW_FORMAT=DYNAMIC;
+INSERT INTO `outbox_schedules` VALUES (1,'7','active','0 3 1 1 ? 2100-2199','Asia/Seoul','ORDER',NULL,'ACTIVE','local',NULL,NULL,1,1798274878180495,4102423200000000,1798274878180495,1798274878180495);
+INSERT INTO `outbox_schedules` VALUES (2,'7','inactive','0 3 1 1 ? 2100-2199','Asia/Seoul','ORDER',NULL,'INACTIVE','local',NULL,NULL,2,1798274878199431,NULL,1798274878199431,1798274878219120);
