@@ -1,4 +1,4 @@
-# `docker build -t sendoff .` makes the relay's image. See docs/deployment.md.
+# `docker build -t sendoff .` makes the relay's image. See docs/guides/deploy.md.
 FROM rust:1.95-bookworm AS source
 WORKDIR /source
 COPY . .

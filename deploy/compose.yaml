@@ -1,4 +1,4 @@
-# The orders example: an API, workers and MySQL 8. See docs/deployment.md.
+# The orders example: an API, workers and MySQL 8. See docs/guides/deploy.md.
 name: sendoff-orders
 
 x-orders: &orders

@@ -1,4 +1,4 @@
-# Alert rules for Sendoff. docs/metrics.md explains them.
+# Alert rules for Sendoff. docs/reference/metrics.md explains them.
 #
 # An outbox's gauges move to another instance when another relay takes over. The rules therefore
 # aggregate the instance away, so that an alert goes on across a handover.

@@ -1,4 +1,4 @@
-//! The examples of docs/orms.md. Each places one order in the PostgreSQL database of the argument.
+//! The examples of docs/guides/enqueue-with-an-orm.md. Each places one order in the PostgreSQL database of the argument.
 
 mod event;
 mod with_diesel;

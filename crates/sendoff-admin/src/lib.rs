@@ -52,6 +52,6 @@ pub use token::Token;
 
 /// Runs the manual's Rust examples as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/api.md")]
-#[doc = include_str!("../../../docs/metrics.md")]
+#[doc = include_str!("../../../docs/reference/http-api.md")]
+#[doc = include_str!("../../../docs/reference/metrics.md")]
 mod manual {}

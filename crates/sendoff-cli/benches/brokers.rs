@@ -1,4 +1,4 @@
-//! Each real broker's rate behind the program, beside a bare client's. See docs/performance.md.
+//! Each real broker's rate behind the program, beside a bare client's. See docs/reference/performance.md.
 
 use std::fmt::Write;
 use std::path::Path;

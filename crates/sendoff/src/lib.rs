@@ -125,8 +125,8 @@ pub use self::{
 /// Runs the manual's Rust examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/adopted-tables.md")]
-#[doc = include_str!("../../../docs/rust.md")]
-#[doc = include_str!("../../../docs/schedules.md")]
-#[doc = include_str!("../../../docs/your-tests.md")]
+#[doc = include_str!("../../../docs/reference/adopted-tables.md")]
+#[doc = include_str!("../../../docs/guides/use-from-rust.md")]
+#[doc = include_str!("../../../docs/guides/run-schedules.md")]
+#[doc = include_str!("../../../docs/guides/test-your-application.md")]
 mod manual {}

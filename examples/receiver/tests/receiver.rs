@@ -1,4 +1,4 @@
-//! The program in docs/receivers.md, behind a real webhook.
+//! The program in docs/guides/write-a-receiver.md, behind a real webhook.
 
 use std::process::Stdio;
 use std::time::SystemTime;
@@ -22,7 +22,7 @@ async fn send(webhook: &Webhook, id: u128, payload: &str) -> Result<(), FailureK
 
 #[test]
 fn the_guide_shows_this_program() {
-    assert!(include_str!("../../../docs/receivers.md").contains(include_str!("../src/main.rs")));
+    assert!(include_str!("../../../docs/guides/write-a-receiver.md").contains(include_str!("../src/main.rs")));
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use crate::rig::Rig;
 use crate::tools::judge;
 use crate::{bad_input, operating, schedules};
 
-const MANUAL: &str = include_str!("../../../../docs/api.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/http-api.md");
 
 fn document() -> Value {
     serde_json::from_str(include_str!("../../openapi.json")).unwrap()

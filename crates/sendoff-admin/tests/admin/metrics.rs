@@ -11,7 +11,7 @@ use crate::client::{Client, Exchange};
 use crate::rig::{Rig, Running};
 use crate::tools::judge;
 
-const MANUAL: &str = include_str!("../../../../docs/metrics.md");
+const MANUAL: &str = include_str!("../../../../docs/reference/metrics.md");
 const RULES: &str = include_str!("../../../../deploy/prometheus/alerts.yml");
 
 /// The value of the series that is written as `name label=value…`, without `sendoff_` and `table`.

@@ -2,7 +2,7 @@
 //!
 //! Both become one [`tree`] that remembers where each value came from. Each part of the
 //! configuration then has a `read` function, which asks a [`Section`] for its keys. A key exists
-//! because it is asked for, so to add one, ask for it there and list it in docs/configuration.md.
+//! because it is asked for, so to add one, ask for it there and list it in docs/reference/configuration.md.
 
 mod admin;
 mod cloudwatch;

@@ -20,7 +20,7 @@ on_every_database!(
     a_dry_run_on_our_own_table_changes_nothing,
 );
 
-const GUIDE: &str = include_str!("../../../../docs/from-your-own-outbox.md");
+const GUIDE: &str = include_str!("../../../../docs/guides/adopt-a-table.md");
 
 /// Its payload has its number, in the spelling that every JSON type keeps.
 fn row(number: u32, state: OldState) -> OldRow {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, column, insert, webhook};
 
-const MANUAL: &str = include_str!("../../../../docs/calling-apis.md");
+const MANUAL: &str = include_str!("../../../../docs/guides/call-an-api.md");
 const ORDER: &str = r#"{"customer": {"name": "Kim \"K\""}, "total": 1.10}"#;
 
 /// The manual's example under a heading, sent to the receiver.

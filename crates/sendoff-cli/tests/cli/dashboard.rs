@@ -27,7 +27,7 @@ const PAYLOAD: &str = "{ \"z\":1.10,\r\n\t\"big\": 12345678901234567890123,\n\
     \"a\": \"</pre><img src=x onerror=alert(1)> \\u00e9 é 📦\" }";
 
 #[tokio::test]
-#[ignore = "needs Node.js, Chromium and npm packages; see docs/testing.md"]
+#[ignore = "needs Node.js, Chromium and npm packages; see CONTRIBUTING.md"]
 async fn an_engineer_finds_the_cause_and_releases_the_messages() {
     let mended = Arc::new(AtomicBool::new(false));
     let is_mended = mended.clone();

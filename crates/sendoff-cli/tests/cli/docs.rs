@@ -2,8 +2,8 @@
 
 use crate::support::{Project, SECRET};
 
-const CONFIGURATION: &str = include_str!("../../../../docs/configuration.md");
-const COMMANDS: &str = include_str!("../../../../docs/commands.md");
+const CONFIGURATION: &str = include_str!("../../../../docs/reference/configuration.md");
+const COMMANDS: &str = include_str!("../../../../docs/reference/commands.md");
 
 /// The keys of a table, as the program lists them when it meets one that it does not know.
 pub async fn keys(table: &str) -> Vec<String> {
@@ -66,18 +66,18 @@ async fn every_toml_example_is_a_valid_configuration() {
     let pages = [
         CONFIGURATION,
         include_str!("../../../../README.md"),
-        include_str!("../../../../docs/adopted-tables.md"),
-        include_str!("../../../../docs/from-sqs.md"),
-        include_str!("../../../../docs/amqp.md"),
-        include_str!("../../../../docs/cloudevents.md"),
-        include_str!("../../../../docs/eventbridge.md"),
+        include_str!("../../../../docs/reference/adopted-tables.md"),
+        include_str!("../../../../docs/guides/move-from-sqs.md"),
+        include_str!("../../../../docs/reference/amqp.md"),
+        include_str!("../../../../docs/reference/cloudevents.md"),
+        include_str!("../../../../docs/reference/eventbridge.md"),
         include_str!("../../../../docs/getting-started.md"),
-        include_str!("../../../../docs/kafka.md"),
-        include_str!("../../../../docs/nats.md"),
-        include_str!("../../../../docs/redis.md"),
-        include_str!("../../../../docs/schedules.md"),
-        include_str!("../../../../docs/sns.md"),
-        include_str!("../../../../docs/sqs.md"),
+        include_str!("../../../../docs/reference/kafka.md"),
+        include_str!("../../../../docs/reference/nats.md"),
+        include_str!("../../../../docs/reference/redis.md"),
+        include_str!("../../../../docs/guides/run-schedules.md"),
+        include_str!("../../../../docs/reference/sns.md"),
+        include_str!("../../../../docs/reference/sqs.md"),
     ];
     let examples: Vec<_> = pages
         .iter()
@@ -106,7 +106,7 @@ pub fn commands_in(help: &str) -> Vec<&str> {
     names.filter(|name| *name != "help").collect()
 }
 
-/// A part of docs/commands.md, up to the next heading.
+/// A part of docs/reference/commands.md, up to the next heading.
 fn section(heading: &str) -> &'static str {
     let (_, rest) = COMMANDS
         .split_once(&format!("# {heading}\n"))

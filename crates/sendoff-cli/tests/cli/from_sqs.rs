@@ -1,10 +1,10 @@
-//! The steps of docs/from-sqs.md, against moto.
+//! The steps of docs/guides/move-from-sqs.md, against moto.
 
 use sendoff_testkit::{Backend, Moto};
 
 use crate::support::Project;
 
-const GUIDE: &str = include_str!("../../../../docs/from-sqs.md");
+const GUIDE: &str = include_str!("../../../../docs/guides/move-from-sqs.md");
 const QUEUE_URL: &str = "https://sqs.ap-northeast-2.amazonaws.com/123456789012/files.fifo";
 
 fn block(language: &str) -> &'static str {

@@ -1,5 +1,5 @@
 //! A deterministic simulation. It runs the production engine and relay loops over a simulated
-//! store, clock and destinations. See `docs/guarantees.md`.
+//! store, clock and destinations. See `docs/reference/guarantees.md`.
 
 mod faults;
 mod healing;

@@ -10,7 +10,7 @@ use sqlx::{MySqlPool, PgPool, Pool, SqlitePool, Transaction};
 
 use crate::rig::DAY;
 
-const MANUAL: &str = include_str!("../../../../docs/inbox.md");
+const MANUAL: &str = include_str!("../../../../docs/guides/handle-a-message-once.md");
 
 /// Makes tests from each `async fn name<DB>(rig: Rig<DB>)`.
 macro_rules! with_inbox {

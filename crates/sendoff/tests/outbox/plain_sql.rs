@@ -248,7 +248,7 @@ async fn a_row_beyond_the_limits_fails_alone(backend: Backend) {
 
 async fn a_payload_field_can_be_indexed(backend: Backend) {
     let rig = Rig::new(backend).await;
-    let manual = include_str!("../../../../docs/table.md");
+    let manual = include_str!("../../../../docs/reference/table.md");
     let heading = match backend {
         Backend::MySql => "-- MySQL\n",
         Backend::MariaDb => "-- MariaDB\n",

@@ -40,7 +40,7 @@ async fn notify_wakes_a_relay_or_is_refused(backend: Backend) {
         assert!(error.to_string().contains("only PostgreSQL"), "{error}");
         return;
     }
-    let manual = include_str!("../../../../docs/performance.md");
+    let manual = include_str!("../../../../docs/reference/performance.md");
     let trigger = manual.split("```sql").nth(1).unwrap().split("```").next();
     rig.database.execute(trigger.unwrap()).await;
 

@@ -1,11 +1,11 @@
-//! The commands and the SQL of docs/operations.md work as they stand.
+//! The commands and the SQL of docs/guides/troubleshoot.md work as they stand.
 
 use sendoff_testkit::{Backend, on_every_database};
 
 use super::Shop;
 use crate::support::{CONSOLE, Project};
 
-const PAGE: &str = include_str!("../../../../../docs/operations.md");
+const PAGE: &str = include_str!("../../../../../docs/guides/troubleshoot.md");
 
 on_every_database!(the_four_figures);
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{CONSOLE, Project};
 
-const PAGE: &str = include_str!("../../../../../docs/schedules.md");
+const PAGE: &str = include_str!("../../../../../docs/guides/run-schedules.md");
 const ADD: &str = "schedule add --owner 7 --cron @daily --event-type CRAWL_DUE --name";
 
 on_every_database!(a_schedule_is_added_fired_changed_and_deleted);

@@ -1,4 +1,4 @@
-//! A receiver's inbox. docs/inbox.md gives the same SQL to other languages, which can share the
+//! A receiver's inbox. docs/guides/handle-a-message-once.md gives the same SQL to other languages, which can share the
 //! tables with this code, so neither the tables nor the choice of a slot can change.
 
 use std::time::Duration;
