@@ -66,27 +66,35 @@
 )]
 
 mod adoption;
+mod backlog;
 mod clock;
-mod engine;
-mod error;
-mod finding;
-mod inbox;
-mod model;
-pub mod operations;
-mod outbox;
-mod pool;
-mod relay;
-mod report;
-pub mod schedules;
-mod settings;
-#[cfg(test)]
-mod simulation;
-mod status;
 #[allow(
     missing_debug_implementations,
     reason = "only a sealed trait names them"
 )]
+mod db;
+mod doctor;
+mod engine;
+mod error;
+mod finding;
+mod inbox;
+mod json;
+mod model;
+pub mod operations;
+mod outbox;
+mod paging;
+mod pool;
+mod record;
+mod relay;
+pub mod schedules;
+mod settings;
+#[cfg(test)]
+mod simulation;
+mod source;
+mod status;
 mod store;
+#[cfg(test)]
+mod store_suite;
 mod table;
 pub mod testing;
 mod time;
@@ -94,15 +102,16 @@ mod time;
 mod traces;
 
 pub use clock::{Clock, ManualClock};
+pub use db::{Database, Dialect};
 pub use error::{Error, ErrorKind};
 pub use inbox::{Arrival, Inbox};
 pub use operations::handle::Operations;
 pub use outbox::Outbox;
 pub use pool::pool_options;
+pub use record::Record;
 pub use relay::{
     Context, Counters, DestinationCounters, DryRun, DryRunMessage, Histogram, Monitor, Relay,
 };
-pub use report::Record;
 pub use sendoff_core::{
     Delivery, Destination, Enqueued, Event, Failure, FailureKind, IntoMessage, InvalidMessage,
     Message, MessageId, Reachability, SavedMessage, limits, signature,
@@ -111,7 +120,6 @@ pub use settings::{
     DestinationSettings, FailedAction, OnFailure, RelaySettings, Retention, RetryPolicy, Source,
 };
 pub use status::Status;
-pub use store::sql::{Database, Dialect};
 pub use table::Table;
 
 // For the `sendoff` program's `adopt`, `doctor` and configuration.

@@ -6,10 +6,11 @@ use sendoff_core::{IntoMessage, Message, enqueue};
 use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
+use crate::db::{Connector, Producer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::relay::Bell;
+use crate::relay::WakeSignal;
 use crate::schedules::{ScheduleSettings, Schedules};
-use crate::store::sql::{Connector, Producer, SqlStore};
+use crate::store::sql::SqlStore;
 use crate::{Adoption, Database, Enqueued, Finding, Operations, Record, Relay, Table};
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
@@ -31,7 +32,7 @@ pub struct Outbox<DB: Database> {
     pool: Pool<DB>,
     table: Table,
     clock: InjectedClock,
-    bell: Bell,
+    wake_signal: WakeSignal,
     schedules: ScheduleSettings,
 }
 
@@ -43,7 +44,7 @@ impl<DB: Database> Outbox<DB> {
             pool,
             table: Table::default(),
             clock: InjectedClock::default(),
-            bell: Bell::default(),
+            wake_signal: WakeSignal::default(),
             schedules: ScheduleSettings::default(),
         }
     }
@@ -208,7 +209,7 @@ impl<DB: Database> Outbox<DB> {
     /// their next poll. Call it after a commit that should be delivered sooner. It never waits,
     /// and nothing is lost without it.
     pub fn wake(&self) {
-        self.bell.ring();
+        self.wake_signal.ring();
     }
 
     /// An aggregate's kept messages, oldest first: at most `limit`, with row numbers above
@@ -264,7 +265,7 @@ impl<DB: Database> Outbox<DB> {
             self.connector(),
             self.table.clone(),
             self.clock.clone(),
-            self.bell.clone(),
+            self.wake_signal.clone(),
         );
         self.schedules().join(relay)
     }
@@ -312,7 +313,7 @@ impl<DB: Database> Clone for Outbox<DB> {
             pool: self.pool.clone(),
             table: self.table.clone(),
             clock: self.clock.clone(),
-            bell: self.bell.clone(),
+            wake_signal: self.wake_signal.clone(),
             schedules: self.schedules.clone(),
         }
     }

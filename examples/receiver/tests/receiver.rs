@@ -22,7 +22,10 @@ async fn send(webhook: &Webhook, id: u128, payload: &str) -> Result<(), FailureK
 
 #[test]
 fn the_guide_shows_this_program() {
-    assert!(include_str!("../../../docs/guides/write-a-receiver.md").contains(include_str!("../src/main.rs")));
+    assert!(
+        include_str!("../../../docs/guides/write-a-receiver.md")
+            .contains(include_str!("../src/main.rs"))
+    );
 }
 
 #[tokio::test]

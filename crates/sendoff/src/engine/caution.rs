@@ -12,7 +12,7 @@ const DEATHS_BEFORE_CARE: u32 = 2;
 const BATCHES_OF_PROOF: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) enum Caution {
+pub(super) enum CrashLoopGuard {
     /// No death counts against the destination.
     #[default]
     Clear,
@@ -31,9 +31,9 @@ pub(super) struct Stage {
     pub messages: usize,
 }
 
-impl Caution {
-    pub fn on_takeover(deaths: u32, stage: Stage, now: Micros) -> Self {
-        match deaths {
+impl CrashLoopGuard {
+    pub fn on_takeover(crash_counts: u32, stage: Stage, now: Micros) -> Self {
+        match crash_counts {
             0 => Self::Clear,
             DEATHS_BEFORE_CARE.. => Self::Careful {
                 until: now + stage.time,

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use sendoff_core::{Delivery, Message};
 
 use super::Now;
-use super::caution::Caution;
+use super::caution::CrashLoopGuard;
 use super::health::Health;
-use super::lines::Lines;
 use super::pacer::Pacer;
-use crate::model::{DestinationId, Filter, LineKey, Offer, Rules, Shards};
+use super::queues::Queues;
+use crate::model::{DestinationId, DestinationSpec, Filter, QueueKey, RoutingRules, Shards};
 use crate::time::{self, Micros};
 use crate::{DestinationSettings, RelaySettings, RetryPolicy};
 
@@ -19,7 +19,7 @@ pub(super) const FULL_BYTES: usize = 16 << 20;
 
 /// What the engine must know of a destination that this relay can send to.
 #[derive(Clone)]
-pub(crate) struct Plan {
+pub(crate) struct DestinationConfig {
     pub name: String,
     pub settings: DestinationSettings,
     pub max_batch: usize,
@@ -27,9 +27,9 @@ pub(crate) struct Plan {
     pub is_handler: bool,
 }
 
-impl Plan {
-    pub fn offer(&self) -> Offer {
-        Offer {
+impl DestinationConfig {
+    pub fn spec(&self) -> DestinationSpec {
+        DestinationSpec {
             name: self.name.clone(),
             filter: Filter {
                 events: self.settings.events.clone(),
@@ -43,7 +43,7 @@ impl Plan {
 
 /// A batch to send. It must come back to [`Engine::finish`](super::Engine::finish).
 pub(crate) struct Batch {
-    /// The index of the destination's [`Plan`].
+    /// The index of the destination's [`DestinationConfig`].
     pub destination: usize,
     pub deliveries: Vec<Delivery>,
     pub(super) hashes: Vec<i64>,
@@ -55,7 +55,7 @@ pub(crate) struct Batch {
 }
 
 pub(super) struct Dispatcher {
-    pub plan: Plan,
+    pub config: DestinationConfig,
     pub retry: RetryPolicy,
     pub id: DestinationId,
     /// The destination's, when memory was last known to hold nothing that is skipped.
@@ -63,9 +63,9 @@ pub(super) struct Dispatcher {
     /// The shards that the roster gives to this relay, and those of them that it is to keep.
     pub held: Shards,
     pub active: Shards,
-    pub lines: Lines,
+    pub queues: Queues,
     pub health: Health,
-    pub caution: Caution,
+    pub caution: CrashLoopGuard,
     /// The lines that had a send in flight when the database may have gone back. Their positions
     /// in memory cannot be trusted, so nothing joins them there until that send is recorded.
     pub unsure: BTreeSet<i64>,
@@ -91,19 +91,24 @@ pub(super) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(plan: Plan, relay: &RelaySettings) -> Self {
+    pub fn new(config: DestinationConfig, relay: &RelaySettings) -> Self {
         Self {
-            retry: plan.settings.retry.as_ref().unwrap_or(&relay.retry).clone(),
+            retry: config
+                .settings
+                .retry
+                .as_ref()
+                .unwrap_or(&relay.retry)
+                .clone(),
             id: 0,
             epoch: 0,
             held: Shards::default(),
             active: Shards::default(),
-            lines: Lines::default(),
-            health: Health::new(&plan),
+            queues: Queues::default(),
+            health: Health::new(&config),
             unsure: BTreeSet::new(),
             served: Vec::new(),
             unserved: Vec::new(),
-            caution: Caution::Clear,
+            caution: CrashLoopGuard::Clear,
             behind: false,
             more_stored: false,
             busy_since: None,
@@ -111,28 +116,29 @@ impl Dispatcher {
             last_stamp: Micros::MIN,
             last_retry: Micros::MIN,
             batch_size: relay.batch_size.max(
-                plan.settings
+                config
+                    .settings
                     .concurrency
-                    .saturating_mul(plan.max_batch)
+                    .saturating_mul(config.max_batch)
                     .min(10_000),
             ),
             pacer: Pacer::default(),
             slots: 0,
-            plan,
+            config,
         }
     }
 
-    pub fn key(&self, hash: i64) -> LineKey {
-        LineKey {
+    pub fn key(&self, hash: i64) -> QueueKey {
+        QueueKey {
             destination: self.id,
             hash,
         }
     }
 
     /// Any relay can send what another's filter takes, unless that needs a handler.
-    pub fn set_rules(&mut self, rules: &Rules) {
-        self.served = match self.plan.is_handler {
-            true => vec![self.plan.offer().filter],
+    pub fn set_rules(&mut self, rules: &RoutingRules) {
+        self.served = match self.config.is_handler {
+            true => vec![self.config.spec().filter],
             false => rules.filters.clone(),
         };
         let is_unserved = |filter: &&Filter| !self.served.iter().any(|ours| ours.covers(filter));
@@ -147,7 +153,7 @@ impl Dispatcher {
 
     /// Concurrency and rate are shared out with the shards.
     pub fn set_active(&mut self, active: Shards, now: Now) {
-        let settings = &self.plan.settings;
+        let settings = &self.config.settings;
         self.slots = active
             .part_of(settings.concurrency)
             .max(active.numbers.len());
@@ -165,7 +171,7 @@ impl Dispatcher {
     }
 
     pub fn is_full(&self) -> bool {
-        self.lines.count() >= FULL_BATCHES * self.batch_size || self.lines.bytes() >= FULL_BYTES
+        self.queues.count() >= FULL_BATCHES * self.batch_size || self.queues.bytes() >= FULL_BYTES
     }
 
     pub fn is_busy(&self) -> bool {
@@ -173,7 +179,7 @@ impl Dispatcher {
     }
 
     pub fn is_hungry(&self) -> bool {
-        self.lines.count() <= self.batch_size / 2 && self.lines.bytes() <= FULL_BYTES / 4
+        self.queues.count() <= self.batch_size / 2 && self.queues.bytes() <= FULL_BYTES / 4
     }
 
     /// Whether it has more sends in flight than the shards that it is to keep allow.
@@ -186,11 +192,11 @@ impl Dispatcher {
     }
 
     /// The line that goes next, and the earliest time for it.
-    pub fn next_line(&self) -> Option<(i64, Micros)> {
+    pub fn next_queue(&self) -> Option<(i64, Micros)> {
         let hash = if self.health.is_down() {
-            self.lines.newest_ready()
+            self.queues.newest_ready()
         } else {
-            self.lines.oldest_ready()
+            self.queues.oldest_ready()
         };
         let at = self.health.next_send().max(self.pacer.next());
         hash.filter(|_| self.has_free_slot()).map(|hash| (hash, at))
@@ -200,7 +206,7 @@ impl Dispatcher {
     pub fn needs_care(&self, hash: i64) -> bool {
         self.caution.is_careful()
             || self
-                .lines
+                .queues
                 .first(hash)
                 .is_some_and(|item| item.progress.suspect)
     }
@@ -222,10 +228,11 @@ impl Dispatcher {
         let room = if batch.probe || batch.careful {
             1
         } else {
-            self.plan.max_batch
+            self.config.max_batch
         };
         let mut next = Some(first);
-        while let Some((hash, item)) = next.and_then(|hash| Some((hash, self.lines.start(hash)?))) {
+        while let Some((hash, item)) = next.and_then(|hash| Some((hash, self.queues.start(hash)?)))
+        {
             let attempt = item.progress.attempts.saturating_add(1);
             let delivery = Delivery::new(item.letter.message.clone(), attempt);
             batch.deliveries.push(delivery.with_replays(item.replays));
@@ -236,12 +243,12 @@ impl Dispatcher {
                 break;
             }
             let is_sound = |&hash: &i64| {
-                self.lines.first(hash).is_some_and(|item| {
+                self.queues.first(hash).is_some_and(|item| {
                     item.letter.defect.is_none() && !self.is_unserved(&item.letter.message)
                 })
             };
             next = self
-                .lines
+                .queues
                 .oldest_ready()
                 .filter(is_sound)
                 .filter(|&hash| !self.needs_care(hash));

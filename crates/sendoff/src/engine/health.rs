@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 use sendoff_core::{Failure, FailureKind};
 
 use super::Now;
-use super::dispatcher::Plan;
-use crate::model::{LineQuery, LineRow, LineSearch, Progress};
+use super::dispatcher::DestinationConfig;
+use crate::model::{Progress, QueueQuery, QueueRow, QueueSearch};
 use crate::settings::OutageAfter;
 use crate::time::{self, HOUR, MILLISECOND, Micros, SECOND};
 
@@ -95,11 +95,11 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn new(plan: &Plan) -> Self {
-        let setting = plan.settings.outage_after;
+    pub fn new(config: &DestinationConfig) -> Self {
+        let setting = config.settings.outage_after;
         Self {
             outage_after: match setting {
-                OutageAfter::Default => (!plan.is_handler).then_some(ERRORS_IN_AN_OUTAGE),
+                OutageAfter::Default => (!config.is_handler).then_some(ERRORS_IN_AN_OUTAGE),
                 OutageAfter::Aggregates(count) => Some(count),
                 OutageAfter::Never => None,
             },
@@ -157,17 +157,17 @@ impl Health {
     }
 
     /// The searches for a line to probe with now, best first.
-    pub fn probe_searches(&self, now: Now) -> Vec<LineSearch> {
+    pub fn probe_searches(&self, now: Now) -> Vec<QueueSearch> {
         let Some(down) = self.down.as_ref().filter(|_| self.silent_until <= now.mono) else {
             return Vec::new();
         };
-        let newest = |after| LineSearch::NewestUntried { after };
+        let newest = |after| QueueSearch::NewestUntried { after };
         let (new, rested) = (newest(down.newest_probed), now.mono - down.last_probe);
-        let old = LineSearch::OldestUntried {
+        let old = QueueSearch::OldestUntried {
             after: down.swept_to,
         };
         match down.is_unclear {
-            _ if down.next_probe <= now.mono => vec![newest(Micros::MIN), LineSearch::Oldest],
+            _ if down.next_probe <= now.mono => vec![newest(Micros::MIN), QueueSearch::Oldest],
             // They take turns, so that neither new messages nor old ones starve.
             true if rested >= SWEEP_GAP && down.probes % 2 == 0 => vec![new, old],
             true if rested >= SWEEP_GAP => vec![old, new],
@@ -177,9 +177,9 @@ impl Health {
     }
 
     /// Notes how far a search has come, so that the next need not pass over the tried lines.
-    pub fn searched(&mut self, query: &LineQuery, found: &[LineRow]) {
-        if let (Some(down), LineSearch::OldestUntried { .. }) = (&mut self.down, query.search) {
-            let first = found.first().and_then(|line| line.due_at);
+    pub fn searched(&mut self, query: &QueueQuery, found: &[QueueRow]) {
+        if let (Some(down), QueueSearch::OldestUntried { .. }) = (&mut self.down, query.search) {
+            let first = found.first().and_then(|queue| queue.due_at);
             let reached = first.map_or(query.due_by - LATEST_COMMIT, |due_at| due_at - 1);
             down.swept_to = down.swept_to.max(reached);
         }

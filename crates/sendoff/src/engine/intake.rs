@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Now;
 use crate::RelaySettings;
-use crate::model::{MessageKey, PostponedRow, Reason, RowId};
+use crate::model::{MessageKey, PostponeReason, PostponedRow, RowId};
 use crate::time::{self, MILLISECOND, Micros};
 
 /// How many batches of row numbers one scan looks ahead.
@@ -153,8 +153,10 @@ impl Intake {
     pub fn resume(&mut self, due: &[PostponedRow]) {
         let new = due.iter().filter(|row| self.known.insert(row.message.row));
         let candidate = |row: &PostponedRow| match row.reason {
-            Reason::Scheduled | Reason::Unmatched => Candidate::Postponed(row.message),
-            Reason::Rejoining => Candidate::Rejoining(row.message),
+            PostponeReason::Scheduled | PostponeReason::Unmatched => {
+                Candidate::Postponed(row.message)
+            }
+            PostponeReason::Rejoining => Candidate::Rejoining(row.message),
         };
         self.postponed.extend(new.take(self.batch).map(candidate));
     }

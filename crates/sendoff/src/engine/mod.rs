@@ -6,41 +6,41 @@
 
 mod backoff;
 mod caution;
+mod cluster;
 mod dispatcher;
 mod health;
+mod in_flight;
 mod intake;
-mod journal;
-mod ledger;
-mod lines;
 mod loading;
 mod pacer;
+mod queues;
 mod recovery;
 mod registry;
-mod roster;
 mod rounds;
 mod routing;
 mod sending;
 mod settling;
+mod write_buffer;
 mod writes;
 
 use std::sync::Arc;
 
 use sendoff_core::SavedMessage;
 
+pub(crate) use self::dispatcher::DestinationConfig;
 use self::dispatcher::Dispatcher;
-pub(crate) use self::dispatcher::Plan;
+use self::in_flight::InFlightMessages;
 pub(crate) use self::intake::Candidate;
 use self::intake::Intake;
-pub(crate) use self::journal::Entry;
-use self::journal::Journal;
-use self::ledger::Ledger;
 pub(crate) use self::recovery::Remains;
 use self::recovery::Trust;
 pub(crate) use self::registry::register;
 pub(crate) use self::routing::Arrivals;
 use self::routing::Route;
-use self::sending::Solo;
-pub(crate) use self::writes::Duty;
+use self::sending::IsolatedSend;
+pub(crate) use self::write_buffer::Entry;
+use self::write_buffer::WriteBuffer;
+pub(crate) use self::writes::NextWrite;
 use crate::RelaySettings;
 use crate::model::{Claims, DestinationId, RelayId};
 use crate::time::{self, Micros};
@@ -57,7 +57,7 @@ pub(crate) struct Now {
     pub age: Micros,
 }
 
-/// Something worth a line in the log. Destinations are given by the index of their [`Plan`].
+/// Something worth a line in the log. Destinations are given by the index of their [`DestinationConfig`].
 pub(crate) enum Notice {
     Charged {
         /// `None` if no destination matched.
@@ -103,7 +103,7 @@ pub(crate) struct Engine {
     /// Since when every round has failed.
     failing_since: Option<Micros>,
     /// `None` until the relay has joined.
-    roster_version: Option<i64>,
+    cluster_version: Option<i64>,
     trust: Trust,
     published: Claims,
     /// The destinations held here that have deaths counted against them.
@@ -114,14 +114,14 @@ pub(crate) struct Engine {
     /// Whether the unmatched messages have yet to be held against these routes.
     has_new_routes: bool,
     intake: Intake,
-    ledger: Ledger,
+    ledger: InFlightMessages,
     last_routed: Micros,
 
     dispatchers: Vec<Dispatcher>,
-    solo: Solo,
+    solo: IsolatedSend,
     turn: usize,
 
-    journal: Journal,
+    write_buffer: WriteBuffer,
     last_completions: Micros,
     reads_back_until: Micros,
     last_round: Micros,
@@ -132,7 +132,12 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn new(id: RelayId, settings: &RelaySettings, plans: &[Plan], seed: u64) -> Self {
+    pub fn new(
+        id: RelayId,
+        settings: &RelaySettings,
+        configs: &[DestinationConfig],
+        seed: u64,
+    ) -> Self {
         Self {
             id,
             settings: settings.clone(),
@@ -141,7 +146,7 @@ impl Engine {
             cancel_at: None,
             lease_end: 0,
             failing_since: None,
-            roster_version: None,
+            cluster_version: None,
             published: Claims::default(),
             accused: Vec::new(),
             is_router: false,
@@ -150,15 +155,15 @@ impl Engine {
             trust: Trust::Full,
             reads_back_until: 0,
             intake: Intake::new(settings),
-            ledger: Ledger::default(),
+            ledger: InFlightMessages::default(),
             last_routed: 0,
-            dispatchers: plans
+            dispatchers: configs
                 .iter()
-                .map(|plan| Dispatcher::new(plan.clone(), settings))
+                .map(|config| Dispatcher::new(config.clone(), settings))
                 .collect(),
-            solo: Solo::None,
+            solo: IsolatedSend::None,
             turn: 0,
-            journal: Journal::default(),
+            write_buffer: WriteBuffer::default(),
             last_completions: Micros::MIN / 2,
             last_round: Micros::MIN / 2,
             quiet_until: Micros::MIN,
@@ -168,7 +173,7 @@ impl Engine {
     }
 
     pub fn has_joined(&self) -> bool {
-        self.roster_version.is_some()
+        self.cluster_version.is_some()
     }
 
     pub fn is_router(&self) -> bool {
@@ -177,7 +182,7 @@ impl Engine {
 
     pub fn end_round(&mut self, has_failed: bool, now: Now) {
         if has_failed {
-            self.distrust_pulse();
+            self.distrust_snapshot();
         }
         self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now.mono));
     }
@@ -233,10 +238,10 @@ impl Engine {
 
     /// Whether nothing is in memory.
     pub fn is_idle(&self) -> bool {
-        let no_lines = self
+        let no_queues = self
             .dispatchers
             .iter()
-            .all(|dispatcher| dispatcher.lines.count() == 0);
-        no_lines && self.intake.is_empty() && self.journal.is_written()
+            .all(|dispatcher| dispatcher.queues.count() == 0);
+        no_queues && self.intake.is_empty() && self.write_buffer.is_written()
     }
 }

@@ -4,7 +4,7 @@
 //! tell, so after any broken round it drops what it has read and reads it again.
 
 use super::Engine;
-use crate::model::{Pulse, Roster};
+use crate::model::{ClusterState, StoreSnapshot};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Trust {
@@ -41,25 +41,30 @@ impl Engine {
     }
 
     pub fn last_confirmed(&self) -> u64 {
-        self.journal.last_confirmed()
+        self.write_buffer.last_confirmed()
     }
 
     pub fn is_written(&self) -> bool {
-        self.journal.is_written()
+        self.write_buffer.is_written()
     }
 
     /// Whether a pulse lacks something that had committed before it was asked for.
-    pub fn is_outdated(&self, pulse: &Pulse, confirmed: u64) -> bool {
-        Some(pulse.version) < self.roster_version
-            || pulse.last_write.is_some_and(|last| last < confirmed)
+    pub fn is_outdated(&self, snapshot: &StoreSnapshot, confirmed: u64) -> bool {
+        Some(snapshot.version) < self.cluster_version
+            || snapshot.last_write.is_some_and(|last| last < confirmed)
     }
 
-    /// `roster` and `pulse` were read under the lock, after the write `confirmed`.
-    pub fn remains(&self, roster: &Roster, pulse: &Pulse, confirmed: u64) -> Remains {
-        if self.is_outdated(pulse, confirmed) {
+    /// `cluster` and `snapshot` were read under the lock, after the write `confirmed`.
+    pub fn remains(
+        &self,
+        cluster: &ClusterState,
+        snapshot: &StoreSnapshot,
+        confirmed: u64,
+    ) -> Remains {
+        if self.is_outdated(snapshot, confirmed) {
             return Remains::Less;
         }
-        let Some(me) = roster.relays.iter().find(|relay| relay.id == self.id) else {
+        let Some(me) = cluster.relays.iter().find(|relay| relay.id == self.id) else {
             return Remains::Nothing;
         };
         // Other relays may have raised the version to ours again since.
@@ -70,7 +75,7 @@ impl Engine {
         };
         let has_all = (stored.router || !ours.router)
             && ours.shards.iter().all(is_held)
-            && (self.routes.iter()).all(|route| roster.destination(route.id).is_some());
+            && (self.routes.iter()).all(|route| cluster.destination(route.id).is_some());
         if has_all { Remains::All } else { Remains::Less }
     }
 
@@ -82,7 +87,7 @@ impl Engine {
         for index in 0..self.dispatchers.len() {
             self.unload(index, |_| true);
             let dispatcher = &mut self.dispatchers[index];
-            dispatcher.unsure.extend(dispatcher.lines.hashes());
+            dispatcher.unsure.extend(dispatcher.queues.hashes());
         }
         self.intake.restart();
         self.has_new_routes = true;

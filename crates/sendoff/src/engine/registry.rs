@@ -1,82 +1,84 @@
 //! Keeps the stored destinations in step with what the relays offer.
 
-use crate::model::{DestinationRow, Filter, Offer, RelayRow, Roster, Rules, Standing};
+use crate::model::{
+    ClusterState, DestinationRow, DestinationSpec, DestinationStatus, Filter, RelayRow,
+    RoutingRules,
+};
 
 /// Registers destinations for relays that have not started yet.
-pub(crate) fn register(roster: &mut Roster, dead: &[RelayRow], offers: &[Offer]) {
-    for destination in &mut roster.destinations {
+pub(crate) fn register(cluster: &mut ClusterState, dead: &[RelayRow], specs: &[DestinationSpec]) {
+    for destination in &mut cluster.destinations {
         let shards: Vec<_> = dead
             .iter()
             .filter_map(|relay| relay.claims.shards.get(&destination.name))
             .flatten()
             .collect();
-        set_deaths(destination, shards, |deaths| deaths.saturating_add(1));
+        set_deaths(destination, shards, |crash_counts| {
+            crash_counts.saturating_add(1)
+        });
     }
-    let running = roster.relays.iter().flat_map(|relay| &relay.offers);
-    let mut names: Vec<_> = running
-        .chain(offers)
-        .map(|offer| offer.name.clone())
-        .collect();
+    let running = cluster.relays.iter().flat_map(|relay| &relay.specs);
+    let mut names: Vec<_> = running.chain(specs).map(|spec| spec.name.clone()).collect();
     names.sort_unstable();
     names.dedup();
 
     for name in names {
-        let offered = offers.iter().filter(|offer| offer.name == name);
-        let mut versions = offers_of(roster, &name);
+        let offered = specs.iter().filter(|spec| spec.name == name);
+        let mut versions = specs_of(cluster, &name);
         if versions.is_empty() {
             versions.extend(offered.clone());
         }
-        let mut rules = Rules {
+        let mut rules = RoutingRules {
             filters: Vec::new(),
             unserved: Vec::new(),
             ordered: false,
             shards: 1,
         };
-        for offer in versions {
-            if !rules.filters.contains(&offer.filter) {
-                rules.filters.push(offer.filter.clone());
+        for spec in versions {
+            if !rules.filters.contains(&spec.filter) {
+                rules.filters.push(spec.filter.clone());
             }
-            rules.ordered |= offer.ordered;
-            rules.shards = offer.shards;
+            rules.ordered |= spec.ordered;
+            rules.shards = spec.shards;
         }
-        let stored = roster.destinations.iter().filter(|row| row.name == name);
+        let stored = cluster.destinations.iter().filter(|row| row.name == name);
         let known = stored.flat_map(|row| row.rules.all_filters());
         rules.unserved = uncovered(
-            known.chain(offered.map(|offer| &offer.filter)),
+            known.chain(offered.map(|spec| &spec.filter)),
             &rules.filters,
         );
-        let is_held = roster
+        let is_held = cluster
             .relays
             .iter()
             .any(|relay| relay.claims.shards.contains_key(&name));
-        let id = roster
+        let id = cluster
             .destinations
             .iter()
             .map(|row| row.id)
             .max()
             .unwrap_or(0)
             + 1;
-        match roster.destinations.iter_mut().find(|row| row.name == name) {
+        match cluster.destinations.iter_mut().find(|row| row.name == name) {
             // The number of shards decides which lines are whose, so it changes only when free.
             Some(row) if is_held => {
-                row.rules = Rules {
+                row.rules = RoutingRules {
                     shards: row.rules.shards,
                     ..rules
                 }
             }
             Some(row) => row.rules = rules,
-            None => roster.destinations.push(DestinationRow {
+            None => cluster.destinations.push(DestinationRow {
                 id,
                 name,
                 rules,
-                deaths: Vec::new(),
-                standing: Standing::Active,
+                crash_counts: Vec::new(),
+                status: DestinationStatus::Active,
                 epoch: 0,
             }),
         }
     }
-    for destination in &mut roster.destinations {
-        destination.deaths.resize(destination.rules.shards, 0);
+    for destination in &mut cluster.destinations {
+        destination.crash_counts.resize(destination.rules.shards, 0);
     }
 }
 
@@ -97,18 +99,18 @@ pub(super) fn set_deaths<'a>(
     count: impl Fn(u32) -> u32,
 ) {
     for &shard in shards {
-        if let Some(deaths) = row.deaths.get_mut(shard) {
-            *deaths = count(*deaths);
+        if let Some(crash_counts) = row.crash_counts.get_mut(shard) {
+            *crash_counts = count(*crash_counts);
         }
     }
 }
 
 /// The running relays' versions of a destination, oldest relay first.
-pub(super) fn offers_of<'a>(roster: &'a Roster, name: &str) -> Vec<&'a Offer> {
-    let mut relays: Vec<_> = roster.relays.iter().collect();
+pub(super) fn specs_of<'a>(cluster: &'a ClusterState, name: &str) -> Vec<&'a DestinationSpec> {
+    let mut relays: Vec<_> = cluster.relays.iter().collect();
     relays.sort_by_key(|relay| (relay.started_at, relay.id));
     relays
         .into_iter()
-        .filter_map(|relay| relay.offer(name))
+        .filter_map(|relay| relay.spec(name))
         .collect()
 }

@@ -3,16 +3,16 @@
 use super::dispatcher::Dispatcher;
 use super::intake::Candidate;
 use super::routing::STALL;
-use super::sending::Solo;
+use super::sending::IsolatedSend;
 use super::writes::GATHER;
 use super::{Engine, Now};
-use crate::model::{MessageKey, PostponedRow, Pulse, Scan};
+use crate::model::{MessageKey, PostponedRow, Scan, StoreSnapshot};
 use crate::time::{self, HOUR, MILLISECOND, Micros};
 
 /// The longest time between rounds, which bounds how long a takeover goes unnoticed.
 const LONGEST_GAP: Micros = 250 * MILLISECOND;
 /// A quiet router looks at the roster and the backlog once in so many polls.
-const POLLS_PER_PULSE: Micros = 4;
+const POLLS_PER_SNAPSHOT: Micros = 4;
 /// How long changes gather when a dispatcher waits for the round.
 const GATHER_BRIEFLY: Micros = 2 * MILLISECOND;
 /// While the backlog is being drained at full speed, only one round in so many routes. The
@@ -23,7 +23,7 @@ impl Engine {
     pub fn next_round(&self, now: Now) -> Micros {
         let has_work = self.is_router || self.dispatchers.iter().any(|d| !d.held.is_empty());
         let mut gap = match has_work {
-            true if self.is_quiet() => self.polls(POLLS_PER_PULSE),
+            true if self.is_quiet() => self.polls(POLLS_PER_SNAPSHOT),
             true => self.polls(1),
             false => LONGEST_GAP,
         };
@@ -33,9 +33,9 @@ impl Engine {
                 .iter()
                 .any(|d| d.more_stored && d.is_hungry());
             gap = gap.min(match self.solo {
-                Solo::Recording(..) => 0,
-                _ if self.journal.len() >= self.settings.batch_size => 0,
-                _ if self.journal.has_returned() => 0,
+                IsolatedSend::Recording(..) => 0,
+                _ if self.write_buffer.len() >= self.settings.batch_size => 0,
+                _ if self.write_buffer.has_returned() => 0,
                 _ if starved => GATHER_BRIEFLY,
                 _ => GATHER,
             });
@@ -56,22 +56,22 @@ impl Engine {
     /// Whether this is the router, and no destination of its own has anything to do.
     fn is_quiet(&self) -> bool {
         let rests = |d: &Dispatcher| {
-            d.lines.count() == 0 && !d.behind && !d.more_stored && !d.health.is_down()
+            d.queues.count() == 0 && !d.behind && !d.more_stored && !d.health.is_down()
         };
         self.is_router && self.dispatchers.iter().all(rests)
     }
 
     /// Whether the last pulse is too old to route by. Only a quiet router's can be good enough:
     /// its scans tell the roster's version, and its lines change by its own writes.
-    pub fn wants_pulse(&mut self, now: Now) -> bool {
+    pub fn wants_snapshot(&mut self, now: Now) -> bool {
         let wants = now.mono >= self.quiet_until || !self.is_quiet();
         if wants {
-            self.quiet_until = self.last_round + self.polls(POLLS_PER_PULSE);
+            self.quiet_until = self.last_round + self.polls(POLLS_PER_SNAPSHOT);
         }
         wants
     }
 
-    pub fn distrust_pulse(&mut self) {
+    pub fn distrust_snapshot(&mut self) {
         self.quiet_until = Micros::MIN;
     }
 
@@ -87,7 +87,7 @@ impl Engine {
         for index in 0..self.dispatchers.len() {
             let dispatcher = &mut self.dispatchers[index];
             // The result of a send that has ended is in the journal, which this round writes.
-            (dispatcher.unsure).retain(|&hash| dispatcher.lines.contains(hash));
+            (dispatcher.unsure).retain(|&hash| dispatcher.queues.contains(hash));
             let oldest = dispatcher.in_flight.first().copied();
             dispatcher
                 .caution
@@ -101,7 +101,7 @@ impl Engine {
                 .is_some_and(|since| now.mono - since >= STALL);
             // A few long lines fill it, though it could send for other aggregates.
             let is_clogged =
-                dispatcher.has_free_slot() && dispatcher.lines.oldest_ready().is_none();
+                dispatcher.has_free_slot() && dispatcher.queues.oldest_ready().is_none();
             if has_stalled && is_clogged && dispatcher.is_full() {
                 self.unload(index, |_| true);
             }
@@ -120,12 +120,12 @@ impl Engine {
     }
 
     pub fn scanned(&mut self, scan: &Scan, took: Micros, now: Now) {
-        if scan.version.is_some() && scan.version != self.roster_version {
-            self.distrust_pulse();
+        if scan.version.is_some() && scan.version != self.cluster_version {
+            self.distrust_snapshot();
         }
         // The write was undone, or this scan came from a replica, which a pulse will show.
         if self.intake.scanned(&scan.rows, took, now) {
-            self.distrust_pulse();
+            self.distrust_snapshot();
             self.distrust_completions(now);
         }
     }
@@ -143,8 +143,8 @@ impl Engine {
     }
 
     /// How many postponed messages to ask for, if any are due.
-    pub fn postponed_limit(&self, pulse: &Pulse, now: Now) -> Option<usize> {
-        let is_due = pulse.first_postponed.is_some_and(|at| at <= now.wall);
+    pub fn postponed_limit(&self, snapshot: &StoreSnapshot, now: Now) -> Option<usize> {
+        let is_due = snapshot.first_postponed.is_some_and(|at| at <= now.wall);
         self.intake
             .postponed_limit()
             .filter(|_| is_due && self.wants_messages(now))

@@ -4,13 +4,13 @@ use rustc_hash::FxHashMap;
 use sendoff_core::Message;
 
 use super::backoff::next_attempt;
+use super::in_flight::Routed;
 use super::intake::Candidate;
-use super::ledger::Routed;
-use super::lines::{Item, Letter};
+use super::queues::{Item, LoadedMessage};
 use super::{Engine, Notice, Now};
 use crate::Status;
 use crate::error::quoted;
-use crate::model::{Change, DestinationId, LineKey, LineRow, MessageRow, Progress, Rules};
+use crate::model::{Change, DestinationId, MessageRow, Progress, QueueKey, QueueRow, RoutingRules};
 use crate::time::{self, MILLISECOND, Micros, SECOND};
 
 /// How long a busy destination may hold up the router while others could use it.
@@ -22,7 +22,7 @@ const TRICKLE: Micros = 2 * SECOND;
 /// A registered destination.
 pub(super) struct Route {
     pub id: DestinationId,
-    pub rules: Rules,
+    pub rules: RoutingRules,
     /// The index of its dispatcher, if this relay can send to it.
     pub local: Option<usize>,
     /// Its name, if no running relay can send to it and that has not been logged yet.
@@ -34,17 +34,17 @@ impl Route {
         self.rules.matches(message)
     }
 
-    fn line(&self, letter: &Letter) -> LineKey {
-        LineKey {
+    fn queue(&self, letter: &LoadedMessage) -> QueueKey {
+        QueueKey {
             destination: self.id,
-            hash: letter.line_hash(self.rules.ordered),
+            hash: letter.queue_hash(self.rules.ordered),
         }
     }
 }
 
 /// Rows that have been read, on their way to [`Engine::route`].
 pub(crate) struct Arrivals {
-    arrivals: Vec<(Candidate, Option<(Letter, u32)>)>,
+    arrivals: Vec<(Candidate, Option<(LoadedMessage, u32)>)>,
 }
 
 impl Arrivals {
@@ -61,7 +61,7 @@ impl Arrivals {
             (
                 candidate,
                 row.map(|row| (row.record.retry_count, row))
-                    .map(|(n, row)| (Letter::new(row), n)),
+                    .map(|(n, row)| (LoadedMessage::new(row), n)),
             )
         };
         Self {
@@ -99,10 +99,10 @@ impl Engine {
     }
 
     /// The stored lines that [`Self::route`] must know of.
-    pub fn lines_to_check(&self, arrivals: &Arrivals) -> Vec<LineKey> {
+    pub fn queues_to_check(&self, arrivals: &Arrivals) -> Vec<QueueKey> {
         let takes_direct =
             |route: &&Route| route.local.is_some_and(|i| self.dispatchers[i].is_open());
-        let mut lines = Vec::new();
+        let mut queues = Vec::new();
         for (letter, _) in arrivals
             .arrivals
             .iter()
@@ -112,11 +112,11 @@ impl Engine {
                 .routes
                 .iter()
                 .filter(|route| route.matches(&letter.message));
-            lines.extend(routes.filter(takes_direct).map(|route| route.line(letter)));
+            queues.extend(routes.filter(takes_direct).map(|route| route.queue(letter)));
         }
-        lines.sort_unstable();
-        lines.dedup();
-        lines
+        queues.sort_unstable();
+        queues.dedup();
+        queues
     }
 
     /// Routes new messages. `stored` has the rows of those lines in `checked` that exist, or
@@ -124,14 +124,14 @@ impl Engine {
     pub fn route(
         &mut self,
         arrivals: Arrivals,
-        checked: Option<&[LineKey]>,
-        stored: &[LineRow],
+        checked: Option<&[QueueKey]>,
+        stored: &[QueueRow],
         now: Now,
     ) {
         let lengths: FxHashMap<_, _> = stored.iter().map(|row| (row.key, row.length)).collect();
-        let stored_length = |line: LineKey| match checked {
-            Some(checked) if checked.binary_search(&line).is_err() => None,
-            _ => Some(lengths.get(&line).copied().unwrap_or(0)),
+        let stored_length = |queue: QueueKey| match checked {
+            Some(checked) if checked.binary_search(&queue).is_err() => None,
+            _ => Some(lengths.get(&queue).copied().unwrap_or(0)),
         };
         // Settled once for the batch, so that a batch is not split between the two paths.
         let has_room: Vec<_> = self.dispatchers.iter().map(|d| !d.is_busy()).collect();
@@ -154,7 +154,7 @@ impl Engine {
                     }
                 }
                 (None, Candidate::Postponed(message) | Candidate::Rejoining(message)) => {
-                    self.journal.push(Change::Resumed { message })
+                    self.write_buffer.push(Change::Resumed { message })
                 }
                 (None, _) => self.intake.forget(candidate.row()),
             }
@@ -167,21 +167,21 @@ impl Engine {
 
     /// Lets a message that an operator has revived join the end of its lines. Only the router
     /// knows where those end. The store picks the destinations, since the operator may yet add one.
-    fn rejoin(&mut self, letter: &Letter) {
+    fn rejoin(&mut self, letter: &LoadedMessage) {
         self.store_aggregate(letter.aggregate);
         let message = letter.key;
-        self.journal.push(Change::Resumed { message });
-        for line in self.routes.iter().map(|route| route.line(letter)) {
-            self.journal.push(Change::Rejoin { line, message });
+        self.write_buffer.push(Change::Resumed { message });
+        for queue in self.routes.iter().map(|route| route.queue(letter)) {
+            self.write_buffer.push(Change::Rejoin { queue, message });
         }
     }
 
     /// Sets a message aside if it is scheduled for later, or matches no destination.
-    fn postpone(&mut self, letter: &Letter, retry_count: u32, now: Now) -> bool {
+    fn postpone(&mut self, letter: &LoadedMessage, retry_count: u32, now: Now) -> bool {
         let (message, saved) = (letter.key, &letter.message);
         let scheduled_at = saved.scheduled_at().map(time::from_system);
         if let Some(until) = scheduled_at.filter(|&at| at > now.wall) {
-            self.journal.push(Change::Postponed {
+            self.write_buffer.push(Change::Postponed {
                 message,
                 until,
                 retry_count: 0,
@@ -223,7 +223,7 @@ impl Engine {
             next_attempt: next,
             reason: error.clone(),
         });
-        self.journal.push(match next {
+        self.write_buffer.push(match next {
             Some(until) => Change::Postponed {
                 message,
                 until,
@@ -241,10 +241,10 @@ impl Engine {
 
     fn route_one(
         &mut self,
-        letter: Letter,
+        letter: LoadedMessage,
         was_postponed: bool,
         has_room: &[bool],
-        stored_length: impl Fn(LineKey) -> Option<i64>,
+        stored_length: impl Fn(QueueKey) -> Option<i64>,
     ) {
         let mut routed = Routed {
             message: letter.key,
@@ -260,23 +260,23 @@ impl Engine {
         {
             self.notices
                 .extend(route.unserved.take().map(Notice::Unserved));
-            let line = route.line(&letter);
+            let queue = route.queue(&letter);
             routed.to.push(route.id);
-            routed.owed.push(line);
+            routed.owed.push(queue);
             let Some(index) = route.local else { continue };
             let dispatcher = &mut self.dispatchers[index];
-            if !dispatcher.is_open() || !dispatcher.active.contains(line.hash) {
+            if !dispatcher.is_open() || !dispatcher.active.contains(queue.hash) {
                 continue;
             }
             // It can follow in memory only if nothing of its line waits outside memory.
-            let delta = self.journal.delta(line);
-            let length = stored_length(line).map(|length| length + delta.appended - delta.popped);
+            let delta = self.write_buffer.delta(queue);
+            let length = stored_length(queue).map(|length| length + delta.appended - delta.popped);
             if !has_room[index] {
                 dispatcher.behind = true;
-            } else if length == Some(dispatcher.lines.stored(line.hash) as i64)
-                && !dispatcher.unsure.contains(&line.hash)
+            } else if length == Some(dispatcher.queues.stored(queue.hash) as i64)
+                && !dispatcher.unsure.contains(&queue.hash)
             {
-                in_memory.push((index, line.hash));
+                in_memory.push((index, queue.hash));
             }
         }
 
@@ -287,11 +287,11 @@ impl Engine {
         } else {
             // Once it is not `PENDING`, the store must know of all that it and its elders owe.
             self.store_aggregate(letter.aggregate);
-            routed.write(&mut self.journal);
+            routed.write(&mut self.write_buffer);
         }
         for (index, hash) in in_memory {
-            let lines = &mut self.dispatchers[index].lines;
-            lines.push(
+            let queues = &mut self.dispatchers[index].queues;
+            queues.push(
                 hash,
                 Item {
                     letter: letter.clone(),
@@ -301,7 +301,7 @@ impl Engine {
                 },
             );
             if !is_direct {
-                lines.mark_stored(hash);
+                queues.mark_stored(hash);
             }
         }
     }
@@ -309,16 +309,16 @@ impl Engine {
     /// Moves an aggregate off the direct path. Its items stay in memory, and in flight.
     pub(super) fn store_aggregate(&mut self, aggregate: i64) {
         for routed in self.ledger.take(aggregate) {
-            for line in &routed.owed {
+            for queue in &routed.owed {
                 let dispatcher = self
                     .dispatchers
                     .iter_mut()
-                    .find(|d| d.id == line.destination);
+                    .find(|d| d.id == queue.destination);
                 if let Some(dispatcher) = dispatcher {
-                    dispatcher.lines.mark_stored(line.hash);
+                    dispatcher.queues.mark_stored(queue.hash);
                 }
             }
-            routed.write(&mut self.journal);
+            routed.write(&mut self.write_buffer);
         }
     }
 
@@ -331,15 +331,15 @@ impl Engine {
     /// Stores some of a destination's lines, and drops from memory what is not in flight.
     pub(super) fn unload(&mut self, index: usize, wanted: impl Fn(i64) -> bool) {
         let id = self.dispatchers[index].id;
-        let is_wanted = |line: &LineKey| line.destination == id && wanted(line.hash);
+        let is_wanted = |queue: &QueueKey| queue.destination == id && wanted(queue.hash);
         self.store_aggregates_with(|routed| routed.owed.iter().any(is_wanted));
-        let lines = &mut self.dispatchers[index].lines;
-        for hash in lines
+        let queues = &mut self.dispatchers[index].queues;
+        for hash in queues
             .hashes()
             .filter(|&hash| wanted(hash))
             .collect::<Vec<_>>()
         {
-            lines.unload(hash);
+            queues.unload(hash);
         }
     }
 }

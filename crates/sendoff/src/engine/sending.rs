@@ -18,7 +18,7 @@ const CANCELLED: &str = "the send was cancelled, because the relay could not ren
 
 /// The one careful send that a relay makes at a time.
 #[derive(Default)]
-pub(super) enum Solo {
+pub(super) enum IsolatedSend {
     #[default]
     None,
     /// Waits for this write, which records its attempt.
@@ -27,7 +27,7 @@ pub(super) enum Solo {
     InFlight(usize),
 }
 
-impl Solo {
+impl IsolatedSend {
     fn destination(&self) -> Option<usize> {
         match self {
             Self::None => None,
@@ -44,8 +44,8 @@ impl Engine {
             return None;
         }
         match std::mem::take(&mut self.solo) {
-            Solo::Recording(batch, write) if self.journal.is_confirmed(write) => {
-                self.solo = Solo::InFlight(batch.destination);
+            IsolatedSend::Recording(batch, write) if self.write_buffer.is_confirmed(write) => {
+                self.solo = IsolatedSend::InFlight(batch.destination);
                 return Some(batch);
             }
             other => self.solo = other,
@@ -57,7 +57,7 @@ impl Engine {
 
     fn next_batch_of(&mut self, index: usize, now: Now) -> Option<Batch> {
         loop {
-            let (hash, _) = self.next_line(index).filter(|&(_, at)| at <= now.mono)?;
+            let (hash, _) = self.next_queue(index).filter(|&(_, at)| at <= now.mono)?;
             if !self.put_off_unserved(index, hash, now) && !self.give_up_unsent(index, hash, now) {
                 let batch = self.dispatchers[index].start_batch(index, hash, now);
                 if !batch.careful {
@@ -68,9 +68,9 @@ impl Engine {
         }
     }
 
-    fn next_line(&self, index: usize) -> Option<(i64, Micros)> {
+    fn next_queue(&self, index: usize) -> Option<(i64, Micros)> {
         let dispatcher = &self.dispatchers[index];
-        let (hash, at) = dispatcher.next_line().filter(|_| !self.is_stopping())?;
+        let (hash, at) = dispatcher.next_queue().filter(|_| !self.is_stopping())?;
         let solo = self.solo.destination();
         let can_go_alone = solo.is_none() && dispatcher.in_flight.is_empty();
         (solo != Some(index) && (can_go_alone || !dispatcher.needs_care(hash)))
@@ -79,7 +79,7 @@ impl Engine {
 
     /// When [`Self::next_batch`] will have something, if time alone can bring that about.
     pub fn next_batch_at(&self, now: Now) -> Option<Micros> {
-        let times = (0..self.dispatchers.len()).filter_map(|index| self.next_line(index));
+        let times = (0..self.dispatchers.len()).filter_map(|index| self.next_queue(index));
         times
             .map(|(_, at)| at)
             .min()
@@ -90,7 +90,7 @@ impl Engine {
     /// less likely it is that such a relay is only restarting.
     fn put_off_unserved(&mut self, index: usize, hash: i64, now: Now) -> bool {
         let dispatcher = &mut self.dispatchers[index];
-        let first = dispatcher.lines.first(hash);
+        let first = dispatcher.queues.first(hash);
         let Some(item) = first.filter(|item| dispatcher.is_unserved(&item.letter.message)) else {
             return false;
         };
@@ -100,11 +100,11 @@ impl Engine {
              one that does, or if it is no longer wanted there, run `sendoff destination narrow {name}`",
             quoted(message.event_type()),
             quoted(message.aggregate_type()),
-            name = dispatcher.plan.name,
+            name = dispatcher.config.name,
         );
         let age = now.wall - time::from_system(message.created_at());
         let next = now.wall + (age / 2).clamp(SECOND, health::LONGEST_PAUSE);
-        dispatcher.lines.start(hash);
+        dispatcher.queues.start(hash);
         let failure = Failure::unavailable(&reason);
         self.conclude(index, hash, progress, Some(next), &failure, false);
         self.notices.push(Notice::Untaken {
@@ -117,7 +117,7 @@ impl Engine {
     /// Fails a line's first item if it is unfit to send, or has killed too many relays.
     fn give_up_unsent(&mut self, index: usize, hash: i64, now: Now) -> bool {
         let dispatcher = &mut self.dispatchers[index];
-        let Some(item) = dispatcher.lines.first(hash) else {
+        let Some(item) = dispatcher.queues.first(hash) else {
             return false;
         };
         let (limit, before) = (item.letter.message.max_retries(), item.progress);
@@ -136,7 +136,7 @@ impl Engine {
         } else {
             return false;
         };
-        dispatcher.lines.start(hash);
+        dispatcher.queues.start(hash);
         self.conclude(
             index,
             hash,
@@ -150,15 +150,15 @@ impl Engine {
 
     fn record_first(&mut self, batch: Batch, hash: i64, now: Now) {
         let index = batch.destination;
-        if let Some(item) = self.dispatchers[index].lines.first(hash) {
+        if let Some(item) = self.dispatchers[index].queues.first(hash) {
             let (aggregate, message) = (item.letter.aggregate, item.letter.key);
             let progress = Progress {
                 suspect: true,
                 ..charged(attempted(item.progress, &batch), now)
             };
             self.store_aggregate(aggregate);
-            self.journal.push(Change::Attempt {
-                line: self.dispatchers[index].key(hash),
+            self.write_buffer.push(Change::Attempt {
+                queue: self.dispatchers[index].key(hash),
                 message,
                 outcome: Outcome::Starting,
                 progress,
@@ -166,7 +166,7 @@ impl Engine {
             });
         }
         self.turn = (index + 1) % self.dispatchers.len();
-        self.solo = Solo::Recording(batch, self.journal.next_write());
+        self.solo = IsolatedSend::Recording(batch, self.write_buffer.next_write());
     }
 
     /// Takes a batch's results, one for each of its deliveries.
@@ -207,7 +207,7 @@ impl Engine {
     pub fn cancel(&mut self, batch: &Batch, now: Now) {
         let (index, failure) = (batch.destination, Failure::unavailable(CANCELLED));
         for &hash in &batch.hashes {
-            if let Some(item) = self.dispatchers[index].lines.first(hash) {
+            if let Some(item) = self.dispatchers[index].queues.first(hash) {
                 let progress = Progress {
                     attempts: item.progress.attempts.saturating_add(1),
                     ..item.progress
@@ -220,7 +220,7 @@ impl Engine {
 
     fn end_batch(&mut self, batch: &Batch) {
         if batch.careful {
-            self.solo = Solo::None;
+            self.solo = IsolatedSend::None;
         }
         let dispatcher = &mut self.dispatchers[batch.destination];
         dispatcher.in_flight.remove(&batch.stamp);
@@ -229,22 +229,22 @@ impl Engine {
             .iter()
             .filter(|&&hash| !dispatcher.active.contains(hash))
         {
-            dispatcher.lines.unload(hash);
+            dispatcher.queues.unload(hash);
         }
     }
 
     fn accepted(&mut self, batch: &Batch, hash: i64, now: Now) {
         let dispatcher = &mut self.dispatchers[batch.destination];
-        let line = dispatcher.key(hash);
-        let Some((item, is_stored)) = dispatcher.lines.pop(hash) else {
+        let queue = dispatcher.key(hash);
+        let Some((item, is_stored)) = dispatcher.queues.pop(hash) else {
             return;
         };
         dispatcher
             .health
             .succeeded(batch.stamp, &item.progress, now);
         if is_stored {
-            self.journal.push(Change::Attempt {
-                line,
+            self.write_buffer.push(Change::Attempt {
+                queue,
                 message: item.letter.key,
                 outcome: Outcome::Delivered,
                 progress: attempted(item.progress, batch),
@@ -252,14 +252,14 @@ impl Engine {
             });
         } else {
             let aggregate = item.letter.aggregate;
-            (self.ledger).accept(aggregate, item.ticket, line, &mut self.journal);
+            (self.ledger).accept(aggregate, item.ticket, queue, &mut self.write_buffer);
         }
     }
 
     fn failed(&mut self, batch: &Batch, hash: i64, failure: &Failure, now: Now) {
         let index = batch.destination;
         let dispatcher = &mut self.dispatchers[index];
-        let Some(item) = dispatcher.lines.first(hash) else {
+        let Some(item) = dispatcher.queues.first(hash) else {
             return;
         };
         let (policy, limit) = (&dispatcher.retry, item.letter.message.max_retries());
@@ -304,25 +304,25 @@ impl Engine {
         failure: &Failure,
         is_charged: bool,
     ) {
-        let settings = &self.dispatchers[index].plan.settings;
+        let settings = &self.dispatchers[index].config.settings;
         let outcome = match next {
             Some(at) => Outcome::RetryAt(at),
             None if settings.ordered && settings.on_failure == OnFailure::Hold => Outcome::Hold,
             None => Outcome::Release,
         };
-        if let Some(item) = self.dispatchers[index].lines.first(hash) {
+        if let Some(item) = self.dispatchers[index].queues.first(hash) {
             self.store_aggregate(item.letter.aggregate);
         }
         let dispatcher = &mut self.dispatchers[index];
-        let Some((item, _)) = dispatcher.lines.pop(hash) else {
+        let Some((item, _)) = dispatcher.queues.pop(hash) else {
             return;
         };
         dispatcher.last_retry = dispatcher.last_retry.max(next.unwrap_or(Micros::MIN));
         if outcome != Outcome::Release {
-            dispatcher.lines.unload(hash);
+            dispatcher.queues.unload(hash);
         }
-        self.journal.push(Change::Attempt {
-            line: dispatcher.key(hash),
+        self.write_buffer.push(Change::Attempt {
+            queue: dispatcher.key(hash),
             message: item.letter.key,
             outcome,
             progress,

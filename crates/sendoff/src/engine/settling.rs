@@ -1,7 +1,7 @@
 //! What a relay in a user's test must know to end when nothing is due, or to move the clock.
 
 use super::{Engine, Now};
-use crate::model::{LineQuery, LineSearch};
+use crate::model::{QueueQuery, QueueSearch};
 use crate::time::{self, Micros};
 
 impl Engine {
@@ -17,14 +17,14 @@ impl Engine {
 
     /// For each destination that is served here: the search for its next line, and the time on
     /// the wall clock before which it sends nothing.
-    pub fn next_line_queries(&self, now: Now) -> Vec<(LineQuery, Micros)> {
+    pub fn next_queue_queries(&self, now: Now) -> Vec<(QueueQuery, Micros)> {
         let served = self.dispatchers.iter().filter(|d| !d.active.is_empty());
         served
             .map(|dispatcher| {
-                let query = LineQuery {
+                let query = QueueQuery {
                     destination: dispatcher.id,
                     shards: dispatcher.active.clone(),
-                    search: LineSearch::Oldest,
+                    search: QueueSearch::Oldest,
                     due_by: Micros::MAX,
                     limit: 1,
                 };

@@ -5,7 +5,7 @@ use crate::time::Micros;
 
 /// Names a line: the deliveries that one destination must take in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct LineKey {
+pub(crate) struct QueueKey {
     pub destination: DestinationId,
     /// Of the aggregate, or of the message where the destination is unordered. Never negative.
     pub hash: i64,
@@ -13,8 +13,8 @@ pub(crate) struct LineKey {
 
 /// A line that has deliveries. They hold the positions `head..head + length`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct LineRow {
-    pub key: LineKey,
+pub(crate) struct QueueRow {
+    pub key: QueueKey,
     pub head: i64,
     pub length: i64,
     /// When its first delivery may be sent. `None` while a failed one holds it.
@@ -23,10 +23,10 @@ pub(crate) struct LineRow {
     pub tried: bool,
 }
 
-impl LineRow {
+impl QueueRow {
     /// Positions start from the hash, so that lines all but never share one, and runs of many
     /// lines can be read with one list of positions.
-    pub fn empty(key: LineKey) -> Self {
+    pub fn empty(key: QueueKey) -> Self {
         Self {
             key,
             head: key.hash / 2,
@@ -43,16 +43,16 @@ impl LineRow {
 
 /// A search among one destination's lines.
 #[derive(Clone, Debug)]
-pub(crate) struct LineQuery {
+pub(crate) struct QueueQuery {
     pub destination: DestinationId,
     pub shards: Shards,
-    pub search: LineSearch,
+    pub search: QueueSearch,
     pub due_by: Micros,
     pub limit: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum LineSearch {
+pub(crate) enum QueueSearch {
     /// Those that are due, longest due first.
     Oldest,
     /// Those that became due after a time and have not been tried, newest first.
@@ -82,26 +82,26 @@ impl DeliveryState {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct DeliveryRow {
     pub message: MessageKey,
-    pub line: LineKey,
+    pub queue: QueueKey,
     /// `None` once it has left its line, and while it waits for the router to let it join.
     pub position: Option<i64>,
     pub state: DeliveryState,
     pub progress: Progress,
     pub error: Option<String>,
-    pub marks: Marks,
+    pub marks: OperatorMarks,
 }
 
 impl DeliveryRow {
     /// One that has not been tried, and is in no line yet.
-    pub fn new(message: MessageKey, line: LineKey) -> Self {
+    pub fn new(message: MessageKey, queue: QueueKey) -> Self {
         Self {
             message,
-            line,
+            queue,
             position: None,
             state: DeliveryState::Waiting,
             progress: Progress::default(),
             error: None,
-            marks: Marks::default(),
+            marks: OperatorMarks::default(),
         }
     }
 
@@ -109,14 +109,14 @@ impl DeliveryRow {
         self.state == DeliveryState::Waiting && self.position.is_none()
     }
 
-    pub fn is_first_of(&self, line: &LineRow) -> bool {
-        self.line == line.key && self.position == Some(line.head)
+    pub fn is_first_of(&self, queue: &QueueRow) -> bool {
+        self.queue == queue.key && self.position == Some(queue.head)
     }
 }
 
 /// What operators have done to a delivery.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Marks {
+pub(crate) struct OperatorMarks {
     pub replays: u32,
     pub replayed_at: Option<Micros>,
     pub skipped_at: Option<Micros>,
@@ -127,11 +127,11 @@ pub(crate) struct Marks {
 pub(crate) struct PostponedRow {
     pub message: MessageKey,
     pub due_at: Micros,
-    pub reason: Reason,
+    pub reason: PostponeReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+pub(crate) enum PostponeReason {
     Scheduled,
     /// No destination has matched it.
     Unmatched,
@@ -140,7 +140,7 @@ pub(crate) enum Reason {
 }
 
 /// What is at a position of a line. Either part is missing if someone has deleted it.
-pub(crate) type Found = (Option<DeliveryRow>, Option<MessageRow>);
+pub(crate) type QueueEntry = (Option<DeliveryRow>, Option<MessageRow>);
 
 /// What is known of a delivery's attempts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

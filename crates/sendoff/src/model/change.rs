@@ -1,4 +1,4 @@
-use super::{DestinationId, LineKey, MessageKey, Progress};
+use super::{DestinationId, MessageKey, Progress, QueueKey};
 use crate::time::Micros;
 
 /// One thing for the store to record. A relay's changes are applied in order.
@@ -26,14 +26,23 @@ pub(crate) enum Change {
         error: String,
     },
     /// A delivery joins the end of a line.
-    Append { line: LineKey, message: MessageKey },
+    Append {
+        queue: QueueKey,
+        message: MessageKey,
+    },
     /// Likewise, if an operator has asked for that. Otherwise nothing happens.
-    Rejoin { line: LineKey, message: MessageKey },
+    Rejoin {
+        queue: QueueKey,
+        message: MessageKey,
+    },
     /// A line's first delivery was found skipped, and leaves it unsent.
-    Passed { line: LineKey, message: MessageKey },
+    Passed {
+        queue: QueueKey,
+        message: MessageKey,
+    },
     /// What became of an attempt at a line's first delivery.
     Attempt {
-        line: LineKey,
+        queue: QueueKey,
         message: MessageKey,
         outcome: Outcome,
         progress: Progress,
@@ -41,7 +50,7 @@ pub(crate) enum Change {
     },
     /// The message at a line's first position is no longer in the outbox.
     Vanished {
-        line: LineKey,
+        queue: QueueKey,
         position: i64,
         message: Option<MessageKey>,
     },
@@ -49,13 +58,13 @@ pub(crate) enum Change {
 
 impl Change {
     /// The line and the message that a change to the backlog is about.
-    pub fn subject(&self) -> Option<(LineKey, Option<MessageKey>)> {
+    pub fn subject(&self) -> Option<(QueueKey, Option<MessageKey>)> {
         match *self {
-            Self::Append { line, message }
-            | Self::Rejoin { line, message }
-            | Self::Passed { line, message }
-            | Self::Attempt { line, message, .. } => Some((line, Some(message))),
-            Self::Vanished { line, message, .. } => Some((line, message)),
+            Self::Append { queue, message }
+            | Self::Rejoin { queue, message }
+            | Self::Passed { queue, message }
+            | Self::Attempt { queue, message, .. } => Some((queue, Some(message))),
+            Self::Vanished { queue, message, .. } => Some((queue, message)),
             Self::Routed { .. }
             | Self::Postponed { .. }
             | Self::Resumed { .. }

@@ -2,23 +2,23 @@
 
 mod backlog;
 mod change;
-mod roster;
+mod cluster;
 mod stall;
 
 use sendoff_core::MessageId;
 
 pub(crate) use backlog::{
-    DeliveryRow, DeliveryState, Found, LineKey, LineQuery, LineRow, LineSearch, Marks,
-    PostponedRow, Progress, Reason,
+    DeliveryRow, DeliveryState, OperatorMarks, PostponeReason, PostponedRow, Progress, QueueEntry,
+    QueueKey, QueueQuery, QueueRow, QueueSearch,
 };
 pub(crate) use change::{Change, Outcome};
-pub(crate) use roster::RULE_CHANGES;
-pub(crate) use roster::{
-    Claims, DestinationRow, Filter, Offer, Pulse, RelayId, RelayRow, Roster, Rules, Shards,
-    Standing, pattern_matches,
+pub(crate) use cluster::RULE_CHANGES;
+pub(crate) use cluster::{
+    Claims, ClusterState, DestinationRow, DestinationSpec, DestinationStatus, Filter, RelayId,
+    RelayRow, RoutingRules, Shards, StoreSnapshot, pattern_matches,
 };
-pub use stall::StallKind;
 pub(crate) use stall::StallRow;
+pub use stall::{Stall, StallKind};
 
 use crate::Record;
 
@@ -37,7 +37,7 @@ pub(crate) const NOWHERE: DestinationId = 0;
 
 /// An outbox row without its payload and headers.
 #[derive(Clone, Debug)]
-pub(crate) struct Heading {
+pub(crate) struct MessageMetadata {
     pub key: MessageKey,
     pub record: Record,
     /// `None` until it has been routed.

@@ -1,6 +1,9 @@
+use std::time::SystemTime;
+
 use serde::{Deserialize, Serialize};
 
-use crate::time::Micros;
+use crate::json::instant;
+use crate::time::{self, Micros};
 
 /// Something that makes no progress, as a relay stores it for the commands to show.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -9,6 +12,32 @@ pub(crate) struct StallRow {
     pub destination: Option<String>,
     pub since: Micros,
     pub cause: String,
+}
+
+/// Messages that are due and make no progress, or a row whose status cannot be written.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Stall {
+    /// The kind of its cause.
+    pub kind: StallKind,
+    /// The destination whose messages they are, if it is only one's.
+    pub destination: Option<String>,
+    /// It has lasted at least since this time.
+    #[serde(serialize_with = "instant")]
+    pub since: SystemTime,
+    /// What is stuck, why, and what to do about it.
+    pub cause: String,
+}
+
+impl Stall {
+    pub(crate) fn of(row: &StallRow) -> Self {
+        Self {
+            destination: row.destination.clone(),
+            since: time::to_system(row.since),
+            cause: row.cause.clone(),
+            kind: row.kind,
+        }
+    }
 }
 
 /// Why something makes no progress.

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
+use super::sql::{Search, Span};
 use super::{Action, Batch, MessageFilter, Operations, Plan, bad_cursor, finding};
 use crate::Status;
+use crate::backlog::commands::{self, BATCH, OperatorCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::RowId;
-use crate::store::operate::{self, BATCH, Order};
-use crate::store::sql::{Search, Span, SqlStore};
-use crate::store::statuses::Overlay;
-use crate::store::{MessageRows, RosterRows, Session};
+use crate::store::sql::SqlStore;
+use crate::store::statuses::DeferredStatuses;
+use crate::store::{ClusterRows, MessageRows, Session};
 use crate::time::Micros;
 
 /// How many matches one step of a count takes.
@@ -69,8 +70,8 @@ impl Operations {
         limit: Option<u64>,
     ) -> Result<Plan> {
         let mut store = self.0.readers.take().await?;
-        let roster = store.roster().await?;
-        let mut search = self.strict_search(&mut store, &roster, filter).await?;
+        let cluster = store.cluster().await?;
+        let mut search = self.strict_search(&mut store, &cluster, filter).await?;
         refuse_illegal(&mut store, action, &search).await?;
         search.filter.eligible_for = Some(action);
 
@@ -105,7 +106,7 @@ impl Operations {
             cursor: Cursor {
                 action,
                 span,
-                planned_at: roster.now,
+                planned_at: cluster.now,
                 left: count,
             }
             .to_string(),
@@ -167,9 +168,9 @@ impl Operations {
             left,
         } = cursor;
         let mut store = self.0.writers.take().await?;
-        let roster = store.roster().await?;
+        let cluster = store.cluster().await?;
         // Retention may have removed one of the ids since the plan.
-        let (mut search, _) = finding::search(&mut store, &roster, filter).await?;
+        let (mut search, _) = finding::search(&mut store, &cluster, filter).await?;
         search.filter.eligible_for = Some(action);
         let (rows, reached) = store.search(&search, span, BATCH.min(left)).await?;
 
@@ -180,13 +181,13 @@ impl Operations {
             // The search ran without the lock, and some may have moved on.
             search.rows = Some(rows);
             let (rows, _) = store.search(&search, span, BATCH).await?;
-            let order = Order {
+            let order = OperatorCommand {
                 action,
                 destination: search.destination,
                 planned_at,
             };
             let clock = self.0.clock.now();
-            changed = operate::carry_out(&mut *store, order, &rows, clock)
+            changed = commands::carry_out(&mut *store, order, &rows, clock)
                 .await?
                 .len();
             store.commit().await?;
@@ -245,25 +246,25 @@ async fn refuse_illegal(store: &mut SqlStore, action: Action, search: &Search) -
     search.filter.eligible_for = Some(action);
     let eligible = all_rows(store, &search).await?;
     illegal.retain(|row| eligible.binary_search(row).is_err());
-    let Some(heading) = store.headings(&illegal).await?.into_iter().next() else {
+    let Some(meta) = store.metadata(&illegal).await?.into_iter().next() else {
         return Ok(());
     };
 
-    let (status, wanted) = (heading.record.status, requirement(action));
+    let (status, wanted) = (meta.record.status, requirement(action));
     let state = match &search.filter.destination {
         Some(name) => format!("is not {wanted} at {name}"),
         None => format!("is {status}, and not {wanted}"),
     };
-    let deferred = Overlay::read(store, &[heading.key.row]).await?;
+    let deferred = DeferredStatuses::read(store, &[meta.key.row]).await?;
     let advice = match (status, action) {
-        _ if deferred.contains(&heading.key) => "its row cannot be updated, and show tells why",
+        _ if deferred.contains(&meta.key) => "its row cannot be updated, and show tells why",
         (Status::Completed, Action::Retry) => "to send it again, replay it",
         (Status::Failed, Action::Replay) => "to send it again, retry it",
         _ => "show tells how far it has got",
     };
     let text = format!(
         "cannot {action} the message {} (row {}): it {state}; {advice}",
-        heading.key.id, heading.key.row
+        meta.key.id, meta.key.row
     );
     Err(Error::new(ErrorKind::IllegalChange, text))
 }

@@ -3,9 +3,10 @@
 use sendoff_core::MessageId;
 
 use super::{Batch, Operations, bad_cursor};
+use crate::backlog::removal;
 use crate::error::{Error, ErrorKind, Result, quoted};
-use crate::model::{DestinationId, DestinationRow, Roster, Standing};
-use crate::store::{self, RosterRows, Store, removal};
+use crate::model::{ClusterState, DestinationId, DestinationRow, DestinationStatus};
+use crate::store::{self, ClusterRows, Store};
 use crate::{DestinationSettings, engine};
 
 impl Operations {
@@ -15,7 +16,8 @@ impl Operations {
     /// # Errors
     /// `NotFound` for an unknown destination.
     pub async fn pause_destination(&self, destination: &str) -> Result<bool> {
-        self.set_standing(destination, Standing::Paused).await
+        self.set_standing(destination, DestinationStatus::Paused)
+            .await
     }
 
     /// Ends a pause. Tells whether there was one.
@@ -23,12 +25,13 @@ impl Operations {
     /// # Errors
     /// `NotFound` for an unknown destination.
     pub async fn resume_destination(&self, destination: &str) -> Result<bool> {
-        self.set_standing(destination, Standing::Active).await
+        self.set_standing(destination, DestinationStatus::Active)
+            .await
     }
 
-    async fn set_standing(&self, destination: &str, standing: Standing) -> Result<bool> {
+    async fn set_standing(&self, destination: &str, status: DestinationStatus) -> Result<bool> {
         let mut store = self.0.writers.take().await?;
-        let is_changed = set_standing(&mut *store, destination, standing).await?;
+        let is_changed = set_standing(&mut *store, destination, status).await?;
         store.end(is_changed)
     }
 
@@ -43,9 +46,9 @@ impl Operations {
             return Err(Error::new(ErrorKind::InvalidInput, text));
         }
         let mut store = self.0.writers.take().await?;
-        let rename = |roster: &Roster| {
-            let row = unused(roster, destination, "rename")?;
-            if named(roster, new_name).is_ok() {
+        let rename = |cluster: &ClusterState| {
+            let row = unused(cluster, destination, "rename")?;
+            if named(cluster, new_name).is_ok() {
                 let text = format!(
                     "cannot rename {destination}: a destination named {new_name} exists; choose another name, or remove that one first"
                 );
@@ -70,8 +73,8 @@ impl Operations {
     /// `NotFound` for an unknown destination.
     pub async fn narrow_destination(&self, destination: &str) -> Result<u64> {
         let mut store = self.0.writers.take().await?;
-        let narrow = |roster: &Roster| {
-            let mut row = named(roster, destination)?.clone();
+        let narrow = |cluster: &ClusterState| {
+            let mut row = named(cluster, destination)?.clone();
             row.rules.unserved.clear();
             Ok(row)
         };
@@ -95,9 +98,9 @@ impl Operations {
         let (row, after) = match cursor {
             None => (start_removal(&mut *store, destination).await?, None),
             Some(text) => {
-                let roster = store.roster().await?;
+                let cluster = store.cluster().await?;
                 let find = |(id, after)| {
-                    let row = roster.destination(id)?;
+                    let row = cluster.destination(id)?;
                     (row.name == row.name_when_removed(destination)).then(|| (row.clone(), after))
                 };
                 let found = parse_cursor(text).and_then(find);
@@ -122,12 +125,12 @@ fn parse_cursor(text: &str) -> Option<(DestinationId, Option<MessageId>)> {
     Some((id.parse().ok()?, after))
 }
 
-pub(super) fn named<'a>(roster: &'a Roster, name: &str) -> Result<&'a DestinationRow> {
-    roster
+pub(super) fn named<'a>(cluster: &'a ClusterState, name: &str) -> Result<&'a DestinationRow> {
+    cluster
         .registered()
         .find(|row| row.name == name)
         .ok_or_else(|| {
-            let mut names: Vec<_> = roster.registered().map(|row| row.name.as_str()).collect();
+            let mut names: Vec<_> = cluster.registered().map(|row| row.name.as_str()).collect();
             names.sort_unstable();
             let known = match names.is_empty() {
                 true => "none is registered until `sendoff migrate` or a relay has run".to_owned(),
@@ -141,11 +144,11 @@ pub(super) fn named<'a>(roster: &'a Roster, name: &str) -> Result<&'a Destinatio
 }
 
 /// A destination that no running relay would register again.
-fn unused<'a>(roster: &'a Roster, name: &str, verb: &str) -> Result<&'a DestinationRow> {
-    if let Some(relay) = roster
+fn unused<'a>(cluster: &'a ClusterState, name: &str, verb: &str) -> Result<&'a DestinationRow> {
+    if let Some(relay) = cluster
         .relays
         .iter()
-        .find(|relay| relay.offer(name).is_some())
+        .find(|relay| relay.spec(name).is_some())
     {
         let text = format!(
             "cannot {verb} {name}: the running relay {:016x} has it, and would register it again; \
@@ -154,19 +157,19 @@ fn unused<'a>(roster: &'a Roster, name: &str, verb: &str) -> Result<&'a Destinat
         );
         return Err(Error::new(ErrorKind::InUse, text));
     }
-    named(roster, name)
+    named(cluster, name)
 }
 
 /// Replaces one destination's row under the lock. Gives it, and whether it has changed.
 async fn edit(
     store: &mut impl Store,
-    change: impl FnOnce(&Roster) -> Result<DestinationRow> + Send,
+    change: impl FnOnce(&ClusterState) -> Result<DestinationRow> + Send,
 ) -> Result<(DestinationRow, bool)> {
-    let (_, result) = store::roster::update(store, None, |roster, dead| {
-        engine::register(roster, dead, &[]);
-        let new = change(roster)?;
-        let is_changed = !roster.destinations.contains(&new);
-        for row in roster
+    let (_, result) = store::cluster::update(store, None, |cluster, dead| {
+        engine::register(cluster, dead, &[]);
+        let new = change(cluster)?;
+        let is_changed = !cluster.destinations.contains(&new);
+        for row in cluster
             .destinations
             .iter_mut()
             .filter(|row| row.id == new.id)
@@ -182,12 +185,12 @@ async fn edit(
 pub(crate) async fn set_standing(
     store: &mut impl Store,
     name: &str,
-    standing: Standing,
+    status: DestinationStatus,
 ) -> Result<bool> {
-    let change = |roster: &Roster| {
+    let change = |cluster: &ClusterState| {
         Ok(DestinationRow {
-            standing,
-            ..named(roster, name)?.clone()
+            status,
+            ..named(cluster, name)?.clone()
         })
     };
     Ok(edit(store, change).await?.1)
@@ -195,17 +198,17 @@ pub(crate) async fn set_standing(
 
 /// Ends the routing to a destination and frees its name, or finds that done already.
 pub(crate) async fn start_removal(store: &mut impl Store, name: &str) -> Result<DestinationRow> {
-    let change = |roster: &Roster| {
+    let change = |cluster: &ClusterState| {
         let was_begun = |row: &&DestinationRow| {
-            row.standing == Standing::Removing && row.name == row.name_when_removed(name)
+            row.status == DestinationStatus::Removing && row.name == row.name_when_removed(name)
         };
-        if let Some(row) = roster.destinations.iter().find(was_begun) {
+        if let Some(row) = cluster.destinations.iter().find(was_begun) {
             return Ok(row.clone());
         }
-        let row = unused(roster, name, "remove")?;
+        let row = unused(cluster, name, "remove")?;
         Ok(DestinationRow {
             name: row.name_when_removed(name),
-            standing: Standing::Removing,
+            status: DestinationStatus::Removing,
             ..row.clone()
         })
     };

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
+use super::sql::{Search, Span};
 use super::{
     ErrorGroup, MessageFilter, MessageRef, MessageSummary, Operations, Page, Paging, destinations,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{DeliveryRow, DeliveryState, Heading, Roster, RowId};
-use crate::store::sql::{Search, Span, SqlStore};
-use crate::store::{BacklogRows, MessageRows, RosterRows, statuses};
+use crate::model::{ClusterState, DeliveryRow, DeliveryState, MessageMetadata, RowId};
+use crate::store::sql::SqlStore;
+use crate::store::{BacklogRows, ClusterRows, MessageRows, statuses};
 use crate::{Status, Table};
 
 impl Operations {
@@ -25,27 +26,27 @@ impl Operations {
         let span = after.map_or(all, |row| all.past(row));
 
         let mut store = self.0.readers.take().await?;
-        let roster = store.roster().await?;
-        let search = self.strict_search(&mut store, &roster, filter).await?;
+        let cluster = store.cluster().await?;
+        let search = self.strict_search(&mut store, &cluster, filter).await?;
         let (rows, reached) = store.search(&search, span, paging.limit).await?;
-        let mut headings = statuses::headings(&mut *store, &rows).await?;
+        let mut metadata = statuses::metadata(&mut *store, &rows).await?;
         if !paging.oldest_first {
-            headings.reverse();
+            metadata.reverse();
         }
-        let ids: Vec<_> = headings.iter().map(|heading| heading.key.id).collect();
+        let ids: Vec<_> = metadata.iter().map(|meta| meta.key.id).collect();
         let mut deliveries = BTreeMap::<_, Vec<_>>::new();
         for row in store.deliveries_of(&ids).await? {
             deliveries.entry(row.message.id).or_default().push(row);
         }
-        let summarize = |heading: &Heading| {
+        let update_statuses = |meta: &MessageMetadata| {
             summary(
-                &roster,
-                heading,
-                &deliveries.remove(&heading.key.id).unwrap_or_default(),
+                &cluster,
+                meta,
+                &deliveries.remove(&meta.key.id).unwrap_or_default(),
             )
         };
         store.end(Page {
-            messages: headings.iter().map(summarize).collect(),
+            messages: metadata.iter().map(update_statuses).collect(),
             next: reached.map(|row| row.to_string()),
         })
     }
@@ -61,10 +62,10 @@ impl Operations {
         limit: usize,
     ) -> Result<Vec<ErrorGroup>> {
         let mut store = self.0.readers.take().await?;
-        let roster = store.roster().await?;
-        let search = self.strict_search(&mut store, &roster, filter).await?;
+        let cluster = store.cluster().await?;
+        let search = self.strict_search(&mut store, &cluster, filter).await?;
         let name = |(id, group)| ErrorGroup {
-            destination: roster.destination(id).map(|row| row.known_as().to_owned()),
+            destination: cluster.destination(id).map(|row| row.known_as().to_owned()),
             ..group
         };
         let groups = store.error_groups(&search, limit).await?;
@@ -78,10 +79,10 @@ impl Operations {
     pub(super) async fn strict_search(
         &self,
         store: &mut SqlStore,
-        roster: &Roster,
+        cluster: &ClusterState,
         filter: &MessageFilter,
     ) -> Result<Search> {
-        match search(store, roster, filter).await? {
+        match search(store, cluster, filter).await? {
             (_, Some(unknown)) => Err(not_found(unknown, self.table())),
             (search, None) => Ok(search),
         }
@@ -99,7 +100,7 @@ pub(super) fn not_found(message: MessageRef, table: &Table) -> Error {
 /// Looks a filter's names up. Also gives the first id that is unknown.
 pub(super) async fn search(
     store: &mut SqlStore,
-    roster: &Roster,
+    cluster: &ClusterState,
     filter: &MessageFilter,
 ) -> Result<(Search, Option<MessageRef>)> {
     let (count, most) = (filter.ids.len(), MessageFilter::MAX_IDS);
@@ -109,7 +110,7 @@ pub(super) async fn search(
         );
         return Err(Error::new(ErrorKind::InvalidInput, text));
     }
-    let named = |name| destinations::named(roster, name).map(|row| row.id);
+    let named = |name| destinations::named(cluster, name).map(|row| row.id);
     let destination = filter.destination.as_deref().map(named).transpose()?;
     let (mut ids, mut rows) = (Vec::new(), Vec::new());
     for message in &filter.ids {
@@ -134,18 +135,18 @@ pub(super) async fn search(
 }
 
 pub(super) fn summary(
-    roster: &Roster,
-    heading: &Heading,
+    cluster: &ClusterState,
+    meta: &MessageMetadata,
     deliveries: &[DeliveryRow],
 ) -> MessageSummary {
-    let (record, message) = (&heading.record, &heading.record.message);
+    let (record, message) = (&meta.record, &meta.record.message);
     // A message that someone has reset by hand can have deliveries from before.
     let is_current = matches!(record.status, Status::Processing | Status::Failed);
     let names = |state| {
         let rows = deliveries
             .iter()
             .filter(|row| is_current && row.state == state);
-        let rows = rows.filter_map(|row| roster.destination(row.line.destination));
+        let rows = rows.filter_map(|row| cluster.destination(row.queue.destination));
         let mut names: Vec<_> = rows.map(|row| row.known_as().to_owned()).collect();
         names.sort_unstable();
         names

@@ -1,11 +1,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::connections::Connections;
 use crate::Table;
 use crate::clock::InjectedClock;
+use crate::db::Connector;
 use crate::schedules::Schedules;
-use crate::store::sql::{Connector, SqlStore};
+use crate::store::sql::SqlStore;
+use crate::store::sql::pool::Connections;
 use crate::time::Micros;
 
 /// What an operator can see and do, from [`Outbox::operations`](crate::Outbox::operations). The

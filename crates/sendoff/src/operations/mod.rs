@@ -2,27 +2,25 @@
 //! the HTTP API.
 
 mod changing;
-pub(crate) mod connections;
 pub(crate) mod destinations;
 mod filter;
 mod finding;
 pub(crate) mod handle;
-pub(crate) mod json;
 mod overview;
-mod paging;
 mod results;
 mod showing;
+pub(crate) mod sql;
 mod story;
 mod watching;
 
 pub use self::filter::{Action, MessageFilter, MessageRef};
 pub use self::overview::{
     Activity, DestinationOverview, DestinationState, EventTypeActivity, Overview, RelayOverview,
-    Sample, Stall,
+    Sample,
 };
-pub use self::paging::Paging;
-use self::paging::bad_cursor;
 pub use self::results::{Batch, ErrorGroup, MessageSummary, Page, Plan};
 pub use self::story::{Blocker, DeliveryStory, Remedy, RemedyKind, Stage, Story};
 use crate::Operations;
-pub use crate::model::StallKind;
+pub use crate::model::{Stall, StallKind};
+pub use crate::paging::Paging;
+use crate::paging::bad_cursor;

@@ -4,9 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::json::{instant, seconds};
-use crate::model::{StallKind, StallRow};
-use crate::time;
+use crate::json::{instant, seconds};
+use crate::model::Stall;
 
 /// The state of one outbox.
 #[derive(Clone, Debug, Serialize)]
@@ -44,32 +43,6 @@ pub struct Overview {
     pub relays: Vec<RelayOverview>,
     /// What makes no progress although it is due. It is empty when all is well.
     pub stalls: Vec<Stall>,
-}
-
-/// Messages that are due and make no progress, or a row whose status cannot be written.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Stall {
-    /// The kind of its cause.
-    pub kind: StallKind,
-    /// The destination whose messages they are, if it is only one's.
-    pub destination: Option<String>,
-    /// It has lasted at least since this time.
-    #[serde(serialize_with = "instant")]
-    pub since: SystemTime,
-    /// What is stuck, why, and what to do about it.
-    pub cause: String,
-}
-
-impl Stall {
-    pub(crate) fn of(row: &StallRow) -> Self {
-        Self {
-            destination: row.destination.clone(),
-            since: time::to_system(row.since),
-            cause: row.cause.clone(),
-            kind: row.kind,
-        }
-    }
 }
 
 /// The state of one destination.

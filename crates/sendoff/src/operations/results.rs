@@ -6,8 +6,8 @@ use sendoff_core::MessageId;
 use serde::Serialize;
 
 use super::Action;
-use super::json::instant;
 use crate::Status;
+use crate::json::instant;
 
 /// Some of the messages that a filter chooses.
 #[derive(Clone, Debug, Serialize)]

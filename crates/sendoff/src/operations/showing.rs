@@ -10,15 +10,17 @@ use super::{
 };
 use crate::Status;
 use crate::error::Result;
-use crate::model::{DeliveryRow, DeliveryState, DestinationId, Heading, LineKey, LineRow, Roster};
+use crate::model::{
+    ClusterState, DeliveryRow, DeliveryState, DestinationId, MessageMetadata, QueueKey, QueueRow,
+};
 use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::sql::SqlStore;
-use crate::store::statuses::{self, Overlay};
+use crate::store::statuses::{self, DeferredStatuses};
 use crate::store::{BacklogRows, MessageRows};
 use crate::time::{self, Micros};
 
 /// A line, with its first delivery unless someone has deleted that.
-type Front = (LineRow, Option<DeliveryRow>);
+type Front = (QueueRow, Option<DeliveryRow>);
 
 impl Operations {
     /// One message's story at each destination, and what would release it.
@@ -27,42 +29,42 @@ impl Operations {
     /// `NotFound` if the outbox does not have it.
     pub async fn show(&self, message: MessageRef) -> Result<Story> {
         let mut store = self.0.readers.take().await?;
-        let roster = running(&mut store).await?;
+        let cluster = running(&mut store).await?;
         let search = self
-            .strict_search(&mut store, &roster, &MessageFilter::id(message))
+            .strict_search(&mut store, &cluster, &MessageFilter::id(message))
             .await?;
         let rows = search.rows.unwrap_or_default();
-        let heading = statuses::headings(&mut *store, &rows).await?.pop();
-        let deferred = Overlay::read(&mut *store, &rows).await?;
+        let meta = statuses::metadata(&mut *store, &rows).await?.pop();
+        let deferred = DeferredStatuses::read(&mut *store, &rows).await?;
         let whole = store
             .messages(&rows, limits::PAYLOAD_BYTES + HEADER_TEXT_BYTES)
             .await?
             .pop();
-        let (heading, whole) = heading
+        let (meta, whole) = meta
             .zip(whole)
             .ok_or_else(|| not_found(message, self.table()))?;
-        let stored = store.deliveries_of(&[heading.key.id]).await?;
+        let stored = store.deliveries_of(&[meta.key.id]).await?;
 
-        let (saved, now) = (&whole.record.message, self.now(roster.now));
-        let places = places(&roster, &heading, &stored);
-        let (mut deliveries, mut remedies) = (Vec::new(), unrouted_remedies(&roster, &heading));
-        for destination in places.iter().filter_map(|&id| roster.destination(id)) {
+        let (saved, now) = (&whole.record.message, self.now(cluster.now));
+        let places = places(&cluster, &meta, &stored);
+        let (mut deliveries, mut remedies) = (Vec::new(), unrouted_remedies(&cluster, &meta));
+        for destination in places.iter().filter_map(|&id| cluster.destination(id)) {
             let row = stored
                 .iter()
-                .find(|row| row.line.destination == destination.id);
+                .find(|row| row.queue.destination == destination.id);
             let front = front(&mut store, row).await?;
-            let destination = describe(&roster, destination);
-            let story = tell(&heading, &destination, row, front.as_ref(), now);
-            remedies.extend(remedies_at(&heading, &destination, &story));
+            let destination = describe(&cluster, destination);
+            let story = tell(&meta, &destination, row, front.as_ref(), now);
+            remedies.extend(remedies_at(&meta, &destination, &story));
             deliveries.push(story);
         }
         deliveries.sort_by(|a, b| a.destination.cmp(&b.destination));
-        let others = roster.registered().filter(|row| !places.contains(&row.id));
+        let others = cluster.registered().filter(|row| !places.contains(&row.id));
         let mut not_routed_to: Vec<_> = others.map(|row| row.name.clone()).collect();
         not_routed_to.sort_unstable();
 
         store.end(Story {
-            message: summary(&roster, &heading, &stored),
+            message: summary(&cluster, &meta, &stored),
             idempotency_key: saved.idempotency_key().map(str::to_owned),
             max_retries: saved.max_retries(),
             headers: saved.headers().clone(),
@@ -70,22 +72,26 @@ impl Operations {
             deliveries,
             not_routed_to,
             remedies,
-            row_error: deferred.cause(&heading.key),
+            row_error: deferred.cause(&meta.key),
         })
     }
 }
 
-fn is_routed(heading: &Heading) -> bool {
-    heading.record.status != Status::Pending && heading.routed_to.is_some()
+fn is_routed(meta: &MessageMetadata) -> bool {
+    meta.record.status != Status::Pending && meta.routed_to.is_some()
 }
 
 /// The destinations that a message was routed to, or is about to be.
-fn places(roster: &Roster, heading: &Heading, stored: &[DeliveryRow]) -> Vec<DestinationId> {
-    if !is_routed(heading) && !heading.record.status.is_finished() {
-        return roster.matching(&heading.record.message);
+fn places(
+    cluster: &ClusterState,
+    meta: &MessageMetadata,
+    stored: &[DeliveryRow],
+) -> Vec<DestinationId> {
+    if !is_routed(meta) && !meta.record.status.is_finished() {
+        return cluster.matching(&meta.record.message);
     }
-    let mut places = heading.routed_to.clone().unwrap_or_default();
-    places.extend(stored.iter().map(|row| row.line.destination));
+    let mut places = meta.routed_to.clone().unwrap_or_default();
+    places.extend(stored.iter().map(|row| row.queue.destination));
     places.sort_unstable();
     places.dedup();
     places
@@ -95,22 +101,22 @@ async fn front(store: &mut SqlStore, row: Option<&DeliveryRow>) -> Result<Option
     let Some(row) = row.filter(|row| row.position.is_some()) else {
         return Ok(None);
     };
-    let Some(line) = store.lines(&[row.line]).await?.pop() else {
+    let Some(queue) = store.queues(&[row.queue]).await?.pop() else {
         return Ok(None);
     };
     let found = store
-        .deliveries_at(line.key.destination, &[line.head])
+        .deliveries_at(queue.key.destination, &[queue.head])
         .await?;
-    let first = found.into_iter().find(|row| row.is_first_of(&line));
-    Ok(Some((line, first)))
+    let first = found.into_iter().find(|row| row.is_first_of(&queue));
+    Ok(Some((queue, first)))
 }
 
 /// How far a delivery has got, apart from what is before it, and when it is due if it is retrying.
-fn own_stage(row: &DeliveryRow, line: Option<&LineRow>) -> (Stage, Option<Micros>) {
-    let backing_off = line.filter(|line| row.is_first_of(line) && line.tried);
+fn own_stage(row: &DeliveryRow, queue: Option<&QueueRow>) -> (Stage, Option<Micros>) {
+    let backing_off = queue.filter(|queue| row.is_first_of(queue) && queue.tried);
     match row.state {
         DeliveryState::Waiting if backing_off.is_some() => {
-            (Stage::Retrying, backing_off.and_then(|line| line.due_at))
+            (Stage::Retrying, backing_off.and_then(|queue| queue.due_at))
         }
         DeliveryState::Waiting => (Stage::Queued, None),
         DeliveryState::Delivered => (Stage::Delivered, None),
@@ -119,14 +125,14 @@ fn own_stage(row: &DeliveryRow, line: Option<&LineRow>) -> (Stage, Option<Micros
     }
 }
 
-fn blocker(row: &DeliveryRow, (line, first): &Front) -> Option<Blocker> {
+fn blocker(row: &DeliveryRow, (queue, first): &Front) -> Option<Blocker> {
     let first = first
         .as_ref()
         .filter(|_| row.state == DeliveryState::Waiting)?;
-    let ahead = u64::try_from(row.position? - line.head)
+    let ahead = u64::try_from(row.position? - queue.head)
         .ok()
         .filter(|&ahead| ahead > 0)?;
-    let (stage, due_at) = own_stage(first, Some(line));
+    let (stage, due_at) = own_stage(first, Some(queue));
     Some(Blocker {
         row: first.message.row,
         message_id: first.message.id,
@@ -138,7 +144,7 @@ fn blocker(row: &DeliveryRow, (line, first): &Front) -> Option<Blocker> {
 }
 
 fn tell(
-    heading: &Heading,
+    meta: &MessageMetadata,
     destination: &DestinationOverview,
     row: Option<&DeliveryRow>,
     front: Option<&Front>,
@@ -148,16 +154,16 @@ fn tell(
     let is_held = behind
         .as_ref()
         .is_some_and(|first| first.stage == Stage::Failed);
-    let is_completed = heading.record.status == Status::Completed;
+    let is_completed = meta.record.status == Status::Completed;
     let (stage, due_at) = match row {
-        _ if !is_routed(heading) && !is_completed => (Stage::Pending, None),
+        _ if !is_routed(meta) && !is_completed => (Stage::Pending, None),
         _ if is_held => (Stage::Held, None),
         Some(row) if !(is_completed && row.state.is_open()) => {
-            own_stage(row, front.map(|(line, _)| line))
+            own_stage(row, front.map(|(queue, _)| queue))
         }
         _ => (Stage::Delivered, None),
     };
-    let scheduled_at = heading.record.message.scheduled_at().map(time::from_system);
+    let scheduled_at = meta.record.message.scheduled_at().map(time::from_system);
     let (stage, due_at) = match stage {
         Stage::Pending | Stage::Queued if scheduled_at > Some(now) => {
             (Stage::Scheduled, scheduled_at)
@@ -167,8 +173,8 @@ fn tell(
 
     // A delivery that went at its first attempt leaves no row.
     let mut plain = DeliveryRow::new(
-        heading.key,
-        LineKey {
+        meta.key,
+        QueueKey {
             destination: 0,
             hash: 0,
         },
@@ -192,22 +198,22 @@ fn tell(
     }
 }
 
-fn unrouted_remedies(roster: &Roster, heading: &Heading) -> Vec<Remedy> {
-    let status = heading.record.status;
-    if is_routed(heading) || status == Status::Completed {
+fn unrouted_remedies(cluster: &ClusterState, meta: &MessageMetadata) -> Vec<Remedy> {
+    let status = meta.record.status;
+    if is_routed(meta) || status == Status::Completed {
         return Vec::new();
     }
-    let is_unmatched = roster.matching(&heading.record.message).is_empty();
+    let is_unmatched = cluster.matching(&meta.record.message).is_empty();
     let needs = [
         (is_unmatched, RemedyKind::AddDestination, None),
         (
             status == Status::Failed,
             RemedyKind::Retry,
-            Some(heading.key.id),
+            Some(meta.key.id),
         ),
         // Otherwise its destinations say so.
         (
-            roster.relays.is_empty() && (is_unmatched || status == Status::Failed),
+            cluster.relays.is_empty() && (is_unmatched || status == Status::Failed),
             RemedyKind::StartRelay,
             None,
         ),
@@ -216,13 +222,13 @@ fn unrouted_remedies(roster: &Roster, heading: &Heading) -> Vec<Remedy> {
 }
 
 fn remedies_at(
-    heading: &Heading,
+    meta: &MessageMetadata,
     destination: &DestinationOverview,
     story: &DeliveryStory,
 ) -> Vec<Remedy> {
     let failed = match story.stage {
         Stage::Delivered | Stage::Skipped => return Vec::new(),
-        Stage::Failed => Some(heading.key.id),
+        Stage::Failed => Some(meta.key.id),
         Stage::Held => story.behind.as_ref().map(|first| first.message_id),
         Stage::Pending | Stage::Scheduled | Stage::Queued | Stage::Retrying => None,
     };

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use sendoff_core::MessageId;
 use serde::Serialize;
 
-use super::json::instant;
 use super::{DestinationState, MessageSummary};
+use crate::json::instant;
 
 /// All that is known of one message.
 #[derive(Clone, Debug, Serialize)]

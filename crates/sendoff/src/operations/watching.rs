@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::sql::{Depth, Load};
 use super::{
     Activity, DestinationOverview, DestinationState, Operations, Overview, RelayOverview, Sample,
     Stall,
 };
 use crate::error::Result;
-use crate::model::{DestinationId, DestinationRow, Roster, Standing};
-use crate::store::sql::{Depth, Load, SqlStore};
-use crate::store::{RosterRows, Session, TroubleRows, statuses};
+use crate::model::{ClusterState, DestinationId, DestinationRow, DestinationStatus};
+use crate::store::sql::SqlStore;
+use crate::store::{ClusterRows, ProblemRows, Session, statuses};
 use crate::time::{self, Micros, SECOND};
 
 impl Operations {
@@ -36,11 +37,11 @@ impl Operations {
     }
 
     async fn read_overview(&self, store: &mut SqlStore, depth: Depth) -> Result<Overview> {
-        let roster = running(store).await?;
-        let now = self.now(roster.now);
+        let cluster = running(store).await?;
+        let now = self.now(cluster.now);
         let mut overview = store.figures(now, 60 * SECOND, depth).await?;
-        overview.destinations = destinations(&roster, &store.loads().await?, now);
-        overview.relays = (roster.relays.iter())
+        overview.destinations = destinations(&cluster, &store.loads().await?, now);
+        overview.relays = (cluster.relays.iter())
             .map(|relay| RelayOverview {
                 id: format!("{:016x}", relay.id),
                 started_at: time::to_system(relay.started_at),
@@ -63,8 +64,8 @@ impl Operations {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn destinations(&self) -> Result<Vec<DestinationOverview>> {
         let mut store = self.0.readers.take().await?;
-        let (roster, loads) = (running(&mut store).await?, store.loads().await?);
-        store.end(destinations(&roster, &loads, self.now(roster.now)))
+        let (cluster, loads) = (running(&mut store).await?, store.loads().await?);
+        store.end(destinations(&cluster, &loads, self.now(cluster.now)))
     }
 
     /// The backlog and the lag, and what was finished within `window`.
@@ -73,7 +74,7 @@ impl Operations {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn sample(&self, window: Duration) -> Result<Sample> {
         let mut store = self.0.readers.take().await?;
-        let now = self.now(store.pulse(None).await?.now);
+        let now = self.now(store.snapshot(None).await?.now);
         let figures = store
             .figures(now, time::span(window), Depth::Sample)
             .await?;
@@ -98,41 +99,43 @@ impl Operations {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn activity(&self, window: Duration) -> Result<Activity> {
         let mut store = self.0.readers.take().await?;
-        let now = self.now(store.pulse(None).await?.now);
+        let now = self.now(store.snapshot(None).await?.now);
         let activity = store.activity(now, time::span(window)).await?;
         store.end(activity)
     }
 }
 
 /// The roster without the relays whose lease has run out, and with the oldest first.
-pub(super) async fn running(store: &mut SqlStore) -> Result<Roster> {
-    let mut roster = store.roster().await?;
-    roster.relays.retain(|relay| relay.expires_at >= roster.now);
-    roster.relays.sort_by_key(|relay| relay.started_at);
-    Ok(roster)
+pub(super) async fn running(store: &mut SqlStore) -> Result<ClusterState> {
+    let mut cluster = store.cluster().await?;
+    cluster
+        .relays
+        .retain(|relay| relay.expires_at >= cluster.now);
+    cluster.relays.sort_by_key(|relay| relay.started_at);
+    Ok(cluster)
 }
 
 /// A destination's state, with nothing counted.
-pub(super) fn describe(roster: &Roster, row: &DestinationRow) -> DestinationOverview {
-    let served = roster
+pub(super) fn describe(cluster: &ClusterState, row: &DestinationRow) -> DestinationOverview {
+    let served = cluster
         .relays
         .iter()
-        .any(|relay| relay.offer(&row.name).is_some());
-    let outage = roster
+        .any(|relay| relay.spec(&row.name).is_some());
+    let outage = cluster
         .relays
         .iter()
         .find_map(|relay| relay.claims.outages.get(&row.name));
     DestinationOverview {
         name: row.known_as().to_owned(),
-        state: match row.standing {
-            Standing::Removed => DestinationState::Removed,
-            Standing::Removing => DestinationState::Removing,
-            Standing::Paused => DestinationState::Paused,
-            Standing::Active if !served => DestinationState::Unserved,
-            Standing::Active if outage.is_some() => DestinationState::Down,
-            Standing::Active => DestinationState::Up,
+        state: match row.status {
+            DestinationStatus::Removed => DestinationState::Removed,
+            DestinationStatus::Removing => DestinationState::Removing,
+            DestinationStatus::Paused => DestinationState::Paused,
+            DestinationStatus::Active if !served => DestinationState::Unserved,
+            DestinationStatus::Active if outage.is_some() => DestinationState::Down,
+            DestinationStatus::Active => DestinationState::Up,
         },
-        paused: row.standing == Standing::Paused,
+        paused: row.status == DestinationStatus::Paused,
         served,
         outage: outage.cloned(),
         unserved_events: row.rules.unserved_events(),
@@ -143,7 +146,7 @@ pub(super) fn describe(roster: &Roster, row: &DestinationRow) -> DestinationOver
 }
 
 fn destinations(
-    roster: &Roster,
+    cluster: &ClusterState,
     loads: &BTreeMap<DestinationId, Load>,
     now: Micros,
 ) -> Vec<DestinationOverview> {
@@ -155,13 +158,13 @@ fn destinations(
             lag: load
                 .due_since
                 .map(|since| time::duration(now.saturating_sub(since))),
-            ..describe(roster, row)
+            ..describe(cluster, row)
         }
     };
-    let rows = roster
+    let rows = cluster
         .destinations
         .iter()
-        .filter(|row| row.standing != Standing::Removed);
+        .filter(|row| row.status != DestinationStatus::Removed);
     let mut destinations: Vec<_> = rows.map(count).collect();
     destinations.sort_by(|a, b| a.name.cmp(&b.name));
     destinations

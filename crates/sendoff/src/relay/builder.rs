@@ -11,11 +11,12 @@ use super::dry_run::{self, DryRun};
 use super::handlers::{Context, Handlers};
 use super::sender::Sender;
 use super::ticking::Ticker;
-use super::{Bell, Monitor, Setup, Target, Until, settling, waking};
+use super::{Monitor, Setup, Target, Until, WakeSignal, settling, waking};
 use crate::clock::InjectedClock;
+use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
 use crate::schedules::Missed;
-use crate::store::sql::{Connector, SqlStore};
+use crate::store::sql::SqlStore;
 use crate::{DestinationSettings, Dialect, Record, RelaySettings, Table, time};
 
 /// Delivers an outbox's messages to handlers and other destinations.
@@ -67,7 +68,7 @@ struct Parts {
     configured: BTreeMap<String, DestinationSettings>,
     problems: Vec<String>,
     monitor: Monitor,
-    bell: Bell,
+    wake_signal: WakeSignal,
     missed: Missed,
 }
 
@@ -76,7 +77,7 @@ impl Relay {
         connector: Arc<dyn Connector>,
         table: Table,
         clock: InjectedClock,
-        bell: Bell,
+        wake_signal: WakeSignal,
     ) -> Self {
         let parts = Parts {
             connector,
@@ -88,7 +89,7 @@ impl Relay {
             configured: BTreeMap::new(),
             problems: Vec::new(),
             monitor: Monitor::default(),
-            bell,
+            wake_signal,
             missed: Missed::default(),
         };
         Self {
@@ -254,13 +255,13 @@ impl Parts {
             () = &mut shutdown => return Ok(()),
             started = start => started?,
         }
-        let (bell, listens) = (setup.bell.clone(), setup.settings.notify);
+        let (wake_signal, listens) = (setup.wake_signal.clone(), setup.settings.notify);
         // It is tens of kilobytes, which a debug build would copy into each caller's stack frame.
         let relay = Box::pin(super::run(open, setup, until, shutdown));
         let relay = ticker.beside(relay);
         tokio::select! {
             biased;
-            never = waking::listen(&*connector, &table, &bell), if listens => match never {},
+            never = waking::listen(&*connector, &table, &wake_signal), if listens => match never {},
             result = relay => result,
         }
     }
@@ -333,7 +334,7 @@ impl Parts {
             targets,
             clock: self.clock,
             monitor: self.monitor,
-            bell: self.bell,
+            wake_signal: self.wake_signal,
             // From the system's randomness, since replicas of one image must not share an id.
             seed: MessageId::generate().as_u128() as u64,
         })

@@ -7,10 +7,10 @@ use tokio::time::sleep;
 use tracing::warn;
 
 use super::Shared;
-use super::log::{Reminder, Trouble};
+use super::log::{ErrorLogThrottle, Reminder};
+use crate::backlog::cleanup::{CleanupPass, wake_orphans};
 use crate::error::Result;
-use crate::model::{LineKey, RowId};
-use crate::store::cleanup::{Pass, wake_orphans};
+use crate::model::{QueueKey, RowId};
 use crate::store::{Store, statuses};
 use crate::{FailedAction, Status, time};
 
@@ -24,13 +24,13 @@ const REST_FACTOR: time::Micros = 4;
 pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallible {
     let interval = (shared.setup.settings.lease / 4).min(Duration::from_secs(1));
     let mut cleaner = Cleaner::new(shared);
-    let mut trouble = Trouble::new("the clean-up");
+    let mut error_log = ErrorLogThrottle::new("the clean-up");
     loop {
         sleep(interval).await;
         if shared.engine().is_router() {
             match cleaner.clean(&mut store).await {
-                Ok(()) => trouble.clear(),
-                Err(error) => drop(trouble.report(&error)),
+                Ok(()) => error_log.clear(),
+                Err(error) => drop(error_log.report(&error)),
             }
         }
     }
@@ -39,7 +39,7 @@ pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallibl
 pub(super) struct Cleaner<'a> {
     shared: &'a Shared<'a>,
     next_pass: [time::Micros; 2],
-    lines_cursor: Option<LineKey>,
+    queues_cursor: Option<QueueKey>,
     next_deferred: time::Micros,
     deferred_cursor: Option<RowId>,
     deferrals: Reminder,
@@ -51,7 +51,7 @@ impl<'a> Cleaner<'a> {
         Self {
             shared,
             next_pass: [0; 2],
-            lines_cursor: None,
+            queues_cursor: None,
             next_deferred: 0,
             deferred_cursor: None,
             deferrals: Reminder::default(),
@@ -62,7 +62,7 @@ impl<'a> Cleaner<'a> {
     pub async fn clean_all(mut self, store: &mut impl Store) -> Result<()> {
         loop {
             self.clean(store).await?;
-            if self.lines_cursor.is_none() {
+            if self.queues_cursor.is_none() {
                 return Ok(());
             }
         }
@@ -85,7 +85,7 @@ impl<'a> Cleaner<'a> {
             let Some(kept_for) = kept_for.filter(|_| *next_pass <= now.mono) else {
                 continue;
             };
-            let mut pass = Pass::new(
+            let mut pass = CleanupPass::new(
                 status,
                 now.wall - time::span(kept_for),
                 archives.then_some(now.wall),
@@ -102,8 +102,8 @@ impl<'a> Cleaner<'a> {
                 }
             }
         }
-        let woken = wake_orphans(store, self.lines_cursor, self.shared.now().wall).await;
-        let outcome = outcome.and(woken.map(|cursor| self.lines_cursor = cursor));
+        let woken = wake_orphans(store, self.queues_cursor, self.shared.now().wall).await;
+        let outcome = outcome.and(woken.map(|cursor| self.queues_cursor = cursor));
         outcome.and(store.forget_deleted().await)
     }
 

@@ -9,9 +9,9 @@ use futures_util::future::select_all;
 use tokio::time::{sleep, timeout};
 
 use super::Shared;
-use super::log::Trouble;
+use super::log::ErrorLogThrottle;
+use crate::backlog::write::complete;
 use crate::store::Store;
-use crate::store::record::complete;
 
 /// While one commits, two can work.
 const LANES: u64 = 3;
@@ -23,7 +23,7 @@ pub(super) async fn run<S: Store>(open: impl Fn() -> S, shared: &Shared<'_>) -> 
 }
 
 async fn run_lane(mut store: impl Store, lane: u64, lanes: u64, shared: &Shared<'_>) -> Infallible {
-    let mut trouble = Trouble::new("the relay");
+    let mut error_log = ErrorLogThrottle::new("the relay");
     loop {
         let (now, due) = (shared.now(), shared.engine().completions_due(lane, lanes));
         if due.is_none_or(|at| at > now.mono) {
@@ -46,8 +46,8 @@ async fn run_lane(mut store: impl Store, lane: u64, lanes: u64, shared: &Shared<
         // The rounds repeat what did not commit, and find out why.
         shared.written(write, matches!(outcome, Ok(true)));
         match outcome {
-            Ok(_) => trouble.clear(),
-            Err(error) => sleep(trouble.report(&error)).await,
+            Ok(_) => error_log.clear(),
+            Err(error) => sleep(error_log.report(&error)).await,
         }
     }
 }

@@ -8,14 +8,15 @@ use sendoff_core::MessageId;
 use serde::Serialize;
 
 use super::Setup;
-use crate::engine::{self, Plan};
+use crate::engine::{self, DestinationConfig};
 use crate::error::Result;
-use crate::model::{DeliveryState, DestinationId, MessageRow, Roster};
+use crate::json::instant;
+use crate::model::{ClusterState, DeliveryState, DestinationId, MessageRow};
 use crate::operations::MessageFilter;
-use crate::operations::json::instant;
-use crate::store::read::Reader;
-use crate::store::sql::{Search, Span, SqlStore};
-use crate::store::{BacklogRows, RosterRows, Session};
+use crate::operations::sql::{Search, Span};
+use crate::store::read::MessageReader;
+use crate::store::sql::SqlStore;
+use crate::store::{BacklogRows, ClusterRows, Session};
 use crate::{Status, time};
 
 const ROWS_AT_ONCE: usize = 5000;
@@ -101,23 +102,27 @@ impl DryRun {
 
 pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Result<DryRun> {
     let is_migrated = store.check_for_dry_run().await?;
-    let mut roster = match is_migrated {
-        true => store.roster().await?,
-        false => Roster {
+    let mut cluster = match is_migrated {
+        true => store.cluster().await?,
+        false => ClusterState {
             now: time::from_system(SystemTime::now()),
-            ..Roster::default()
+            ..ClusterState::default()
         },
     };
     // As if this relay had replaced the running ones.
-    roster.relays.clear();
-    let offers: Vec<_> = setup.plans().iter().map(Plan::offer).collect();
-    engine::register(&mut roster, &[], &offers);
-    let now = time::to_system(setup.clock.now().unwrap_or(roster.now));
+    cluster.relays.clear();
+    let specs: Vec<_> = setup
+        .configs()
+        .iter()
+        .map(DestinationConfig::spec)
+        .collect();
+    engine::register(&mut cluster, &[], &specs);
+    let now = time::to_system(setup.clock.now().unwrap_or(cluster.now));
 
-    let (mut result, mut reader) = (DryRun::default(), Reader::default());
+    let (mut result, mut reader) = (DryRun::default(), MessageReader::default());
     result
         .destinations
-        .extend(roster.registered().map(|row| (row.name.clone(), 0)));
+        .extend(cluster.registered().map(|row| (row.name.clone(), 0)));
     for status in [Status::Processing, Status::Pending] {
         let search = Search::by(MessageFilter {
             status: Some(status),
@@ -140,8 +145,8 @@ pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Resu
                 for row in found {
                     let ids = owed
                         .remove(&row.key().id)
-                        .unwrap_or_else(|| roster.matching(&row.record.message));
-                    let names = ids.into_iter().filter_map(|id| roster.destination(id));
+                        .unwrap_or_else(|| cluster.matching(&row.record.message));
+                    let names = ids.into_iter().filter_map(|id| cluster.destination(id));
                     result.add(
                         row,
                         names.map(|row| row.known_as().to_owned()).collect(),
@@ -171,7 +176,7 @@ async fn owed(
         if row.state == DeliveryState::Waiting {
             owed.entry(row.message.id)
                 .or_default()
-                .push(row.line.destination);
+                .push(row.queue.destination);
         }
     }
     Ok(owed)

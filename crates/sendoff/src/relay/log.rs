@@ -102,13 +102,13 @@ impl Reminder {
 }
 
 /// A loop's run of database errors, logged without a line for each.
-pub(super) struct Trouble {
+pub(super) struct ErrorLogThrottle {
     subject: &'static str,
     errors: u32,
     logged: Option<(String, Instant)>,
 }
 
-impl Trouble {
+impl ErrorLogThrottle {
     pub fn new(subject: &'static str) -> Self {
         Self {
             subject,

@@ -8,8 +8,7 @@ use tokio::time::Instant;
 use super::{Counters, DestinationCounters, Target};
 use crate::engine::{Notice, Now};
 use crate::error::Error;
-use crate::model::{Change, Outcome, StallRow};
-use crate::operations::Stall;
+use crate::model::{Change, Outcome, Stall, StallRow};
 use crate::time::{self, Micros};
 
 /// Tells how a running relay is doing, for health checks and metrics. It is cheap to clone.

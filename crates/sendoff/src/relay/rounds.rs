@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use super::cleaning::Cleaner;
-use super::log::Trouble;
+use super::log::ErrorLogThrottle;
 use super::{End, Shared, Until, settling};
-use crate::engine::{Arrivals, Candidate, Duty, Remains};
+use crate::backlog::write::record;
+use crate::engine::{Arrivals, Candidate, NextWrite, Remains};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::Pulse;
-use crate::store::read::Reader;
-use crate::store::record::record;
-use crate::store::statuses::{self, Overlay};
-use crate::store::{Fence, Store, roster};
+use crate::model::StoreSnapshot;
+use crate::store::read::MessageReader;
+use crate::store::statuses::{self, DeferredStatuses};
+use crate::store::{Fence, Store, cluster};
 
 const READS_FROM_A_REPLICA: &str = "a read missed what this relay had just written, so a proxy \
     sends its reads to a replica; connect to the writer, or have the proxy send all of this user's \
@@ -37,16 +37,16 @@ pub(super) async fn run(
 ) -> Result<End> {
     let (monitor, lease) = (&shared.setup.monitor, shared.setup.settings.lease);
     let readers = (0..=shared.setup.targets.len())
-        .map(|_| Reader::default())
+        .map(|_| MessageReader::default())
         .collect();
     let mut rounds = Rounds {
         store,
         shared,
         until,
-        pulse: Pulse::default(),
+        snapshot: StoreSnapshot::default(),
         readers,
     };
-    let mut trouble = Trouble::new("the relay");
+    let mut error_log = ErrorLogThrottle::new("the relay");
     loop {
         // Longer than a call can take before it times out.
         monitor.set_alive(5 * lease + Duration::from_secs(60));
@@ -58,7 +58,7 @@ pub(super) async fn run(
             Err(Stop::Failed(error)) => error,
             Ok(()) => {
                 is_starting = false;
-                trouble.clear();
+                error_log.clear();
                 monitor.set_ready(lease);
                 rounds.wait().await;
                 continue;
@@ -78,7 +78,7 @@ pub(super) async fn run(
             shared.engine().doubt();
         }
         monitor.round_failed(&error);
-        tokio::time::sleep(trouble.report(&error).min(lease / 10)).await;
+        tokio::time::sleep(error_log.report(&error).min(lease / 10)).await;
     }
 }
 
@@ -86,9 +86,9 @@ struct Rounds<'a, S> {
     store: S,
     shared: &'a Shared<'a>,
     until: Until,
-    pulse: Pulse,
+    snapshot: StoreSnapshot,
     /// One for each destination, and the last for the router.
-    readers: Vec<Reader>,
+    readers: Vec<MessageReader>,
 }
 
 impl<S: Store> Rounds<'_, S> {
@@ -125,7 +125,7 @@ impl<S: Store> Rounds<'_, S> {
         }
         self.write().await?;
         if is_last {
-            roster::leave(&mut self.store, shared.id).await?;
+            cluster::leave(&mut self.store, shared.id).await?;
             self.store.close().await;
             return Err(Stop::Ended(End::Left));
         }
@@ -133,14 +133,14 @@ impl<S: Store> Rounds<'_, S> {
         self.scan().await?;
         let now = shared.now();
         // After the scan, so that a message is routed by a roster no older than itself.
-        if shared.engine().wants_pulse(now) || self.until != Until::Shutdown {
-            self.take_pulse().await?;
-            if shared.engine().must_coordinate(&self.pulse) {
+        if shared.engine().wants_snapshot(now) || self.until != Until::Shutdown {
+            self.take_snapshot().await?;
+            if shared.engine().must_coordinate(&self.snapshot) {
                 let version = self.coordinate().await?;
                 // What was read before may be from before another relay's last write.
-                self.take_pulse().await?;
-                if self.pulse.version != version {
-                    shared.engine().distrust_pulse();
+                self.take_snapshot().await?;
+                if self.snapshot.version != version {
+                    shared.engine().distrust_snapshot();
                     return Ok(());
                 }
             }
@@ -168,11 +168,14 @@ impl<S: Store> Rounds<'_, S> {
         let confirmed = shared.engine().last_confirmed();
         store.begin().await?;
         store.lock().await?;
-        let (roster, pulse) = (store.roster().await?, store.pulse(Some(shared.id)).await?);
+        let (cluster, snapshot) = (
+            store.cluster().await?,
+            store.snapshot(Some(shared.id)).await?,
+        );
         store.commit().await?;
         let engine = shared.engine();
         Err(Stop::Ended(
-            match engine.remains(&roster, &pulse, confirmed) {
+            match engine.remains(&cluster, &snapshot, confirmed) {
                 Remains::All => return Ok(()),
                 Remains::Less => End::WentBack,
                 // It has left, and did not hear the reply.
@@ -186,15 +189,15 @@ impl<S: Store> Rounds<'_, S> {
     async fn write(&mut self) -> Result<(), Stop> {
         let shared = self.shared;
         loop {
-            let duty = shared.engine().duty();
-            let (write, is_repeat) = match duty {
-                Duty::None => return Ok(()),
-                Duty::Wait => {
+            let next_write = shared.engine().next_write();
+            let (write, is_repeat) = match next_write {
+                NextWrite::None => return Ok(()),
+                NextWrite::Wait => {
                     shared.wake_rounds.notified().await;
                     continue;
                 }
-                Duty::Repeat(entry) => (shared.write(entry), true),
-                Duty::Write(entry) => (shared.write(entry), false),
+                NextWrite::Repeat(entry) => (shared.write(entry), true),
+                NextWrite::Write(entry) => (shared.write(entry), false),
             };
             let fence = record(&mut self.store, &write, shared.now().wall).await;
             shared.written(
@@ -215,7 +218,7 @@ impl<S: Store> Rounds<'_, S> {
         let Some(limit) = shared.engine().start_reading(started) else {
             return Ok(());
         };
-        let scan = match self.pulse.any_deferred {
+        let scan = match self.snapshot.any_deferred {
             true => statuses::pending(&mut self.store, limit).await?,
             false => self.store.pending(limit).await?,
         };
@@ -224,51 +227,52 @@ impl<S: Store> Rounds<'_, S> {
         Ok(())
     }
 
-    async fn take_pulse(&mut self) -> Result<(), Stop> {
+    async fn take_snapshot(&mut self) -> Result<(), Stop> {
         let (shared, asked_at) = (self.shared, self.shared.now());
         let confirmed = shared.engine().last_confirmed();
-        self.pulse = self.store.pulse(Some(shared.id)).await?;
-        if shared.engine().is_outdated(&self.pulse, confirmed) {
+        self.snapshot = self.store.snapshot(Some(shared.id)).await?;
+        if shared.engine().is_outdated(&self.snapshot, confirmed) {
             self.verify().await?;
             return Err(Error::new(ErrorKind::Settings, READS_FROM_A_REPLICA).into());
         }
-        if self.pulse.any_deferred {
+        if self.snapshot.any_deferred {
             shared.engine().distrust_completions(asked_at);
         }
-        shared.sync(self.pulse.now, asked_at.mono);
+        shared.sync(self.snapshot.now, asked_at.mono);
         Ok(())
     }
 
     /// Gives the roster's version.
     async fn coordinate(&mut self) -> Result<i64, Stop> {
         let (shared, asked_at) = (self.shared, self.shared.now().mono);
-        let propose = |roster: &mut _, dead: &[_]| shared.engine().propose(roster, dead);
-        let (roster, proposal) = roster::update(&mut self.store, Some(shared.id), propose).await?;
+        let propose = |cluster: &mut _, dead: &[_]| shared.engine().propose(cluster, dead);
+        let (cluster, proposal) =
+            cluster::update(&mut self.store, Some(shared.id), propose).await?;
         proposal.map_err(|_| Stop::Ended(End::Evicted))?;
-        shared.sync(roster.now, asked_at);
+        shared.sync(cluster.now, asked_at);
         let now = shared.now();
-        shared.engine().adopt(&roster, asked_at, now);
+        shared.engine().adopt(&cluster, asked_at, now);
         shared.wake_sends.notify_one();
-        Ok(roster.version)
+        Ok(cluster.version)
     }
 
     async fn load(&mut self) -> Result<()> {
         let shared = self.shared;
-        if !self.pulse.any_lines {
+        if !self.snapshot.any_queues {
             let now = shared.now();
-            shared.engine().no_lines(now);
+            shared.engine().no_queues(now);
             return Ok(());
         }
         for index in 0..shared.setup.targets.len() {
             let now = shared.now();
-            let queries = shared.engine().line_queries(index, now);
+            let queries = shared.engine().queue_queries(index, now);
             for query in queries {
-                let lines = self.store.search_lines(&query).await?;
-                let slots = shared.engine().slots_to_read(index, &query, &lines, now);
+                let queues = self.store.search_queues(&query).await?;
+                let slots = shared.engine().slots_to_read(index, &query, &queues, now);
                 if !slots.is_empty() {
                     let places: Vec<_> = slots
                         .iter()
-                        .map(|slot| (slot.line, slot.position))
+                        .map(|slot| (slot.queue, slot.position))
                         .collect();
                     let found = self.readers[index]
                         .deliveries(&mut self.store, &places)
@@ -284,13 +288,13 @@ impl<S: Store> Rounds<'_, S> {
     }
 
     async fn route(&mut self) -> Result<()> {
-        let (shared, now, pulse) = (self.shared, self.shared.now(), self.pulse);
+        let (shared, now, snapshot) = (self.shared, self.shared.now(), self.snapshot);
         let horizon = shared.engine().unmatched_horizon(now);
         if let Some(due_by) = horizon {
             let unmatched = self.store.unmatched(due_by).await?;
             shared.engine().route_first(unmatched);
         }
-        let limit = shared.engine().postponed_limit(&pulse, now);
+        let limit = shared.engine().postponed_limit(&snapshot, now);
         if let Some(limit) = limit {
             let due = self.store.postponed(now.wall, limit).await?;
             shared.engine().resume(&due);
@@ -302,9 +306,9 @@ impl<S: Store> Rounds<'_, S> {
         let rows: Vec<_> = candidates.iter().map(|candidate| candidate.row()).collect();
         // An operator may have postponed a row, and deferred its status, since the pulse.
         let is_new = |candidate: &Candidate| matches!(candidate, Candidate::Pending(_));
-        let deferred = match pulse.any_deferred || !candidates.iter().all(is_new) {
-            true => Overlay::read(&mut self.store, &rows).await?,
-            false => Overlay::default(),
+        let deferred = match snapshot.any_deferred || !candidates.iter().all(is_new) {
+            true => DeferredStatuses::read(&mut self.store, &rows).await?,
+            false => DeferredStatuses::default(),
         };
         let reader = &mut self.readers[shared.setup.targets.len()];
         let mut found = reader.messages(&mut self.store, &rows).await?;
@@ -312,12 +316,12 @@ impl<S: Store> Rounds<'_, S> {
             deferred.apply(row.key(), &mut row.record);
         }
         let arrivals = Arrivals::new(&candidates, found);
-        let checked = pulse
-            .any_lines
-            .then(|| shared.engine().lines_to_check(&arrivals));
+        let checked = snapshot
+            .any_queues
+            .then(|| shared.engine().queues_to_check(&arrivals));
         let stored = self
             .store
-            .lines(checked.as_deref().unwrap_or_default())
+            .queues(checked.as_deref().unwrap_or_default())
             .await?;
         let now = shared.now();
         shared

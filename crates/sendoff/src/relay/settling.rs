@@ -51,15 +51,15 @@ async fn next_due(store: &mut impl Store, shared: &Shared<'_>) -> Result<Micros>
         return Ok(Micros::MIN);
     }
     let mut next = store
-        .pulse(None)
+        .snapshot(None)
         .await?
         .first_postponed
         .unwrap_or(Micros::MAX);
     let now = shared.now();
-    let queries = shared.engine().next_line_queries(now);
+    let queries = shared.engine().next_queue_queries(now);
     for (query, not_before) in queries {
-        let lines = store.search_lines(&query).await?;
-        if let Some(due_at) = lines.first().and_then(|line| line.due_at) {
+        let queues = store.search_queues(&query).await?;
+        if let Some(due_at) = queues.first().and_then(|queue| queue.due_at) {
             next = next.min(due_at.max(not_before));
         }
     }

@@ -5,9 +5,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Setup, log};
+use crate::backlog::write::Write;
 use crate::engine::{Engine, Entry, Now};
 use crate::model::RelayId;
-use crate::store::record::Write;
 use crate::time::{self, Micros};
 
 /// What the loops of one lease share. They run in one task, and lock nothing across an await.
@@ -35,7 +35,7 @@ impl<'a> Shared<'a> {
             engine: Mutex::new(Engine::new(
                 id,
                 &setup.settings,
-                &setup.plans(),
+                &setup.configs(),
                 random.u64(..),
             )),
             origin: Instant::now(),

@@ -5,21 +5,20 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::log::Trouble;
-use super::{Bell, Setup, Until};
-use crate::Table;
+use super::log::ErrorLogThrottle;
+use super::{Setup, Until, WakeSignal};
 use crate::clock::InjectedClock;
 use crate::error::Result;
 use crate::schedules::{Missed, fire_due};
 use crate::store::Session;
 use crate::store::sql::SqlStore;
-use crate::time;
+use crate::{Table, time};
 
 pub(super) struct Ticker {
     store: SqlStore,
     table: Table,
     clock: InjectedClock,
-    bell: Bell,
+    wake_signal: WakeSignal,
     missed: Missed,
     until: Until,
     /// How long a new schedule can go unnoticed.
@@ -32,7 +31,7 @@ impl Ticker {
             store,
             table: setup.table.clone(),
             clock: setup.clock.clone(),
-            bell: setup.bell.clone(),
+            wake_signal: setup.wake_signal.clone(),
             missed,
             until,
             interval: (setup.settings.lease / 4).min(Duration::from_secs(1)),
@@ -55,10 +54,10 @@ impl Ticker {
             self.until,
         );
         let ticks = async {
-            let mut trouble = Trouble::new("the firing of schedules");
+            let mut error_log = ErrorLogThrottle::new("the firing of schedules");
             loop {
-                let outcome = self.catch_up().await.inspect(|_| trouble.clear());
-                let wait = outcome.unwrap_or_else(|error| trouble.report(&error));
+                let outcome = self.catch_up().await.inspect(|_| error_log.clear());
+                let wait = outcome.unwrap_or_else(|error| error_log.report(&error));
                 sleep(wait).await;
             }
         };
@@ -79,7 +78,7 @@ impl Ticker {
         }
         loop {
             match fire_due(&mut self.store, &self.clock, self.missed).await? {
-                Some(0) => self.bell.ring(),
+                Some(0) => self.wake_signal.ring(),
                 Some(wait) => return Ok(time::duration(wait).min(self.interval)),
                 None => return Ok(self.interval),
             }

@@ -14,7 +14,8 @@ use super::Setup;
 use super::log::Reminder;
 use crate::error::Result;
 use crate::model::{
-    DestinationRow, LineQuery, LineSearch, Roster, Shards, StallKind, StallRow, Standing,
+    ClusterState, DestinationRow, DestinationStatus, QueueQuery, QueueSearch, Shards, StallKind,
+    StallRow,
 };
 use crate::store::{Store, statuses};
 use crate::time::{self, Micros};
@@ -25,7 +26,7 @@ const LEASES_OF_PATIENCE: u32 = 3;
 const UNTAKEN_LASTS: Duration = Duration::from_secs(35);
 
 /// A destination's backlog, or with `None` the messages that are yet to be routed.
-type Queue = Option<String>;
+type Subject = Option<String>;
 /// Stands for one waiting item, and changes with any progress of that item.
 type Mark = [i64; 3];
 
@@ -56,25 +57,27 @@ pub(super) async fn run(mut store: impl Store, setup: &Setup) -> Infallible {
 
 struct Watchdog<'a> {
     setup: &'a Setup,
-    fronts: BTreeMap<Queue, Front>,
+    fronts: BTreeMap<Subject, Front>,
     has_reported: bool,
     reminder: Reminder,
 }
 
 impl Watchdog<'_> {
     async fn check(&mut self, store: &mut impl Store) -> Result<()> {
-        let mut roster = store.roster().await?;
-        roster.relays.retain(|relay| relay.expires_at >= roster.now);
-        let seen = self.read_fronts(store, &roster).await?;
-        self.compare(seen, roster.now);
+        let mut cluster = store.cluster().await?;
+        cluster
+            .relays
+            .retain(|relay| relay.expires_at >= cluster.now);
+        let seen = self.read_fronts(store, &cluster).await?;
+        self.compare(seen, cluster.now);
 
         let patience = self.patience();
         let stuck = self.fronts.iter();
         let stuck = stuck.filter(|(_, front)| front.seen_at.elapsed() >= patience);
         let mut stalls: Vec<_> = stuck
-            .map(|(queue, front)| self.explain(queue, front, &roster))
+            .map(|(subject, front)| self.explain(subject, front, &cluster))
             .collect();
-        stalls.extend(self.untaken(&roster));
+        stalls.extend(self.untaken(&cluster));
         self.log(&stalls);
 
         let all = [stalls.clone(), statuses::report(store).await?].concat();
@@ -109,34 +112,37 @@ impl Watchdog<'_> {
     async fn read_fronts(
         &self,
         store: &mut impl Store,
-        roster: &Roster,
-    ) -> Result<BTreeMap<Queue, Vec<Mark>>> {
+        cluster: &ClusterState,
+    ) -> Result<BTreeMap<Subject, Vec<Mark>>> {
         let (setup, mut fronts) = (self.setup, BTreeMap::new());
-        let now = setup.clock.now().unwrap_or(roster.now);
+        let now = setup.clock.now().unwrap_or(cluster.now);
         // What has only just become due says nothing yet, so a healthy relay reads little here.
         let due_by = now - time::span(setup.settings.lease / 4);
         let limit = setup.settings.batch_size + 1;
 
-        if setup.monitor.is_router() || !roster.relays.iter().any(|relay| relay.claims.router) {
+        if setup.monitor.is_router() || !cluster.relays.iter().any(|relay| relay.claims.router) {
             let pending = statuses::pending(store, limit).await?.rows;
             let postponed = store.postponed(due_by, limit).await?;
             let pending = pending.into_iter().map(|row| [row, 0, 0]);
             let postponed = postponed.iter().map(|row| [row.message.row, row.due_at, 0]);
             fronts.insert(None, pending.chain(postponed).collect());
         }
-        for row in roster.registered().filter(|row| self.watches(row, roster)) {
-            let query = LineQuery {
+        for row in cluster
+            .registered()
+            .filter(|row| self.watches(row, cluster))
+        {
+            let query = QueueQuery {
                 destination: row.id,
                 shards: Shards {
                     of: 1,
                     numbers: vec![0],
                 },
-                search: LineSearch::Oldest,
+                search: QueueSearch::Oldest,
                 due_by,
                 limit,
             };
-            let lines = store.search_lines(&query).await?.into_iter();
-            let marks = lines.map(|line| [line.key.hash, line.head, line.due_at.unwrap_or(0)]);
+            let queues = store.search_queues(&query).await?.into_iter();
+            let marks = queues.map(|queue| [queue.key.hash, queue.head, queue.due_at.unwrap_or(0)]);
             fronts.insert(Some(row.name.clone()), marks.collect());
         }
         Ok(fronts)
@@ -144,49 +150,49 @@ impl Watchdog<'_> {
 
     /// A destination that is paused or down shows as that. One that only other relays have is
     /// left to them, because they know how slow it may be.
-    fn watches(&self, row: &DestinationRow, roster: &Roster) -> bool {
-        let mut relays = roster.relays.iter();
-        row.standing == Standing::Active
+    fn watches(&self, row: &DestinationRow, cluster: &ClusterState) -> bool {
+        let mut relays = cluster.relays.iter();
+        row.status == DestinationStatus::Active
             && !relays.any(|relay| relay.claims.outages.contains_key(&row.name))
-            && (self.is_ours(&row.name) || !is_served(&row.name, roster))
+            && (self.is_ours(&row.name) || !is_served(&row.name, cluster))
     }
 
     fn is_ours(&self, name: &str) -> bool {
         self.setup.targets.iter().any(|target| target.name == name)
     }
 
-    fn compare(&mut self, seen: BTreeMap<Queue, Vec<Mark>>, now: Micros) {
+    fn compare(&mut self, seen: BTreeMap<Subject, Vec<Mark>>, now: Micros) {
         let mut before = std::mem::take(&mut self.fronts);
         let mut has_moved = false;
         // In reverse, the unrouted messages come last. They may be waiting for the others' room.
-        for (queue, mut marks) in seen.into_iter().rev() {
+        for (subject, mut marks) in seen.into_iter().rev() {
             marks.sort_unstable();
-            let earlier = before.remove(&queue);
+            let earlier = before.remove(&subject);
             let is_gone = |mark| marks.binary_search(mark).is_err();
             let moved = (earlier.as_ref()).is_some_and(|front| front.marks.iter().any(is_gone));
             has_moved |= moved;
-            let front = earlier.filter(|_| !if queue.is_some() { moved } else { has_moved });
+            let front = earlier.filter(|_| !if subject.is_some() { moved } else { has_moved });
             let front = front.unwrap_or_else(|| Front {
                 marks,
                 seen_at: Instant::now(),
                 since: now,
-                accepted: self.accepted(&queue),
+                accepted: self.accepted(&subject),
             });
             if !front.marks.is_empty() {
-                self.fronts.insert(queue, front);
+                self.fronts.insert(subject, front);
             }
         }
     }
 
-    fn accepted(&self, queue: &Queue) -> u64 {
+    fn accepted(&self, subject: &Subject) -> u64 {
         let mut counters = self.setup.monitor.counters().destinations;
-        counters.retain(|counters| queue.as_ref().is_none_or(|name| *name == counters.name));
+        counters.retain(|counters| subject.as_ref().is_none_or(|name| *name == counters.name));
         counters.iter().map(|counters| counters.accepted).sum()
     }
 
-    fn explain(&self, queue: &Queue, front: &Front, roster: &Roster) -> StallRow {
+    fn explain(&self, subject: &Subject, front: &Front, cluster: &ClusterState) -> StallRow {
         let unserved =
-            (queue.as_ref()).filter(|name| !self.is_ours(name) && !is_served(name, roster));
+            (subject.as_ref()).filter(|name| !self.is_ours(name) && !is_served(name, cluster));
         let last_error = self.setup.monitor.clues().last_error;
         let (kind, why) = match (unserved, last_error.filter(|(at, _)| *at >= front.seen_at)) {
             (Some(name), _) => {
@@ -197,7 +203,7 @@ impl Watchdog<'_> {
                 (StallKind::Unserved, why)
             }
             (None, Some((_, error))) => (StallKind::DatabaseError, error),
-            (None, None) if self.accepted(queue) > front.accepted => {
+            (None, None) if self.accepted(subject) > front.accepted => {
                 let why = "messages are accepted, and the database does not show it; check the \
                     triggers and security policies of Sendoff's tables, and any proxy before them";
                 (StallKind::NotRecorded, why.to_owned())
@@ -208,12 +214,12 @@ impl Watchdog<'_> {
                 (StallKind::Unknown, why.to_owned())
             }
         };
-        let what = match queue {
+        let what = match subject {
             Some(name) => format!("messages for {name} are due and none has moved"),
             None => "new messages are due and none has moved".to_owned(),
         };
         StallRow {
-            destination: queue.clone(),
+            destination: subject.clone(),
             since: front.since,
             cause: format!("{what}: {why}"),
             kind,
@@ -221,16 +227,16 @@ impl Watchdog<'_> {
     }
 
     /// Those lines are put off again and again, so they never stay at the front of their queue.
-    fn untaken(&self, roster: &Roster) -> Vec<StallRow> {
+    fn untaken(&self, cluster: &ClusterState) -> Vec<StallRow> {
         let mut stalls = Vec::new();
         for (index, (at, cause)) in self.setup.monitor.clues().untaken {
             let name = &self.setup.targets[index].name;
             let has_versions =
                 |row: &DestinationRow| row.name == *name && row.rules.all_filters().count() > 1;
-            if at.elapsed() < UNTAKEN_LASTS && roster.registered().any(has_versions) {
+            if at.elapsed() < UNTAKEN_LASTS && cluster.registered().any(has_versions) {
                 stalls.push(StallRow {
                     destination: Some(name.clone()),
-                    since: roster.now - time::span(at.elapsed()),
+                    since: cluster.now - time::span(at.elapsed()),
                     cause,
                     kind: StallKind::Unserved,
                 });
@@ -257,6 +263,6 @@ impl Watchdog<'_> {
     }
 }
 
-fn is_served(name: &str, roster: &Roster) -> bool {
-    (roster.relays.iter()).any(|relay| relay.offer(name).is_some())
+fn is_served(name: &str, cluster: &ClusterState) -> bool {
+    (cluster.relays.iter()).any(|relay| relay.spec(name).is_some())
 }

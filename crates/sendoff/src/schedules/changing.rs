@@ -7,9 +7,9 @@ use sendoff_core::Runner;
 
 use super::keeping::change_message;
 use super::row::{Edit, FieldChange, ScheduleRow};
+use super::sql::ScheduleRows;
 use super::{NewSchedule, Schedule, ScheduleUpdate, Schedules};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::sql::ScheduleRows;
 use crate::time::Micros;
 
 /// The changes of [`Schedules`], made in the caller's transaction. From [`Schedules::within`].

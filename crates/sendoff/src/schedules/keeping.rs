@@ -12,10 +12,10 @@ use sendoff_core::{
 
 use super::row::Edit;
 use super::service::Service;
+use super::sql::Choice;
 use super::{ScheduleRow, ScheduleStatus, Schedules};
 use crate::error::{ErrorKind, Result};
 use crate::model::RULE_CHANGES;
-use crate::store::sql::Choice;
 use crate::{DestinationSettings, OnFailure, Relay, RetryPolicy};
 
 /// How many rules are worked on at a time.

@@ -26,6 +26,7 @@ mod results;
 mod row;
 mod service;
 mod settings;
+mod sql;
 mod syncing;
 mod ticking;
 mod timing;
@@ -48,12 +49,14 @@ pub use self::results::{
 use self::row::Edit;
 pub(crate) use self::row::{FieldChange, ScheduleRow};
 pub use self::settings::{Missed, ScheduleSettings};
+use self::sql::ScheduleRows;
 pub(crate) use self::ticking::fire_due;
 use crate::clock::InjectedClock;
+use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
-use crate::operations::connections::Connections;
 use crate::store::Session;
-use crate::store::sql::{Connector, ScheduleRows, SqlStore};
+use crate::store::sql::SqlStore;
+use crate::store::sql::pool::Connections;
 use crate::{Database, Table, time};
 
 /// The aggregate type of a tick. Its aggregate id is the schedule's id.

@@ -1,9 +1,9 @@
 //! Finding, counting and listing. Each takes the same few queries, however long the page.
 
+use super::sql::Choice;
 use super::{HistoryEntry, Page, Schedule, ScheduleFilter, ScheduleSummary, Schedules};
 use crate::error::Result;
-use crate::operations::Paging;
-use crate::store::sql::Choice;
+use crate::paging::Paging;
 use crate::time::{self, Micros};
 
 impl Schedules {

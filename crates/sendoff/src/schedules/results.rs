@@ -9,7 +9,7 @@ use sendoff_core::{Difference, Runner};
 use serde::{Serialize, Serializer};
 
 use crate::error::{Error, ErrorKind, quoted};
-use crate::operations::json::instant;
+use crate::json::instant;
 
 /// Where a schedule stands. It goes from `Pending` to `Active`, and then between `Active` and
 /// `Inactive`.

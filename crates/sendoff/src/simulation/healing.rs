@@ -77,7 +77,7 @@ impl World {
     fn unsettled(&self) -> Option<String> {
         let state = self.server.state();
         let is_settled = (state.outbox.rows(OUTSIDE)).all(|row| row.status == Status::Completed)
-            && state.lines.rows(OUTSIDE).next().is_none()
+            && state.queues.rows(OUTSIDE).next().is_none()
             && state.postponed.rows(OUTSIDE).next().is_none()
             && state.deferred.rows(OUTSIDE).next().is_none();
         (!is_settled).then(|| "stuck: work was left long after everything healed".to_owned())
@@ -87,6 +87,9 @@ impl World {
     fn is_quiet(&self) -> bool {
         let state = self.server.state();
         (state.outbox.rows(OUTSIDE)).all(|row| row.status != Status::Pending)
-            && state.lines.rows(OUTSIDE).all(|line| line.due_at.is_none())
+            && state
+                .queues
+                .rows(OUTSIDE)
+                .all(|queue| queue.due_at.is_none())
     }
 }

@@ -7,14 +7,14 @@ use sendoff_core::MessageId;
 use tokio::time::{Instant, sleep};
 
 use super::run::{LEASE, millis, pick};
+use crate::backlog::commands::{self, OperatorCommand};
+use crate::backlog::removal;
 use crate::error::Result;
-use crate::model::{DestinationId, RowId, Standing};
+use crate::model::{DestinationId, DestinationStatus, RowId};
 use crate::operations::Action;
 use crate::operations::destinations::{set_standing, start_removal};
 use crate::store::Session;
 use crate::store::memory::{MemoryStore, OUTSIDE, Server, State};
-use crate::store::operate::{self, Order};
-use crate::store::removal;
 use crate::time::Micros;
 
 /// A destination that no relay has, and that the operator removes.
@@ -23,7 +23,7 @@ pub(super) const GHOST: &str = "ghost";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Act {
     Change(Action, MessageId),
-    Set(Standing),
+    Set(DestinationStatus),
 }
 
 /// Something that the operator did, or may have done.
@@ -92,8 +92,8 @@ impl Operator {
                 0..4 => self.order(Action::Retry, only, &rows).await,
                 4..8 => self.order(Action::Skip, only, &rows).await,
                 8..12 => self.order(Action::Replay, only, &rows).await,
-                12 => self.set(index, Standing::Paused).await,
-                13 | 14 => self.set(index, Standing::Active).await,
+                12 => self.set(index, DestinationStatus::Paused).await,
+                13 | 14 => self.set(index, DestinationStatus::Active).await,
                 _ => self.remove_ghost().await,
             };
             self.audit();
@@ -104,7 +104,7 @@ impl Operator {
     /// Ends what the operator has left holding messages up.
     pub async fn tidy(&mut self) -> Result<()> {
         for index in 0..self.destinations.len() {
-            self.set(index, Standing::Active).await?;
+            self.set(index, DestinationStatus::Active).await?;
         }
         self.remove_ghost().await
     }
@@ -129,14 +129,14 @@ impl Operator {
         rows: &[RowId],
     ) -> Result<()> {
         let began_at = self.now();
-        let order = Order {
+        let order = OperatorCommand {
             action,
             destination,
             planned_at: began_at,
         };
         self.store.begin().await?;
         self.store.lock().await?;
-        let changed = operate::carry_out(&mut self.store, order, rows, None).await?;
+        let changed = commands::carry_out(&mut self.store, order, rows, None).await?;
         let result = self.store.commit().await;
         let done_at = result.is_ok().then(|| self.now());
         self.deeds.extend(changed.iter().map(|message| Deed {
@@ -148,11 +148,11 @@ impl Operator {
         result
     }
 
-    async fn set(&mut self, index: usize, standing: Standing) -> Result<()> {
+    async fn set(&mut self, index: usize, status: DestinationStatus) -> Result<()> {
         let began_at = self.now();
-        let result = set_standing(&mut self.store, &self.destinations[index], standing).await;
+        let result = set_standing(&mut self.store, &self.destinations[index], status).await;
         self.deeds.push(Deed {
-            act: Act::Set(standing),
+            act: Act::Set(status),
             destination: Some(index as DestinationId + 1),
             began_at,
             done_at: result.is_ok().then(|| self.now()),
@@ -162,7 +162,7 @@ impl Operator {
 
     async fn remove_ghost(&mut self) -> Result<()> {
         let is_there = (self.server.state().destinations.rows(OUTSIDE))
-            .any(|row| row.known_as() == GHOST && row.standing != Standing::Removed);
+            .any(|row| row.known_as() == GHOST && row.status != DestinationStatus::Removed);
         if is_there {
             let row = start_removal(&mut self.store, GHOST).await?;
             assert!(
@@ -183,7 +183,7 @@ impl Operator {
                 matches!(deed.act, Act::Change(Action::Skip | Action::Replay, of) if of == id)
                     && deed
                         .destination
-                        .is_none_or(|only| only == row.line.destination)
+                        .is_none_or(|only| only == row.queue.destination)
             };
             let last = self.deeds.iter().rfind(is_about);
             if last.is_some_and(|deed| {

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::receiver::Receiver;
 use crate::clock::InjectedClock;
-use crate::relay::{self, Bell, Setup, Target, Until};
+use crate::relay::{self, Setup, Target, Until, WakeSignal};
 use crate::store::memory::{MemoryStore, Server};
 use crate::{DestinationSettings, Monitor, RelaySettings, Table};
 
@@ -116,7 +116,7 @@ impl Process {
             targets,
             clock,
             monitor: monitor.clone(),
-            bell: Bell::default(),
+            wake_signal: WakeSignal::default(),
             seed,
         };
 

@@ -13,7 +13,7 @@ use super::operator::{GHOST, Operator};
 use super::process::Process;
 use super::receiver::Receiver;
 use super::writer::{id_of, write};
-use crate::engine::{self, Plan};
+use crate::engine::{self, DestinationConfig};
 use crate::store::memory::{MemoryStore, Replica, RowFault, Server, Tx};
 use crate::time::Micros;
 use crate::{DestinationSettings, OnFailure, RelaySettings, Retention, RetryPolicy, store};
@@ -179,24 +179,24 @@ impl World {
         let sites: Vec<_> = (0..random.usize(1..=3))
             .map(|number| Site::new(&server, number, climate, &mut random))
             .collect();
-        let offer = |name: String, site: &Site| {
-            let plan = Plan {
+        let spec = |name: String, site: &Site| {
+            let config = DestinationConfig {
                 name,
                 settings: site.settings_for(2),
                 max_batch: 1,
                 is_handler: false,
             };
-            plan.offer()
+            config.spec()
         };
-        let mut offers: Vec<_> = (sites.iter())
-            .map(|site| offer(site.receiver.name(), site))
+        let mut specs: Vec<_> = (sites.iter())
+            .map(|site| spec(site.receiver.name(), site))
             .collect();
         if climate.operator && random.u8(..) < 40 {
-            offers.push(offer(GHOST.into(), &sites[0]));
+            specs.push(spec(GHOST.into(), &sites[0]));
         }
         let mut store = MemoryStore::new(&server, LEASE);
-        store::roster::update(&mut store, None, |roster, dead| {
-            engine::register(roster, dead, &offers)
+        store::cluster::update(&mut store, None, |cluster, dead| {
+            engine::register(cluster, dead, &specs)
         })
         .await
         .unwrap();

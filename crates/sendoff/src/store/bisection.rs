@@ -6,12 +6,12 @@ use super::Store;
 use crate::error::{ErrorKind, Result};
 
 /// So many rows are always told apart within [`MOST_TRIES`].
-pub(super) const FEW_ROWS: usize = 32;
+pub(crate) const FEW_ROWS: usize = 32;
 /// The caller may hold the relays' lock, so a batch of which every row is refused must end soon.
 const MOST_TRIES: usize = 2 * FEW_ROWS;
 
 /// Hands out parts of a batch, each under a savepoint, and halves those that fail.
-pub(super) struct Bisection<'a, T> {
+pub(crate) struct Bisection<'a, T> {
     /// The next is last.
     parts: Vec<&'a [T]>,
     current: &'a [T],
@@ -64,8 +64,8 @@ impl<'a, T: Sync> Bisection<'a, T> {
             let (first, second) = self.current.split_at(self.current.len() / 2);
             self.parts.extend([second, first]);
         } else {
-            let line = Failure::permanent(error).to_string();
-            self.refused.push((self.current, line));
+            let queue = Failure::permanent(error).to_string();
+            self.refused.push((self.current, queue));
         }
         Ok(None)
     }

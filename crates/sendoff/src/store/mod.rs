@@ -3,27 +3,13 @@
 //! The modules beside it hold the logic, written once over that seam. `sql` implements the seam
 //! once for all databases, and a folder for each database holds what differs.
 
-mod backlog;
-mod bisection;
-pub(crate) mod cleanup;
-pub(crate) mod operate;
-pub(crate) mod read;
-pub(crate) mod record;
-pub(crate) mod removal;
-pub(crate) mod roster;
-pub(crate) mod sql;
-pub(crate) mod statuses;
-
+pub(crate) mod bisection;
+pub(crate) mod cluster;
 #[cfg(test)]
 pub(crate) mod memory;
-#[cfg(feature = "mysql")]
-mod mysql;
-#[cfg(feature = "postgres")]
-mod postgres;
-#[cfg(feature = "sqlite")]
-mod sqlite;
-#[cfg(test)]
-mod suite;
+pub(crate) mod read;
+pub(crate) mod sql;
+pub(crate) mod statuses;
 
 use std::time::Duration;
 
@@ -32,14 +18,15 @@ use sendoff_core::MessageId;
 use crate::Status;
 use crate::error::Result;
 use crate::model::{
-    DeliveryRow, DestinationId, DestinationRow, Heading, LineKey, LineQuery, LineRow, MessageKey,
-    MessageRow, PostponedRow, Pulse, RelayId, RelayRow, Roster, RowId, Scan, StallRow,
+    ClusterState, DeliveryRow, DestinationId, DestinationRow, MessageKey, MessageMetadata,
+    MessageRow, PostponedRow, QueueKey, QueueQuery, QueueRow, RelayId, RelayRow, RowId, Scan,
+    StallRow, StoreSnapshot,
 };
 use crate::time::Micros;
 
 /// How long the server lets a relay's connection be silent, and how long the relay waits for a
 /// reply. A frozen relay's locks end well within its lease, and another relay's call outlasts them.
-fn timeouts(lease: Duration) -> (Duration, Duration) {
+pub(crate) fn timeouts(lease: Duration) -> (Duration, Duration) {
     (lease * 2 / 5, lease / 2)
 }
 
@@ -58,7 +45,7 @@ pub(crate) enum Fence {
 impl Fence {
     /// For a write that the relay's row did not take, by the number of the last that it did.
     /// `None` if it should have.
-    fn closed(write: u64, last: Option<u64>) -> Option<Self> {
+    pub fn closed(write: u64, last: Option<u64>) -> Option<Self> {
         match last {
             None => Some(Self::Evicted),
             Some(last) if last >= write => Some(Self::AlreadyWritten),
@@ -69,7 +56,7 @@ impl Fence {
 
 /// The relay's columns of an outbox row.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Summary {
+pub(crate) struct StatusUpdate {
     pub status: Status,
     pub retry_count: u32,
     pub error: Option<String>,
@@ -79,7 +66,7 @@ pub(crate) struct Summary {
     pub reopens: bool,
 }
 
-impl Summary {
+impl StatusUpdate {
     pub fn of(status: Status) -> Self {
         Self {
             status,
@@ -90,16 +77,16 @@ impl Summary {
         }
     }
 
-    fn applies_to(&self, status: Status) -> bool {
+    pub fn applies_to(&self, status: Status) -> bool {
         self.reopens || status.can_become(self.status)
     }
 }
 
 /// A summary that its outbox row could not take.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Deferred {
+pub(crate) struct DeferredStatus {
     pub message: MessageKey,
-    pub summary: Summary,
+    pub update: StatusUpdate,
     pub cause: String,
     pub since: Micros,
 }
@@ -125,11 +112,11 @@ impl<T, F: Future<Output = Result<T>> + Send> Call<T> for F {}
 /// Locks are taken in one order: [`lock`](Self::lock), a relay's row, the backlog, the outbox.
 /// [`record::complete`] and clean-up take the outbox first, and nobody waits long for that.
 pub(crate) trait Store:
-    Session + RosterRows + MessageRows + BacklogRows + TroubleRows + Send + 'static
+    Session + ClusterRows + MessageRows + BacklogRows + ProblemRows + Send + 'static
 {
 }
 impl<S> Store for S where
-    S: Session + RosterRows + MessageRows + BacklogRows + TroubleRows + Send + 'static
+    S: Session + ClusterRows + MessageRows + BacklogRows + ProblemRows + Send + 'static
 {
 }
 
@@ -149,14 +136,14 @@ pub(crate) trait Session {
     fn savepoint(&mut self) -> impl Call<()>;
     /// Keeps or undoes what was done since the savepoint. It fails if the transaction has ended.
     fn end_savepoint(&mut self, keep: bool) -> impl Call<()>;
-    fn pulse(&mut self, relay: Option<RelayId>) -> impl Call<Pulse>;
+    fn snapshot(&mut self, relay: Option<RelayId>) -> impl Call<StoreSnapshot>;
     /// Whether any message is pending with no deferred status, waiting for an active destination,
     /// or postponed and either unmatched or due.
     fn has_work(&mut self, now: Micros) -> impl Call<bool>;
 }
 
-pub(crate) trait RosterRows {
-    fn roster(&mut self) -> impl Call<Roster>;
+pub(crate) trait ClusterRows {
+    fn cluster(&mut self) -> impl Call<ClusterState>;
     fn removed_destinations(&mut self) -> impl Call<Vec<DestinationId>>;
     fn raise_version(&mut self) -> impl Call<()>;
     fn put_destination(&mut self, row: &DestinationRow) -> impl Call<()>;
@@ -177,7 +164,7 @@ pub(crate) trait MessageRows {
     /// Those of the rows that exist, in any order.
     fn message_keys(&mut self, rows: &[RowId]) -> impl Call<Vec<MessageKey>>;
     /// Those of the rows that exist, in order.
-    fn headings(&mut self, rows: &[RowId]) -> impl Call<Vec<Heading>>;
+    fn metadata(&mut self, rows: &[RowId]) -> impl Call<Vec<MessageMetadata>>;
     /// Those of the rows that exist, in any order.
     fn statuses(
         &mut self,
@@ -187,7 +174,11 @@ pub(crate) trait MessageRows {
     /// Makes finished messages `PROCESSING` again.
     fn reopen(&mut self, messages: &[MessageKey]) -> impl Call<()>;
     /// Leaves alone each message for which the change of status is illegal, and counts the others.
-    fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> impl Call<u64>;
+    fn update_statuses(
+        &mut self,
+        updates: &[(MessageKey, StatusUpdate)],
+        now: Micros,
+    ) -> impl Call<u64>;
     /// Messages that were finished by a time, in order, from after the cursor.
     fn finished(
         &mut self,
@@ -218,13 +209,13 @@ pub(crate) trait BacklogRows {
     fn put_postponed(&mut self, rows: &[PostponedRow]) -> impl Call<()>;
     fn remove_postponed(&mut self, rows: &[RowId]) -> impl Call<()>;
 
-    fn lines(&mut self, keys: &[LineKey]) -> impl Call<Vec<LineRow>>;
-    fn search_lines(&mut self, query: &LineQuery) -> impl Call<Vec<LineRow>>;
+    fn queues(&mut self, keys: &[QueueKey]) -> impl Call<Vec<QueueRow>>;
+    fn search_queues(&mut self, query: &QueueQuery) -> impl Call<Vec<QueueRow>>;
     /// The next lines after a key, in the order of their keys.
-    fn page_lines(&mut self, after: Option<LineKey>, limit: usize) -> impl Call<Vec<LineRow>>;
-    fn put_lines(&mut self, rows: &[LineRow]) -> impl Call<()>;
+    fn page_queues(&mut self, after: Option<QueueKey>, limit: usize) -> impl Call<Vec<QueueRow>>;
+    fn put_queues(&mut self, rows: &[QueueRow]) -> impl Call<()>;
     /// They must exist. It fails if one of them stays, because it would be sent again and again.
-    fn remove_lines(&mut self, keys: &[LineKey]) -> impl Call<()>;
+    fn remove_queues(&mut self, keys: &[QueueKey]) -> impl Call<()>;
 
     fn deliveries_of(&mut self, messages: &[MessageId]) -> impl Call<Vec<DeliveryRow>>;
     fn deliveries_at(
@@ -249,11 +240,15 @@ pub(crate) trait BacklogRows {
 }
 
 /// What is stored only while something is wrong.
-pub(crate) trait TroubleRows {
-    fn deferred_of(&mut self, rows: &[RowId]) -> impl Call<Vec<Deferred>>;
+pub(crate) trait ProblemRows {
+    fn deferred_of(&mut self, rows: &[RowId]) -> impl Call<Vec<DeferredStatus>>;
     /// The next deferred statuses after a row, in the order of their rows.
-    fn page_deferred(&mut self, after: Option<RowId>, limit: usize) -> impl Call<Vec<Deferred>>;
-    fn put_deferred(&mut self, rows: &[Deferred]) -> impl Call<()>;
+    fn page_deferred(
+        &mut self,
+        after: Option<RowId>,
+        limit: usize,
+    ) -> impl Call<Vec<DeferredStatus>>;
+    fn put_deferred(&mut self, rows: &[DeferredStatus]) -> impl Call<()>;
     fn remove_deferred(&mut self, rows: &[RowId]) -> impl Call<()>;
 
     /// What all relays report, apart from the reports that have expired.

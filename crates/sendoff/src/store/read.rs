@@ -5,7 +5,7 @@ use sendoff_core::limits;
 
 use super::Store;
 use crate::error::Result;
-use crate::model::{DeliveryRow, Found, LineKey, MessageRow, RowId};
+use crate::model::{DeliveryRow, MessageRow, QueueEntry, QueueKey, RowId};
 
 /// What one read may bring into memory, unless its first message alone is larger.
 const BUDGET: usize = 8 << 20;
@@ -15,11 +15,11 @@ const FIRST_WINDOW: usize = 64;
 
 /// A database reads a payload to tell its size, so asking for a thousand large rows in order to
 /// take three would be quadratic. The window follows how many rows have lately fitted.
-pub(crate) struct Reader {
+pub(crate) struct MessageReader {
     window: usize,
 }
 
-impl Default for Reader {
+impl Default for MessageReader {
     fn default() -> Self {
         Self {
             window: FIRST_WINDOW,
@@ -27,7 +27,7 @@ impl Default for Reader {
     }
 }
 
-impl Reader {
+impl MessageReader {
     /// Answers the first of `rows`, at least one, in order. `None` is a row that is gone.
     pub async fn messages(
         &mut self,
@@ -51,8 +51,8 @@ impl Reader {
     pub async fn deliveries(
         &mut self,
         store: &mut impl Store,
-        places: &[(LineKey, i64)],
-    ) -> Result<Vec<Found>> {
+        places: &[(QueueKey, i64)],
+    ) -> Result<Vec<QueueEntry>> {
         let deliveries = deliveries_at(store, &places[..places.len().min(self.window)]).await?;
         let rows: Vec<_> = deliveries
             .iter()
@@ -69,9 +69,9 @@ impl Reader {
 }
 
 /// The delivery at each of one destination's `places`, in order.
-pub(super) async fn deliveries_at(
+pub(crate) async fn deliveries_at(
     store: &mut impl Store,
-    places: &[(LineKey, i64)],
+    places: &[(QueueKey, i64)],
 ) -> Result<Vec<Option<DeliveryRow>>> {
     let Some((first, _)) = places.first() else {
         return Ok(Vec::new());
@@ -80,11 +80,11 @@ pub(super) async fn deliveries_at(
     let rows = store.deliveries_at(first.destination, &positions).await?;
     let mut rows: FxHashMap<_, _> = rows
         .into_iter()
-        .map(|row| ((row.line, row.position), row))
+        .map(|row| ((row.queue, row.position), row))
         .collect();
     Ok(places
         .iter()
-        .map(|&(line, position)| rows.remove(&(line, Some(position))))
+        .map(|&(queue, position)| rows.remove(&(queue, Some(position))))
         .collect())
 }
 

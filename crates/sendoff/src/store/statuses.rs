@@ -7,9 +7,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bisection::{Bisection, FEW_ROWS};
-use super::{Deferred, Locking, Store, Summary};
+use super::{DeferredStatus, Locking, StatusUpdate, Store};
 use crate::error::Result;
-use crate::model::{Heading, MessageKey, RowId, Scan, StallKind, StallRow};
+use crate::model::{MessageKey, MessageMetadata, RowId, Scan, StallKind, StallRow};
 use crate::time::Micros;
 use crate::{Record, Status};
 
@@ -28,9 +28,9 @@ const OUTLOOK: &str =
 
 /// The deferred statuses of some messages.
 #[derive(Default)]
-pub(crate) struct Overlay(FxHashMap<MessageKey, Deferred>);
+pub(crate) struct DeferredStatuses(FxHashMap<MessageKey, DeferredStatus>);
 
-impl Overlay {
+impl DeferredStatuses {
     /// Without the lock, read this before the rows, because a status moves from here to there.
     pub async fn read(store: &mut impl Store, rows: &[RowId]) -> Result<Self> {
         if rows.is_empty() || store.page_deferred(None, 1).await?.is_empty() {
@@ -50,33 +50,39 @@ impl Overlay {
     }
 
     /// Makes a record say what it will once its status is written, and gives that status.
-    pub fn apply(&self, message: MessageKey, record: &mut Record) -> Option<&Summary> {
-        let summary = &self.0.get(&message)?.summary;
-        summary.applies_to(record.status).then(|| {
-            (record.status, record.retry_count) = (summary.status, summary.retry_count);
-            record.error_message.clone_from(&summary.error);
-            summary
+    pub fn apply(&self, message: MessageKey, record: &mut Record) -> Option<&StatusUpdate> {
+        let update = &self.0.get(&message)?.update;
+        update.applies_to(record.status).then(|| {
+            (record.status, record.retry_count) = (update.status, update.retry_count);
+            record.error_message.clone_from(&update.error);
+            update
         })
     }
 }
 
 /// The headings as they will be once their deferred statuses are written.
-pub(crate) async fn headings(store: &mut impl Store, rows: &[RowId]) -> Result<Vec<Heading>> {
-    let overlay = Overlay::read(store, rows).await?;
-    let mut headings = store.headings(rows).await?;
-    for heading in &mut headings {
-        let summary = overlay.apply(heading.key, &mut heading.record);
-        if let Some(routed_to) = summary.and_then(|summary| summary.routed_to.clone()) {
-            heading.routed_to = Some(routed_to);
+pub(crate) async fn metadata(
+    store: &mut impl Store,
+    rows: &[RowId],
+) -> Result<Vec<MessageMetadata>> {
+    let overlay = DeferredStatuses::read(store, rows).await?;
+    let mut metadata = store.metadata(rows).await?;
+    for meta in &mut metadata {
+        let update = overlay.apply(meta.key, &mut meta.record);
+        if let Some(routed_to) = update.and_then(|update| update.routed_to.clone()) {
+            meta.routed_to = Some(routed_to);
         }
     }
-    Ok(headings)
+    Ok(metadata)
 }
 
 /// Likewise, and keeps completions and clean-up off those rows that nobody else has locked.
-pub(super) async fn lock_headings(store: &mut impl Store, rows: &[RowId]) -> Result<Vec<Heading>> {
+pub(crate) async fn lock_metadata(
+    store: &mut impl Store,
+    rows: &[RowId],
+) -> Result<Vec<MessageMetadata>> {
     store.statuses(rows, Locking::SkipLocked).await?;
-    headings(store, rows).await
+    metadata(store, rows).await
 }
 
 /// The lowest pending rows, without those that are pending only because their status is deferred.
@@ -96,30 +102,30 @@ pub(crate) async fn pending(store: &mut impl Store, limit: usize) -> Result<Scan
 
 /// Writes each summary or defers it, and gives the messages that it completed. The caller holds
 /// the lock.
-pub(super) async fn write(
+pub(crate) async fn write(
     store: &mut impl Store,
-    summaries: Vec<(MessageKey, Summary)>,
+    updates: Vec<(MessageKey, StatusUpdate)>,
     now: Micros,
 ) -> Result<Vec<MessageKey>> {
-    let mut earlier = Overlay::read(store, &rows_of(&summaries)).await?;
+    let mut earlier = DeferredStatuses::read(store, &rows_of(&updates)).await?;
     let (mut deferred, mut fresh) = (Vec::new(), Vec::new());
-    for (message, summary) in summaries {
+    for (message, update) in updates {
         match earlier.0.remove(&message) {
-            Some(row) => deferred.push(row.followed_by(summary)),
-            None => fresh.push((message, summary)),
+            Some(row) => deferred.push(row.followed_by(update)),
+            None => fresh.push((message, update)),
         }
     }
     let mut causes = try_write(store, &fresh, now).await?;
     let mut completed = Vec::new();
-    for (message, summary) in fresh {
+    for (message, update) in fresh {
         match causes.remove(&message) {
-            Some(cause) => deferred.push(Deferred {
+            Some(cause) => deferred.push(DeferredStatus {
                 message,
-                summary,
+                update,
                 cause,
                 since: now,
             }),
-            None => completed.extend((summary.status == Status::Completed).then_some(message)),
+            None => completed.extend((update.status == Status::Completed).then_some(message)),
         }
     }
     store.put_deferred(&deferred).await?;
@@ -127,12 +133,12 @@ pub(super) async fn write(
 }
 
 /// Writes what it can, and gives the cause for each message that did not take its summary.
-pub(super) async fn try_write(
+pub(crate) async fn try_write(
     store: &mut impl Store,
-    summaries: &[(MessageKey, Summary)],
+    updates: &[(MessageKey, StatusUpdate)],
     now: Micros,
 ) -> Result<FxHashMap<MessageKey, String>> {
-    let (mut causes, mut parts) = (FxHashMap::default(), Bisection::new(summaries));
+    let (mut causes, mut parts) = (FxHashMap::default(), Bisection::new(updates));
     while let Some(part) = parts.next(store).await? {
         let outcome = write_unlocked(store, part, now).await;
         let missed = parts.end(store, outcome).await?.into_iter().flatten();
@@ -147,27 +153,27 @@ pub(super) async fn try_write(
 /// Writes to the rows that nobody has locked, and reads all back to see which took their summary.
 async fn write_unlocked(
     store: &mut impl Store,
-    summaries: &[(MessageKey, Summary)],
+    updates: &[(MessageKey, StatusUpdate)],
     now: Micros,
 ) -> Result<Vec<(MessageKey, &'static str)>> {
-    let rows = rows_of(summaries);
+    let rows = rows_of(updates);
     let ours = FxHashMap::from_iter(store.statuses(&rows, Locking::SkipLocked).await?);
-    let mut writable = summaries.to_vec();
+    let mut writable = updates.to_vec();
     writable.retain(|(message, _)| ours.contains_key(message));
-    let reopened = writable.iter().filter(|(_, summary)| summary.reopens);
+    let reopened = writable.iter().filter(|(_, update)| update.reopens);
     let reopened: Vec<_> = reopened.map(|&(message, _)| message).collect();
     store.reopen(&reopened).await?;
-    store.summarize(&writable, now).await?;
+    store.update_statuses(&writable, now).await?;
 
     let after = FxHashMap::from_iter(store.statuses(&rows, Locking::None).await?);
-    let missed = |(message, summary): &(MessageKey, Summary)| {
-        let status = *after.get(message).filter(|&&now| summary.applies_to(now))?;
+    let missed = |(message, update): &(MessageKey, StatusUpdate)| {
+        let status = *after.get(message).filter(|&&now| update.applies_to(now))?;
         match ours.contains_key(message) {
-            true => (status != summary.status).then_some((*message, IGNORED)),
+            true => (status != update.status).then_some((*message, IGNORED)),
             false => Some((*message, LOCKED)),
         }
     };
-    Ok(summaries.iter().filter_map(missed).collect())
+    Ok(updates.iter().filter_map(missed).collect())
 }
 
 /// Tries the deferred statuses again, from the cursor on, for as long as that gets some written.
@@ -176,7 +182,7 @@ pub(crate) async fn write_deferred(
     store: &mut impl Store,
     mut after: Option<RowId>,
     now: Micros,
-) -> Result<(Option<RowId>, Option<Deferred>)> {
+) -> Result<(Option<RowId>, Option<DeferredStatus>)> {
     if store.page_deferred(after, 1).await?.is_empty() {
         return Ok((None, None));
     }
@@ -185,12 +191,12 @@ pub(crate) async fn write_deferred(
         store.lock().await?;
         let page = store.page_deferred(after, FEW_ROWS).await?;
         after = page.get(FEW_ROWS - 1).map(|row| row.message.row);
-        let summaries = page.iter().map(|row| (row.message, row.summary.clone()));
-        let mut causes = try_write(store, &summaries.collect::<Vec<_>>(), now).await?;
+        let updates = page.iter().map(|row| (row.message, row.update.clone()));
+        let mut causes = try_write(store, &updates.collect::<Vec<_>>(), now).await?;
         let (mut written, mut left) = (Vec::new(), Vec::new());
         for row in page {
             match causes.remove(&row.message) {
-                Some(cause) => left.push(Deferred { cause, ..row }),
+                Some(cause) => left.push(DeferredStatus { cause, ..row }),
                 None => written.push(row.message.row),
             }
         }
@@ -206,7 +212,7 @@ pub(crate) async fn write_deferred(
 /// The first deferred statuses, for an operator.
 pub(crate) async fn report(store: &mut impl Store) -> Result<Vec<StallRow>> {
     let deferred = store.page_deferred(None, MOST_DEFERRED).await?;
-    let stall = |row: &Deferred, cause, kind| StallRow {
+    let stall = |row: &DeferredStatus, cause, kind| StallRow {
         destination: None,
         since: row.since,
         cause,
@@ -239,13 +245,13 @@ pub(crate) async fn report(store: &mut impl Store) -> Result<Vec<StallRow>> {
     Ok(stalls)
 }
 
-impl Deferred {
+impl DeferredStatus {
     /// What the two summaries would do to the row, one after the other.
-    fn followed_by(mut self, next: Summary) -> Self {
-        if next.applies_to(self.summary.status) {
-            self.summary = Summary {
-                routed_to: next.routed_to.or(self.summary.routed_to),
-                reopens: next.reopens || self.summary.reopens,
+    fn followed_by(mut self, next: StatusUpdate) -> Self {
+        if next.applies_to(self.update.status) {
+            self.update = StatusUpdate {
+                routed_to: next.routed_to.or(self.update.routed_to),
+                reopens: next.reopens || self.update.reopens,
                 ..next
             };
         }
@@ -253,7 +259,7 @@ impl Deferred {
     }
 
     pub fn describe(&self) -> String {
-        let (MessageKey { row, id }, status) = (self.message, self.summary.status);
+        let (MessageKey { row, id }, status) = (self.message, self.update.status);
         format!(
             "row {row} (message {id}) cannot be marked {status}: {}",
             self.cause
@@ -261,6 +267,6 @@ impl Deferred {
     }
 }
 
-fn rows_of(summaries: &[(MessageKey, Summary)]) -> Vec<RowId> {
-    summaries.iter().map(|(message, _)| message.row).collect()
+fn rows_of(updates: &[(MessageKey, StatusUpdate)]) -> Vec<RowId> {
+    updates.iter().map(|(message, _)| message.row).collect()
 }

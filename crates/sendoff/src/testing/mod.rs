@@ -40,6 +40,7 @@
 mod handler;
 mod listing;
 mod snapshot;
+mod sql;
 
 use std::time::Duration;
 

@@ -22,7 +22,11 @@ fn assert_blocks_come_from(page: &str, language: &str, folder: &str) {
 
 #[test]
 fn the_pages_show_the_files_that_are_tested() {
-    assert_blocks_come_from("docs/guides/enqueue-with-an-orm.md", "rust", "adapters/examples/place-order");
+    assert_blocks_come_from(
+        "docs/guides/enqueue-with-an-orm.md",
+        "rust",
+        "adapters/examples/place-order",
+    );
     for (language, folder) in [("python", "python"), ("js", "node"), ("java", "java")] {
         assert_blocks_come_from(
             "docs/guides/enqueue-from-other-languages.md",

@@ -93,10 +93,10 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
     }
 
     for message in written {
-        let has_own_line = !terms.is_in_line(message)
+        let has_own_queue = !terms.is_in_queue(message)
             || terms.was_unmatched(message)
             || passed.contains(&message.id);
-        let line = if has_own_line {
+        let queue = if has_own_queue {
             message.id.to_string()
         } else {
             message.aggregate.clone()
@@ -105,7 +105,7 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
             checker.failed(message.id);
         }
         if message.committed_at.is_some() {
-            checker.committed(message.id, &line, &message.payload);
+            checker.committed(message.id, &queue, &message.payload);
         } else {
             checker.rolled_back(message.id);
         }

@@ -3,7 +3,7 @@
 use sendoff_core::MessageId;
 
 use super::terms::Terms;
-use crate::model::Standing;
+use crate::model::DestinationStatus;
 use crate::operations::Action;
 use crate::simulation::operator::Act;
 use crate::simulation::receiver::Event;
@@ -40,8 +40,8 @@ pub(super) fn disobeyed(
             })
         };
         problems.extend(match deed.act {
-            Act::Set(Standing::Paused) if terms.is_prompt => {
-                sent_before(Act::Set(Standing::Active), None)
+            Act::Set(DestinationStatus::Paused) if terms.is_prompt => {
+                sent_before(Act::Set(DestinationStatus::Active), None)
                     .map(|id| format!("paused: {id} was sent"))
             }
             // A router that has yet to read it sends a replay to all, as it would have before.

@@ -104,7 +104,7 @@ impl Terms {
 
     /// Whether it keeps its place among its aggregate's. Otherwise it goes to the end of its line
     /// as that is then, where an elder may not be yet.
-    pub fn is_in_line(&self, message: &Written) -> bool {
+    pub fn is_in_queue(&self, message: &Written) -> bool {
         let was = |action| self.count(action, message.id, Micros::MAX) > 0;
         let joins_late = message.scheduled_at.is_some()
             || was(Action::Skip) && was(Action::Replay)
@@ -123,8 +123,8 @@ impl Terms {
             && !self.was_unmatched(message)
             && message.committed_at <= Some(self.widened_at);
         elder.aggregate == message.aggregate
-            && self.is_in_line(elder)
-            && self.is_in_line(message)
+            && self.is_in_queue(elder)
+            && self.is_in_queue(message)
             && !may_pass
     }
 

@@ -107,7 +107,7 @@ fn only_the_message_that_kills_relays_is_charged() {
                     .state()
                     .destinations
                     .rows(OUTSIDE)
-                    .all(|row| row.deaths == vec![0; count])
+                    .all(|row| row.crash_counts == vec![0; count])
             );
         }
     });

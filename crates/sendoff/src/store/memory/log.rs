@@ -8,7 +8,7 @@ use sendoff_core::MessageId;
 use super::table::{OUTSIDE, Tx};
 use super::tables::Tables;
 use crate::Status;
-use crate::model::{DeliveryState, DestinationId, RelayId, Rules};
+use crate::model::{DeliveryState, DestinationId, RelayId, RoutingRules};
 use crate::time::Micros;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub(crate) struct Log {
     /// When relays were removed because their lease had run out.
     pub evictions: Vec<Micros>,
     /// Each change of a destination's rules, as they were and as they became.
-    pub rule_changes: Vec<(Micros, Rules, Rules)>,
+    pub rule_changes: Vec<(Micros, RoutingRules, RoutingRules)>,
     /// The messages and the stretches of time whose commits a failover has lost.
     pub lost: BTreeSet<MessageId>,
     pub lost_times: Vec<RangeInclusive<Micros>>,
@@ -53,7 +53,7 @@ impl Log {
             }
         };
         for row in tables.deferred.changes(tx).filter_map(|(_, new)| new) {
-            note_failure(row.message.id, row.summary.status, &row.summary.error);
+            note_failure(row.message.id, row.update.status, &row.update.error);
         }
         for row in tables.outbox.changes(tx).filter_map(|(_, new)| new) {
             note_failure(row.message.id(), row.status, &row.error_message);
@@ -76,7 +76,7 @@ impl Log {
             self.deliveries_stored += usize::from(old.is_none() && new.is_some());
             let is_news = |row: &&_| Some(*row) != old;
             if let Some(row) = new.filter(is_news).filter(|row| row.progress.suspect) {
-                let key = (row.message.id, row.line.destination);
+                let key = (row.message.id, row.queue.destination);
                 *self.counted_first.entry(key).or_default() += 1;
             }
         }
@@ -97,7 +97,7 @@ impl Log {
         };
         let failed = deliveries().filter(|row| row.state == DeliveryState::Failed);
         self.given_up
-            .extend(failed.map(|row| (id, row.line.destination)));
+            .extend(failed.map(|row| (id, row.queue.destination)));
         if !deliveries().any(|row| row.state.is_open()) {
             self.unroutable
                 .entry(id)

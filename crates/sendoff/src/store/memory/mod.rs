@@ -2,10 +2,10 @@
 //! connections can be slow, lose requests and replies, and leave transactions open.
 
 mod log;
-mod seam;
 mod server;
 mod table;
 mod tables;
+mod traits;
 
 use std::time::Duration;
 

@@ -5,10 +5,10 @@ use sendoff_core::MessageId;
 use super::table::{OUTSIDE, Table, Tx};
 use crate::Record;
 use crate::model::{
-    DeliveryRow, DestinationId, DestinationRow, LineKey, LineRow, PostponedRow, RelayId, RelayRow,
-    RowId,
+    DeliveryRow, DestinationId, DestinationRow, PostponedRow, QueueKey, QueueRow, RelayId,
+    RelayRow, RowId,
 };
-use crate::store::Deferred;
+use crate::store::DeferredStatus;
 
 macro_rules! tables {
     ($($name:ident: $table:ty,)+) => {
@@ -56,7 +56,7 @@ tables! {
     routed_to: Table<RowId, Vec<DestinationId>>,
     archive: Table<RowId, Record>,
     postponed: Table<RowId, PostponedRow>,
-    lines: Table<LineKey, LineRow>,
+    queues: Table<QueueKey, QueueRow>,
     deliveries: Table<(MessageId, DestinationId), DeliveryRow>,
-    deferred: Table<RowId, Deferred>,
+    deferred: Table<RowId, DeferredStatus>,
 }

@@ -2,19 +2,20 @@ use std::collections::BTreeMap;
 
 use sendoff_core::MessageId;
 
-use super::dialect::{list, nullable, quoted_list};
-use super::driver::{Row, Sql};
-use super::message_row::message_key;
-use super::{Access, CHUNK, SqlStore, by_word};
+use super::SqlStore;
+use crate::db::dialect::{list, nullable, quoted_list};
+use crate::db::driver::{Row, Sql};
+use crate::db::{Access, CHUNK, by_word};
 use crate::error::Result;
 use crate::model::{
-    DeliveryRow, DeliveryState, DestinationId, LineKey, LineQuery, LineRow, LineSearch, Marks,
-    MessageKey, PostponedRow, Progress, Reason, RowId,
+    DeliveryRow, DeliveryState, DestinationId, MessageKey, OperatorMarks, PostponeReason,
+    PostponedRow, Progress, QueueKey, QueueQuery, QueueRow, QueueSearch, RowId,
 };
+use crate::source::message_row::message_key;
 use crate::store::BacklogRows;
 use crate::time::Micros;
 
-const LINE_STATE: &str = "head, length, due_at, tried";
+const QUEUE_STATE: &str = "head, length, due_at, tried";
 const DELIVERY_STATE: &str = "line, place, state, attempts, retry_count, tried_at, first_failed_at, \
                               blamed, suspect, error, replays, replayed_at, skipped_at";
 /// With the longest errors, so many deliveries still fit MariaDB's default packet.
@@ -26,7 +27,11 @@ const STATES: [DeliveryState; 4] = [
     DeliveryState::Failed,
     DeliveryState::Skipped,
 ];
-const REASONS: [Reason; 3] = [Reason::Scheduled, Reason::Unmatched, Reason::Rejoining];
+const REASONS: [PostponeReason; 3] = [
+    PostponeReason::Scheduled,
+    PostponeReason::Unmatched,
+    PostponeReason::Rejoining,
+];
 
 fn word(state: DeliveryState) -> &'static str {
     match state {
@@ -37,21 +42,21 @@ fn word(state: DeliveryState) -> &'static str {
     }
 }
 
-fn reason_word(reason: Reason) -> &'static str {
+fn reason_word(reason: PostponeReason) -> &'static str {
     match reason {
-        Reason::Scheduled => "SCHEDULED",
-        Reason::Unmatched => "UNMATCHED",
-        Reason::Rejoining => "REJOINING",
+        PostponeReason::Scheduled => "SCHEDULED",
+        PostponeReason::Unmatched => "UNMATCHED",
+        PostponeReason::Rejoining => "REJOINING",
     }
 }
 
 impl SqlStore {
-    async fn select_lines(&mut self, access: Access, rest: &str) -> Result<Vec<LineRow>> {
+    async fn select_queues(&mut self, access: Access, rest: &str) -> Result<Vec<QueueRow>> {
         let sql = format!(
-            "SELECT destination, line, {LINE_STATE} FROM {} {rest}",
+            "SELECT destination, line, {QUEUE_STATE} FROM {} {rest}",
             self.via("_lines", access)
         );
-        self.connection.fetch(sql, line_row).await
+        self.connection.fetch(sql, queue_row).await
     }
 
     async fn select_deliveries(
@@ -87,7 +92,7 @@ impl BacklogRows for SqlStore {
         let sql = format!(
             "SELECT row_id, message_id FROM {} WHERE due_at <= {due_by} AND reason = '{}'",
             self.via("_scheduled", Access::Index("by_due")),
-            reason_word(Reason::Unmatched)
+            reason_word(PostponeReason::Unmatched)
         );
         self.connection.fetch(sql, message_key).await
     }
@@ -129,19 +134,19 @@ impl BacklogRows for SqlStore {
         Ok(())
     }
 
-    async fn lines(&mut self, keys: &[LineKey]) -> Result<Vec<LineRow>> {
+    async fn queues(&mut self, keys: &[QueueKey]) -> Result<Vec<QueueRow>> {
         let mut found = Vec::new();
-        for condition in line_conditions(keys) {
+        for condition in queue_conditions(keys) {
             found.extend(
-                self.select_lines(Access::Key, &format!("WHERE {condition}"))
+                self.select_queues(Access::Key, &format!("WHERE {condition}"))
                     .await?,
             );
         }
         Ok(found)
     }
 
-    async fn search_lines(&mut self, query: &LineQuery) -> Result<Vec<LineRow>> {
-        let LineQuery {
+    async fn search_queues(&mut self, query: &QueueQuery) -> Result<Vec<QueueRow>> {
+        let QueueQuery {
             destination,
             shards,
             search,
@@ -155,17 +160,21 @@ impl BacklogRows for SqlStore {
         let untried =
             |after: Micros| format!(" AND due_at > {} AND tried = 0", after.max(-Micros::MAX));
         rest += &match *search {
-            LineSearch::Oldest => " ORDER BY due_at".to_owned(),
-            LineSearch::OldestUntried { after } => untried(after) + " ORDER BY due_at",
-            LineSearch::NewestUntried { after } => untried(after) + " ORDER BY due_at DESC",
+            QueueSearch::Oldest => " ORDER BY due_at".to_owned(),
+            QueueSearch::OldestUntried { after } => untried(after) + " ORDER BY due_at",
+            QueueSearch::NewestUntried { after } => untried(after) + " ORDER BY due_at DESC",
         };
-        self.select_lines(Access::Index("by_due"), &format!("{rest} LIMIT {limit}"))
+        self.select_queues(Access::Index("by_due"), &format!("{rest} LIMIT {limit}"))
             .await
     }
 
-    async fn page_lines(&mut self, after: Option<LineKey>, limit: usize) -> Result<Vec<LineRow>> {
+    async fn page_queues(
+        &mut self,
+        after: Option<QueueKey>,
+        limit: usize,
+    ) -> Result<Vec<QueueRow>> {
         // Two plain ranges, because not every database makes one of a row comparison.
-        let LineKey { destination, hash } = after.unwrap_or(LineKey {
+        let QueueKey { destination, hash } = after.unwrap_or(QueueKey {
             destination: 0,
             hash: i64::MAX,
         });
@@ -173,7 +182,7 @@ impl BacklogRows for SqlStore {
             "WHERE destination = {destination} AND line > {hash} ORDER BY line LIMIT {limit}"
         );
         let mut page = if after.is_some() {
-            self.select_lines(Access::Key, &rest).await?
+            self.select_queues(Access::Key, &rest).await?
         } else {
             Vec::new()
         };
@@ -182,15 +191,15 @@ impl BacklogRows for SqlStore {
                 "WHERE destination > {destination} ORDER BY destination, line LIMIT {}",
                 limit - page.len()
             );
-            page.extend(self.select_lines(Access::Key, &rest).await?);
+            page.extend(self.select_queues(Access::Key, &rest).await?);
         }
         Ok(page)
     }
 
-    async fn put_lines(&mut self, rows: &[LineRow]) -> Result<()> {
+    async fn put_queues(&mut self, rows: &[QueueRow]) -> Result<()> {
         for chunk in rows.chunks(CHUNK) {
             let values = chunk.iter().map(
-                |LineRow {
+                |QueueRow {
                      key,
                      head,
                      length,
@@ -207,19 +216,19 @@ impl BacklogRows for SqlStore {
                 },
             );
             let sql = format!(
-                "INSERT INTO {} (destination, line, {LINE_STATE}) VALUES {} {}",
+                "INSERT INTO {} (destination, line, {QUEUE_STATE}) VALUES {} {}",
                 self.name("_lines"),
                 list(values),
-                self.dialect().or_update("destination, line", LINE_STATE),
+                self.dialect().or_update("destination, line", QUEUE_STATE),
             );
             self.connection.run(sql).await?;
         }
         Ok(())
     }
 
-    async fn remove_lines(&mut self, keys: &[LineKey]) -> Result<()> {
+    async fn remove_queues(&mut self, keys: &[QueueKey]) -> Result<()> {
         let mut deleted = 0;
-        for condition in line_conditions(keys) {
+        for condition in queue_conditions(keys) {
             let sql = format!("{} WHERE {condition}", self.delete_from("_lines"));
             deleted += self.connection.run(sql).await?.affected;
         }
@@ -315,7 +324,7 @@ impl BacklogRows for SqlStore {
 }
 
 /// Conditions that together match the keys.
-fn line_conditions(keys: &[LineKey]) -> Vec<String> {
+fn queue_conditions(keys: &[QueueKey]) -> Vec<String> {
     let mut hashes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for key in keys {
         hashes.entry(key.destination).or_default().push(key.hash);
@@ -331,9 +340,9 @@ fn line_conditions(keys: &[LineKey]) -> Vec<String> {
     conditions
 }
 
-fn line_row(row: &dyn Row) -> sqlx::Result<LineRow> {
-    Ok(LineRow {
-        key: LineKey {
+fn queue_row(row: &dyn Row) -> sqlx::Result<QueueRow> {
+    Ok(QueueRow {
+        key: QueueKey {
             destination: row.int(0)?,
             hash: row.int(1)?,
         },
@@ -357,8 +366,8 @@ fn delivery_values(row: &DeliveryRow) -> String {
         "({}, '{}', {}, {}, {}, '{}', {attempts}, {retry_count}, {}, {}, {}, {}, {}, {}, {}, {})",
         row.message.row,
         row.message.id,
-        row.line.destination,
-        row.line.hash,
+        row.queue.destination,
+        row.queue.hash,
         nullable(row.position),
         word(row.state),
         nullable(tried_at),
@@ -375,7 +384,7 @@ fn delivery_values(row: &DeliveryRow) -> String {
 fn delivery_row(row: &dyn Row) -> sqlx::Result<DeliveryRow> {
     Ok(DeliveryRow {
         message: message_key(row)?,
-        line: LineKey {
+        queue: QueueKey {
             destination: row.int(2)?,
             hash: row.int(3)?,
         },
@@ -390,7 +399,7 @@ fn delivery_row(row: &dyn Row) -> sqlx::Result<DeliveryRow> {
             suspect: row.int(11)? != 0,
         },
         error: row.optional_text(12)?.map(str::to_owned),
-        marks: Marks {
+        marks: OperatorMarks {
             replays: row.count(13)?,
             replayed_at: row.optional_int(14)?,
             skipped_at: row.optional_int(15)?,

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::dialect::{list, quoted_list};
-use super::driver::{Row, Sql};
-use super::message_row::{heading, message_key, message_row};
-use super::{Access, CHUNK, SqlStore, parsed};
+use super::SqlStore;
 use crate::Status;
+use crate::db::dialect::{list, quoted_list};
+use crate::db::driver::{Row, Sql};
+use crate::db::{Access, CHUNK, parsed};
 use crate::error::Result;
-use crate::model::{Heading, MessageKey, MessageRow, RowId, Scan};
-use crate::store::{Finished, Locking, MessageRows, Summary};
+use crate::model::{MessageKey, MessageMetadata, MessageRow, RowId, Scan};
+use crate::source::message_row::{message_key, message_row, meta};
+use crate::store::{Finished, Locking, MessageRows, StatusUpdate};
 use crate::time::Micros;
 
 impl SqlStore {
     /// Finds rows by number, and makes sure that no other message has since been given one.
-    pub(super) fn matching<'a>(
+    pub(crate) fn matching<'a>(
         &self,
         messages: impl ExactSizeIterator<Item = &'a MessageKey> + Clone,
     ) -> String {
@@ -26,8 +27,12 @@ impl SqlStore {
     }
 
     /// Writes summaries that differ in nothing but their errors.
-    async fn update_alike(&mut self, rows: &[&(MessageKey, Summary)], now: Micros) -> Result<u64> {
-        let Summary {
+    async fn update_alike(
+        &mut self,
+        rows: &[&(MessageKey, StatusUpdate)],
+        now: Micros,
+    ) -> Result<u64> {
+        let StatusUpdate {
             status,
             retry_count,
             routed_to,
@@ -43,7 +48,7 @@ impl SqlStore {
         }
         let errors = rows
             .iter()
-            .filter_map(|(message, summary)| Some((message.row, summary.error.as_deref()?)));
+            .filter_map(|(message, update)| Some((message.row, update.error.as_deref()?)));
         let cases: String = errors
             .clone()
             .map(|(row, _)| format!("WHEN {row} THEN ? "))
@@ -126,7 +131,7 @@ impl MessageRows for SqlStore {
         Ok(found)
     }
 
-    async fn headings(&mut self, rows: &[RowId]) -> Result<Vec<Heading>> {
+    async fn metadata(&mut self, rows: &[RowId]) -> Result<Vec<MessageMetadata>> {
         self.fit().await?;
         let mut found = Vec::new();
         for chunk in rows.chunks(CHUNK) {
@@ -136,9 +141,9 @@ impl MessageRows for SqlStore {
                 self.via("", Access::Row),
                 list(chunk)
             );
-            found.extend(self.connection.fetch(sql, heading).await?);
+            found.extend(self.connection.fetch(sql, meta).await?);
         }
-        found.sort_by_key(|heading| heading.key);
+        found.sort_by_key(|meta| meta.key);
         Ok(found)
     }
 
@@ -187,14 +192,18 @@ impl MessageRows for SqlStore {
         Ok(())
     }
 
-    async fn summarize(&mut self, summaries: &[(MessageKey, Summary)], now: Micros) -> Result<u64> {
+    async fn update_statuses(
+        &mut self,
+        updates: &[(MessageKey, StatusUpdate)],
+        now: Micros,
+    ) -> Result<u64> {
         if let Some(layout) = self.fit().await? {
-            return self.adopted_summarize(&layout, summaries, now).await;
+            return self.adopted_summarize(&layout, updates, now).await;
         }
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for row @ (_, summary) in summaries {
+        for row @ (_, update) in updates {
             groups
-                .entry((summary.status, summary.retry_count, &summary.routed_to))
+                .entry((update.status, update.retry_count, &update.routed_to))
                 .or_default()
                 .push(row);
         }

@@ -1,9 +1,10 @@
 use std::time::Duration;
 
-use super::{Access, Dialect, SqlStore};
+use super::SqlStore;
 use crate::Status;
+use crate::db::{Access, Dialect};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Pulse, RelayId};
+use crate::model::{RelayId, StoreSnapshot};
 use crate::store::Session;
 use crate::time::Micros;
 
@@ -33,7 +34,7 @@ impl SqlStore {
     }
 
     /// Fails if a `DELETE` of rows that exist left some of them.
-    pub(super) async fn require_deleted(
+    pub(crate) async fn require_deleted(
         &mut self,
         suffix: &str,
         deleted: u64,
@@ -46,7 +47,7 @@ impl SqlStore {
     }
 
     /// The error for a statement that the database accepted and did not carry out.
-    pub(super) async fn no_effect(&mut self, statement: &str, suffix: &str) -> Error {
+    pub(crate) async fn no_effect(&mut self, statement: &str, suffix: &str) -> Error {
         if !self.connection.has_savepoint {
             self.connection.close().await;
         }
@@ -58,7 +59,7 @@ impl SqlStore {
     }
 
     /// The control table has one row, which a migration inserts.
-    pub(super) fn control_row<T>(&self, mut rows: Vec<T>) -> Result<T> {
+    pub(crate) fn control_row<T>(&self, mut rows: Vec<T>) -> Result<T> {
         rows.pop().ok_or_else(|| {
             let name = self.name("_control");
             let text = format!(
@@ -130,26 +131,26 @@ impl Session for SqlStore {
         Ok(())
     }
 
-    async fn pulse(&mut self, relay: Option<RelayId>) -> Result<Pulse> {
+    async fn snapshot(&mut self, relay: Option<RelayId>) -> Result<StoreSnapshot> {
         let sql = format!(
             "SELECT version, {now}, (SELECT MIN(expires_at) FROM {relays}), (SELECT MIN(due_at) FROM {scheduled}), \
-             (SELECT MIN(destination) FROM {lines}), (SELECT MIN(row_id) FROM {deferred}), \
+             (SELECT MIN(destination) FROM {queues}), (SELECT MIN(row_id) FROM {deferred}), \
              (SELECT last_write FROM {relays} r WHERE r.id = {relay}) FROM {control} WHERE id = 1",
             relay = relay.unwrap_or(0),
             deferred = self.name("_deferred_status"),
             now = self.dialect().now(),
             relays = self.name("_relays"),
             scheduled = self.name("_scheduled"),
-            lines = self.name("_lines"),
+            queues = self.name("_lines"),
             control = self.name("_control"),
         );
         let rows = self.connection.fetch(sql, |row| {
-            Ok(Pulse {
+            Ok(StoreSnapshot {
                 version: row.int(0)?,
                 now: row.int(1)?,
                 first_expiry: row.optional_int(2)?,
                 first_postponed: row.optional_int(3)?,
-                any_lines: row.optional_int(4)?.is_some(),
+                any_queues: row.optional_int(4)?.is_some(),
                 any_deferred: row.optional_int(5)?.is_some(),
                 last_write: row.optional_int(6)?.map(i64::unsigned_abs),
             })
@@ -165,13 +166,13 @@ impl Session for SqlStore {
             "SELECT 1 FROM {control} WHERE EXISTS (SELECT 1 FROM {outbox} WHERE status = 'PENDING' \
                AND id NOT IN (SELECT row_id FROM {deferred})) \
              OR EXISTS (SELECT 1 FROM {destinations} d WHERE standing = 'ACTIVE' AND \
-               (SELECT 1 FROM {lines} WHERE destination = d.id AND due_at IS NOT NULL LIMIT 1) = 1) \
+               (SELECT 1 FROM {queues} WHERE destination = d.id AND due_at IS NOT NULL LIMIT 1) = 1) \
              OR EXISTS (SELECT 1 FROM {scheduled} WHERE reason = 'UNMATCHED' OR due_at <= {now})",
             control = self.name("_control"),
             deferred = self.name("_deferred_status"),
             outbox = self.via_status(Status::Pending),
             destinations = self.name("_destinations"),
-            lines = self.via("_lines", Access::Index("by_due")),
+            queues = self.via("_lines", Access::Index("by_due")),
             scheduled = self.name("_scheduled"),
         );
         Ok(!self.connection.run(sql).await?.rows.is_empty())

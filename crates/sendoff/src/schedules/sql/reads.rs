@@ -1,0 +1,219 @@
+use sendoff_core::Runner;
+
+use super::{HISTORY, SCHEDULES, ScheduleRows};
+use crate::db::driver::{Row, Sql};
+use crate::db::{Access, Dialect, parsed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::paging::Paging;
+use crate::schedules::{HistoryEntry, ScheduleFilter, ScheduleRow};
+use crate::time::{self, Micros};
+
+/// All but the payload, which follows them.
+const COLUMNS: &str = "id, owner, name, cron, time_zone, event_type, status, runner, rule_name, \
+    error, version, starts_at, due_at, created_at, updated_at";
+
+/// Names one schedule.
+#[derive(Clone, Copy)]
+pub(crate) enum Choice<'a> {
+    Id(i64),
+    Filter(&'a ScheduleFilter),
+}
+
+impl ScheduleRows<'_> {
+    pub async fn now(&mut self) -> Result<Micros> {
+        let sql = format!("SELECT {}", self.dialect.now());
+        Ok(self.fetch(sql, |row| row.int(0)).await?.pop().unwrap_or(0))
+    }
+
+    /// What the name of each of this outbox's rules starts with. The schedule's id follows.
+    pub async fn rule_prefix(&mut self) -> Result<String> {
+        let name = self.name("_schedule_prefix");
+        let sql = format!("SELECT prefix FROM {name} WHERE id = 1");
+        let prefix = self
+            .fetch(sql, |row| Ok(format!("{}-", row.text(0)?)))
+            .await?
+            .pop();
+        prefix.ok_or_else(|| {
+            let text = format!(
+                "{name} is empty; insert the id 1, with the start of the rules' names as its prefix"
+            );
+            Error::new(ErrorKind::NotMigrated, text)
+        })
+    }
+
+    /// With the database's present.
+    pub async fn one(&mut self, choice: Choice<'_>) -> Result<Option<(ScheduleRow, Micros)>> {
+        let (condition, values) = match choice {
+            Choice::Id(id) => (format!("id = {id}"), Vec::new()),
+            Choice::Filter(filter) => condition(filter),
+        };
+        let (now, table) = (self.dialect.now(), self.name(SCHEDULES));
+        let text = format!("SELECT {COLUMNS}, payload, {now} FROM {table} WHERE {condition}");
+        Ok(self.fetch(Sql::new(text, values), with_now).await?.pop())
+    }
+
+    /// One more than the limit, without their payloads, and with the database's present.
+    pub async fn page(
+        &mut self,
+        filter: &ScheduleFilter,
+        after: Option<i64>,
+        paging: &Paging,
+    ) -> Result<Vec<(ScheduleRow, Micros)>> {
+        let ((condition, values), (beyond, order)) = (condition(filter), direction(paging));
+        let after = after.map_or(String::new(), |id| format!("AND id {beyond} {id}"));
+        let text = format!(
+            "SELECT {COLUMNS}, NULL, {} FROM {} WHERE {condition} {after} ORDER BY id {order} LIMIT {}",
+            self.dialect.now(),
+            self.name(SCHEDULES),
+            paging.limit + 1,
+        );
+        self.fetch(Sql::new(text, values), with_now).await
+    }
+
+    pub async fn count(&mut self, filter: &ScheduleFilter) -> Result<u64> {
+        let (condition, values) = condition(filter);
+        let text = format!(
+            "SELECT COUNT(*) FROM {} WHERE {condition}",
+            self.name(SCHEDULES)
+        );
+        let counts = self.fetch(Sql::new(text, values), |row| row.int(0)).await?;
+        Ok(counts.first().map_or(0, |count| count.unsigned_abs()))
+    }
+
+    pub async fn ids_of(&mut self, runner: Runner) -> Result<Vec<i64>> {
+        let sql = format!(
+            "SELECT id FROM {} WHERE runner = '{runner}'",
+            self.name(SCHEDULES)
+        );
+        self.fetch(sql, |row| row.int(0)).await
+    }
+
+    /// The oldest of the rules that are known to have been made.
+    pub async fn rule_names(&mut self, runner: Runner, limit: usize) -> Result<Vec<String>> {
+        let sql = format!(
+            "SELECT rule_name FROM {} WHERE runner = '{runner}' AND rule_name IS NOT NULL \
+             ORDER BY id LIMIT {limit}",
+            self.name(SCHEDULES)
+        );
+        self.fetch(sql, |row| row.text(0).map(str::to_owned)).await
+    }
+
+    /// One more than the limit, from after an entry's time and id.
+    pub async fn history(
+        &mut self,
+        schedule: i64,
+        after: Option<(Micros, i64)>,
+        paging: &Paging,
+    ) -> Result<Vec<HistoryEntry>> {
+        let (beyond, order) = direction(paging);
+        let after = after.map_or(String::new(), |(time, id)| {
+            format!("AND changed_at {beyond}= {time} AND (changed_at {beyond} {time} OR id {beyond} {id})")
+        });
+        let sql = format!(
+            "SELECT id, field, old_value, new_value, changed_at FROM {} WHERE schedule_id = {schedule} {after} \
+             ORDER BY changed_at {order}, id {order} LIMIT {}",
+            self.name(HISTORY),
+            paging.limit + 1,
+        );
+        let entries = self.fetch(sql, |row| {
+            Ok(HistoryEntry {
+                id: row.int(0)?,
+                field: row.text(1)?.to_owned(),
+                old_value: row.optional_text(2)?.map(str::to_owned),
+                new_value: row.optional_text(3)?.map(str::to_owned),
+                changed_at: time::to_system(row.int(4)?),
+            })
+        });
+        entries.await
+    }
+
+    /// The earliest due time, and the database's present. All that an idle relay asks.
+    pub async fn first_due(&mut self) -> Result<(Option<Micros>, Micros)> {
+        let sql = format!(
+            "SELECT MIN(due_at), {} FROM {}",
+            self.dialect.now(),
+            self.name(SCHEDULES)
+        );
+        let rows = self.fetch(sql, |row| Ok((row.optional_int(0)?, row.int(1)?)));
+        Ok(rows.await?.pop().unwrap_or_default())
+    }
+
+    /// Passes over those that are locked.
+    pub async fn lock_due(&mut self, now: Micros, limit: usize) -> Result<Vec<ScheduleRow>> {
+        let lock = self.dialect.skip_locked();
+        let sql = format!(
+            "SELECT {COLUMNS}, payload FROM {} WHERE due_at <= {now} ORDER BY due_at LIMIT {limit} {lock}",
+            self.via(Access::Index("by_due")),
+        );
+        self.fetch(sql, schedule).await
+    }
+
+    /// Reads it as it is now, whatever the transaction's snapshot.
+    pub async fn lock(&mut self, id: i64) -> Result<Option<ScheduleRow>> {
+        let (table, lock) = (self.via(Access::Row), self.dialect.for_update());
+        if self.dialect == Dialect::Sqlite {
+            // A read before its first write can cost a transaction its turn to write.
+            let sql = format!("UPDATE {table} SET version = version WHERE id = {id}");
+            self.run(sql).await?;
+        }
+        let sql = format!("SELECT {COLUMNS}, payload FROM {table} WHERE id = {id} {lock}");
+        Ok(self.fetch(sql, schedule).await?.pop())
+    }
+}
+
+fn condition(filter: &ScheduleFilter) -> (String, Vec<Option<&str>>) {
+    let (mut text, mut values) = ("1 = 1".to_owned(), Vec::new());
+    for (column, value) in [
+        ("owner", filter.owner.as_deref()),
+        ("name", filter.name.as_deref()),
+        ("status", filter.status.map(|status| status.as_str())),
+    ] {
+        match value {
+            // No schedule has one, and PostgreSQL would refuse it.
+            Some(value) if value.contains('\0') => text += " AND 1 = 0",
+            Some(_) => {
+                text += &format!(" AND {column} = ?");
+                values.push(value);
+            }
+            None => {}
+        }
+    }
+    (text, values)
+}
+
+fn direction(paging: &Paging) -> (&'static str, &'static str) {
+    match paging.oldest_first {
+        true => (">", "ASC"),
+        false => ("<", "DESC"),
+    }
+}
+
+fn with_now(row: &dyn Row) -> sqlx::Result<(ScheduleRow, Micros)> {
+    Ok((schedule(row)?, row.int(16)?))
+}
+
+fn schedule(row: &dyn Row) -> sqlx::Result<ScheduleRow> {
+    let text = |column| row.text(column).map(str::to_owned);
+    let optional = |column| {
+        row.optional_text(column)
+            .map(|text| text.map(str::to_owned))
+    };
+    Ok(ScheduleRow {
+        id: row.int(0)?,
+        owner: text(1)?,
+        name: text(2)?,
+        cron: text(3)?,
+        time_zone: text(4)?,
+        event_type: text(5)?,
+        status: parsed(row.text(6)?.parse())?,
+        runner: parsed(row.text(7)?.parse())?,
+        rule_name: optional(8)?,
+        error: optional(9)?,
+        version: row.int(10)?,
+        starts_at: row.int(11)?,
+        due_at: row.optional_int(12)?,
+        created_at: row.int(13)?,
+        updated_at: row.int(14)?,
+        payload: optional(15)?,
+    })
+}

@@ -1,0 +1,144 @@
+//! The columns of a message, and how they are read.
+
+use std::collections::BTreeMap;
+
+use sendoff_core::{Message, SavedMessage, limits};
+
+use crate::db::driver::Row;
+use crate::db::{by_word, parsed};
+use crate::model::{MessageKey, MessageMetadata, MessageRow};
+use crate::store::read::HEADER_TEXT_BYTES;
+use crate::store::sql::SqlStore;
+use crate::time::{self, Micros};
+use crate::{Record, Status};
+
+/// Stands for a value that is no time. It is before any that a database can hold.
+pub(crate) const NOT_A_TIME: Micros = -(1 << 60);
+
+impl SqlStore {
+    /// The columns that [`message_row`] reads.
+    pub(crate) fn message_columns(&self, max_bytes: usize) -> String {
+        let dialect = self.dialect();
+        let (payload_bytes, header_bytes) = (dialect.bytes("payload"), dialect.bytes("headers"));
+        let if_small = |column| {
+            format!(
+                "CASE WHEN {payload_bytes} + {header_bytes} <= {max_bytes} THEN {} END",
+                dialect.text(column)
+            )
+        };
+        let (payload, headers) = (if_small("payload"), if_small("headers"));
+        self.columns_around(&format!(
+            "{payload}, {headers}, {payload_bytes}, {header_bytes}"
+        ))
+    }
+
+    /// `contents` gives the payload, the headers, and the size of each.
+    pub(crate) fn columns_around(&self, contents: &str) -> String {
+        format!(
+            "id, message_id, aggregate_type, aggregate_id, event_type, {contents}, \
+             idempotency_key, {}, max_retries, {}, status, retry_count, {}, error_message",
+            self.micros("scheduled_at"),
+            self.micros("created_at"),
+            self.micros("processed_at"),
+        )
+    }
+}
+
+/// From the first two columns.
+pub(crate) fn message_key(row: &dyn Row) -> sqlx::Result<MessageKey> {
+    Ok(MessageKey {
+        row: row.int(0)?,
+        id: parsed(row.text(1)?.parse())?,
+    })
+}
+
+pub(crate) fn meta(row: &dyn Row) -> sqlx::Result<MessageMetadata> {
+    let ids = |text: &str| text.split(',').filter_map(|id| id.parse().ok()).collect();
+    let found = message_row(row)?;
+    Ok(MessageMetadata {
+        key: found.key(),
+        record: found.record,
+        routed_to: row.optional_text(17)?.map(ids),
+    })
+}
+
+/// Whatever a producer has put in its columns, the row is read. What is wrong with it becomes a
+/// defect, which fails that message alone.
+pub(crate) fn message_row(row: &dyn Row) -> sqlx::Result<MessageRow> {
+    let key = message_key(row)?;
+    let mut defect = None;
+    let mut text = |column, name| {
+        let unreadable = |_| defect = Some(format!("{name} is not UTF-8 text"));
+        row.optional_text(column)
+            .map_err(unreadable)
+            .unwrap_or(Some(""))
+    };
+    let [kind, id, event] = [
+        (2, "aggregate_type"),
+        (3, "aggregate_id"),
+        (4, "event_type"),
+    ]
+    .map(|(column, name)| text(column, name).unwrap_or_default());
+    let (payload, headers, idempotency_key) = (
+        text(5, "payload"),
+        text(6, "headers"),
+        text(9, "idempotency_key"),
+    );
+    let size = |column| {
+        row.int(column)
+            .map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX / 2))
+    };
+    let (payload_bytes, header_bytes) = (size(7)?, size(8)?);
+
+    let mut message = Message::new(kind, id, event, payload.unwrap_or_default());
+    if let Some(key) = idempotency_key {
+        message = message.with_idempotency_key(key);
+    }
+    match row.optional_int(10)? {
+        Some(NOT_A_TIME) => {
+            defect = Some("scheduled_at is not a time; write it as 2030-01-31 09:00:00".into())
+        }
+        Some(at) => message = message.with_scheduled_at(time::to_system(at)),
+        None => {}
+    }
+    if row.optional_int(11)?.is_some() {
+        message = message.with_max_retries(row.count(11)?);
+    }
+    match headers.map(serde_json::from_str::<BTreeMap<String, String>>) {
+        Some(Ok(headers)) => {
+            message = headers
+                .into_iter()
+                .fold(message, |m, (name, value)| m.with_header(name, value))
+        }
+        Some(Err(_)) => defect = Some("headers is not a JSON object of strings".into()),
+        None => {}
+    }
+
+    let too_large = |field, bytes, limit| {
+        Some(format!(
+            "{field} has {bytes} bytes, and the limit is {limit}; make it smaller"
+        ))
+    };
+    if payload_bytes > limits::PAYLOAD_BYTES {
+        defect = too_large("payload", payload_bytes, limits::PAYLOAD_BYTES);
+    } else if header_bytes > HEADER_TEXT_BYTES {
+        defect = too_large("headers", header_bytes, limits::HEADER_BYTES);
+    } else if payload.is_some() && defect.is_none() {
+        defect = message.validate().err().map(|invalid| invalid.to_string());
+    }
+    let record = Record {
+        row: key.row,
+        message: SavedMessage::new(key.id, time::to_system(row.int(12)?), message),
+        status: by_word(&Status::ALL, Status::as_str, row.text(13)?)?,
+        retry_count: row.count(14)?,
+        processed_at: row.optional_int(15)?.map(time::to_system),
+        // An old worker may have cut its own in the middle of a character.
+        error_message: row.optional_text(16).ok().flatten().map(str::to_owned),
+    };
+    Ok(MessageRow {
+        record,
+        bytes: payload_bytes + header_bytes,
+        omitted: payload.is_none(),
+        defect,
+    })
+}

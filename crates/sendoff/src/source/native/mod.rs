@@ -1,0 +1,3 @@
+//! The outbox table that Sendoff creates.
+
+mod retention;

@@ -1,0 +1,183 @@
+use serde::Serialize;
+
+use super::SqlStore;
+use crate::db::driver::Sql;
+use crate::db::{Access, by_word, parsed};
+use crate::error::Result;
+use crate::model::{
+    ClusterState, DestinationId, DestinationRow, DestinationStatus, RelayId, RelayRow,
+};
+use crate::store::{ClusterRows, Fence};
+use crate::time::Micros;
+
+const STATUSES: [DestinationStatus; 4] = [
+    DestinationStatus::Active,
+    DestinationStatus::Paused,
+    DestinationStatus::Removing,
+    DestinationStatus::Removed,
+];
+
+fn word(status: DestinationStatus) -> &'static str {
+    match status {
+        DestinationStatus::Active => "ACTIVE",
+        DestinationStatus::Paused => "PAUSED",
+        DestinationStatus::Removing => "REMOVING",
+        DestinationStatus::Removed => "REMOVED",
+    }
+}
+
+/// The roster's types have only strings as keys, so they always have a JSON form.
+fn json(value: &impl Serialize) -> Option<String> {
+    serde_json::to_string(value).ok()
+}
+
+impl SqlStore {
+    /// An end that was worked out before a wait for the row can be earlier than the stored one,
+    /// which the relay already counts on. False if the relay is gone.
+    async fn extend_lease(&mut self, id: RelayId, end: &str) -> Result<bool> {
+        let sql = format!(
+            "UPDATE {} SET expires_at = CASE WHEN expires_at > {end} THEN expires_at ELSE {end} END WHERE id = {id}",
+            self.via("_relays", Access::Key)
+        );
+        Ok(self.connection.run(sql).await?.affected > 0)
+    }
+}
+
+impl ClusterRows for SqlStore {
+    async fn cluster(&mut self) -> Result<ClusterState> {
+        let sql = format!(
+            "SELECT version, {} FROM {}",
+            self.dialect().now(),
+            self.name("_control")
+        );
+        let control = self
+            .connection
+            .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
+            .await?;
+        let (version, now) = self.control_row(control)?;
+
+        let sql = format!(
+            "SELECT id, started_at, expires_at, offers, claims FROM {} ORDER BY id",
+            self.name("_relays")
+        );
+        let relays = self.connection.fetch(sql, |row| {
+            Ok(RelayRow {
+                id: row.int(0)?,
+                started_at: row.int(1)?,
+                expires_at: row.int(2)?,
+                specs: parsed(serde_json::from_str(row.text(3)?))?,
+                claims: parsed(serde_json::from_str(row.text(4)?))?,
+            })
+        });
+        let relays = relays.await?;
+
+        let sql = format!(
+            "SELECT id, name, rules, deaths, standing, epoch FROM {} ORDER BY id",
+            self.name("_destinations")
+        );
+        let destinations = self.connection.fetch(sql, |row| {
+            Ok(DestinationRow {
+                id: row.int(0)?,
+                name: row.text(1)?.to_owned(),
+                rules: parsed(serde_json::from_str(row.text(2)?))?,
+                crash_counts: parsed(serde_json::from_str(row.text(3)?))?,
+                status: by_word(&STATUSES, word, row.text(4)?)?,
+                epoch: row.int(5)?,
+            })
+        });
+        Ok(ClusterState {
+            version,
+            now,
+            relays,
+            destinations: destinations.await?,
+        })
+    }
+
+    async fn removed_destinations(&mut self) -> Result<Vec<DestinationId>> {
+        let table = self.name("_destinations");
+        let sql = format!("SELECT id FROM {table} WHERE standing IN ('REMOVING', 'REMOVED')");
+        self.connection.fetch(sql, |row| row.int(0)).await
+    }
+
+    async fn raise_version(&mut self) -> Result<()> {
+        let sql = format!(
+            "UPDATE {} SET version = version + 1 WHERE id = 1",
+            self.name("_control")
+        );
+        self.connection.run(sql).await.map(drop)
+    }
+
+    async fn put_destination(&mut self, row: &DestinationRow) -> Result<()> {
+        let text = format!(
+            "INSERT INTO {} (id, name, rules, deaths, standing, epoch) VALUES ({}, ?, ?, ?, '{}', {}) {}",
+            self.name("_destinations"),
+            row.id,
+            word(row.status),
+            row.epoch,
+            self.dialect()
+                .or_update("id", "name, rules, deaths, standing, epoch"),
+        );
+        self.connection
+            .run(Sql::new(
+                text,
+                [
+                    Some(row.name.clone()),
+                    json(&row.rules),
+                    json(&row.crash_counts),
+                ],
+            ))
+            .await
+            .map(drop)
+    }
+
+    async fn put_relay(&mut self, row: &RelayRow) -> Result<()> {
+        let RelayRow {
+            id,
+            started_at,
+            expires_at,
+            ..
+        } = row;
+        let text = format!(
+            "INSERT INTO {} (id, started_at, expires_at, last_write, offers, claims) \
+             VALUES ({id}, {started_at}, {expires_at}, 0, ?, ?) {}",
+            self.name("_relays"),
+            self.dialect().or_update("id", "claims"),
+        );
+        self.connection
+            .run(Sql::new(text, [json(&row.specs), json(&row.claims)]))
+            .await?;
+        self.extend_lease(*id, &expires_at.to_string())
+            .await
+            .map(drop)
+    }
+
+    async fn remove_relay(&mut self, id: RelayId, expired_by: Micros) -> Result<bool> {
+        let sql = format!(
+            "{} WHERE id = {id} AND expires_at < {expired_by}",
+            self.delete_from("_relays")
+        );
+        Ok(self.connection.run(sql).await?.affected > 0)
+    }
+
+    async fn renew(&mut self, id: RelayId, lease: Micros) -> Result<bool> {
+        // Alone, and not in a transaction that a frozen relay could leave open.
+        let end = format!("{} + {lease}", self.dialect().now());
+        self.extend_lease(id, &end).await
+    }
+
+    async fn fence(&mut self, id: RelayId, write: u64) -> Result<Fence> {
+        let relays = self.via("_relays", Access::Key);
+        let sql = format!(
+            "UPDATE {relays} SET last_write = {write} WHERE id = {id} AND last_write + 1 = {write}"
+        );
+        if self.connection.run(sql).await?.affected > 0 {
+            return Ok(Fence::Open);
+        }
+        let sql = format!("SELECT last_write FROM {relays} WHERE id = {id}");
+        let last = self.connection.fetch(sql, |row| row.int(0)).await?.pop();
+        match Fence::closed(write, last.map(i64::unsigned_abs)) {
+            Some(fence) => Ok(fence),
+            None => Err(self.no_effect("an UPDATE", "_relays").await),
+        }
+    }
+}

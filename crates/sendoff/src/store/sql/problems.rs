@@ -1,0 +1,134 @@
+//! Deferred statuses, and the relays' reports of stalls.
+
+use super::SqlStore;
+use crate::db::dialect::list;
+use crate::db::driver::{Row, Sql};
+use crate::db::{Access, CHUNK, parsed};
+use crate::error::Result;
+use crate::model::{RowId, StallRow};
+use crate::source::message_row::message_key;
+use crate::store::{DeferredStatus, ProblemRows, StatusUpdate};
+use crate::time::Micros;
+
+const DEFERRED: &str = "_deferred_status";
+const STALLS: &str = "_relay_stalls";
+const COLUMNS: &str =
+    "message_id, status, retry_count, error, routed_to, reopens, cause, deferred_at";
+/// With the longest errors and causes, so many still fit MariaDB's default packet.
+const ROWS_PER_INSERT: usize = 500;
+
+impl SqlStore {
+    async fn select_deferred(&mut self, condition: &str) -> Result<Vec<DeferredStatus>> {
+        let table = self.via(DEFERRED, Access::Key);
+        let sql = format!("SELECT row_id, {COLUMNS} FROM {table} WHERE {condition}");
+        self.connection.fetch(sql, deferred).await
+    }
+}
+
+impl ProblemRows for SqlStore {
+    async fn deferred_of(&mut self, rows: &[RowId]) -> Result<Vec<DeferredStatus>> {
+        let mut found = Vec::new();
+        for chunk in rows.chunks(CHUNK) {
+            let condition = format!("row_id IN ({})", list(chunk));
+            found.extend(self.select_deferred(&condition).await?);
+        }
+        Ok(found)
+    }
+
+    async fn page_deferred(
+        &mut self,
+        after: Option<RowId>,
+        limit: usize,
+    ) -> Result<Vec<DeferredStatus>> {
+        let after = after.unwrap_or(-RowId::MAX);
+        let condition = format!("row_id > {after} ORDER BY row_id LIMIT {limit}");
+        self.select_deferred(&condition).await
+    }
+
+    async fn put_deferred(&mut self, rows: &[DeferredStatus]) -> Result<()> {
+        for chunk in rows.chunks(ROWS_PER_INSERT) {
+            let text = format!(
+                "INSERT INTO {} (row_id, {COLUMNS}) VALUES {} {}",
+                self.name(DEFERRED),
+                list(chunk.iter().map(values)),
+                self.dialect().or_update("row_id", COLUMNS),
+            );
+            let texts = chunk
+                .iter()
+                .flat_map(|row| [row.update.error.as_deref(), Some(row.cause.as_str())]);
+            let sql = Sql::new(text, texts);
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_deferred(&mut self, rows: &[RowId]) -> Result<()> {
+        for chunk in rows.chunks(CHUNK) {
+            let table = self.delete_from(DEFERRED);
+            let sql = format!("{table} WHERE row_id IN ({})", list(chunk));
+            self.connection.run(sql).await?;
+        }
+        Ok(())
+    }
+
+    async fn stalls(&mut self) -> Result<Vec<StallRow>> {
+        let (table, now) = (self.name(STALLS), self.dialect().now());
+        let sql = format!("SELECT stalls FROM {table} WHERE expires_at >= {now} ORDER BY reporter");
+        let read = |row: &dyn Row| parsed(serde_json::from_str::<Vec<StallRow>>(row.text(0)?));
+        Ok(self.connection.fetch(sql, read).await?.concat())
+    }
+
+    async fn put_stalls(
+        &mut self,
+        reporter: i64,
+        stalls: &[StallRow],
+        lasts: Micros,
+    ) -> Result<()> {
+        let (table, now) = (self.name(STALLS), self.dialect().now());
+        self.connection.begin().await?;
+        // The limit on the key is for servers that refuse a DELETE without one.
+        let sql = format!(
+            "{} WHERE reporter >= 0 AND (reporter = {reporter} OR expires_at < {now})",
+            self.delete_from(STALLS)
+        );
+        self.connection.run(sql).await?;
+        if !stalls.is_empty() {
+            let text = format!(
+                "INSERT INTO {table} (reporter, expires_at, stalls) VALUES ({reporter}, {now} + {lasts}, ?)"
+            );
+            let sql = Sql::new(text, [serde_json::to_string(stalls).ok()]);
+            self.connection.run(sql).await?;
+        }
+        self.connection.commit().await
+    }
+}
+
+fn values(row: &DeferredStatus) -> String {
+    let (message, update) = (row.message, &row.update);
+    format!(
+        "({}, '{}', '{}', {}, ?, {}, {}, ?, {})",
+        message.row,
+        message.id,
+        update.status,
+        update.retry_count,
+        (update.routed_to.as_ref()).map_or("NULL".into(), |ids| format!("'{}'", list(ids))),
+        u8::from(update.reopens),
+        row.since,
+    )
+}
+
+fn deferred(row: &dyn Row) -> sqlx::Result<DeferredStatus> {
+    let ids = |text: &str| text.split(',').filter_map(|id| id.parse().ok()).collect();
+    Ok(DeferredStatus {
+        message: message_key(row)?,
+        update: StatusUpdate {
+            status: parsed(row.text(2)?.parse())?,
+            retry_count: row.count(3)?,
+            error: row.optional_text(4)?.map(str::to_owned),
+            routed_to: row.optional_text(5)?.map(ids),
+            reopens: row.int(6)? != 0,
+        },
+        cause: row.text(7)?.to_owned(),
+        since: row.int(8)?,
+    })
+}

@@ -1,0 +1,142 @@
+use super::*;
+
+suite!(
+    a_late_commit_is_seen_and_never_waited_for,
+    large_messages_are_read_within_a_budget,
+    illegal_changes_of_status_are_refused,
+    finished_messages_page_and_are_removed,
+);
+
+async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
+    fixture.insert(MessageId::generate(), "1").await;
+    if fixture.has_row_locks() {
+        fixture.swap_transactions().await;
+        let later = fixture.save(&["2", "3"]).await;
+        let mut store = fixture.store(LEASE);
+        assert_eq!(store.pending(10).await.unwrap().rows, [2, 3]);
+        store.begin().await.unwrap();
+        store
+            .update_statuses(&all(&later[..1], &StatusUpdate::of(Status::Completed)), NOW)
+            .await
+            .unwrap();
+        assert_eq!(
+            store
+                .remove_messages(&later, Status::Completed, Some(NOW))
+                .await
+                .unwrap(),
+            later[..1]
+        );
+        store.commit().await.unwrap();
+        drop(store);
+        fixture.swap_transactions().await;
+    }
+    assert!(
+        !fixture
+            .store(LEASE)
+            .pending(10)
+            .await
+            .unwrap()
+            .rows
+            .contains(&1)
+    );
+    fixture.commit().await;
+    assert_eq!(fixture.store(LEASE).pending(1).await.unwrap().rows, [1]);
+}
+
+async fn large_messages_are_read_within_a_budget(mut fixture: impl Fixture) {
+    let large = format!("\"{}\"", "x".repeat(5 << 20));
+    fixture.save(&["1", &large, &large, "4"]).await;
+    let (mut store, mut reader) = (fixture.store(LEASE), read::MessageReader::default());
+    let sizes = |rows: Vec<Option<MessageRow>>| -> Vec<_> {
+        rows.into_iter()
+            .map(|row| row.map(|row| row.record.message.payload().len()))
+            .collect()
+    };
+    let rows = reader
+        .messages(&mut store, &[1, 99, 2, 3, 4])
+        .await
+        .unwrap();
+    assert_eq!(sizes(rows), [Some(1), None, Some(large.len())]);
+    let rows = reader.messages(&mut store, &[3, 4, 4]).await.unwrap();
+    assert_eq!(sizes(rows), [Some(large.len()), Some(1), Some(1)]);
+}
+
+async fn illegal_changes_of_status_are_refused(mut fixture: impl Fixture) {
+    use Status::{Completed, Failed, Pending, Processing};
+    let keys = fixture.save(&["1"]).await;
+    let mut store = fixture.store(LEASE);
+    let impostor = MessageKey {
+        id: MessageId::generate(),
+        ..keys[0]
+    };
+    store
+        .update_statuses(&all(&[impostor], &StatusUpdate::of(Completed)), NOW)
+        .await
+        .unwrap();
+    assert_eq!(states(&mut store, &keys).await, [(Pending, 0)]);
+
+    for (next, result) in [
+        (Processing, Processing),
+        (Pending, Processing),
+        (Failed, Failed),
+        (Pending, Failed),
+        (Processing, Processing),
+        (Completed, Completed),
+        (Failed, Completed),
+        (Processing, Completed),
+        (Pending, Completed),
+    ] {
+        store
+            .update_statuses(&all(&keys, &StatusUpdate::of(next)), NOW)
+            .await
+            .unwrap();
+        assert_eq!(
+            states(&mut store, &keys).await,
+            [(result, 0)],
+            "after {next}"
+        );
+    }
+}
+
+async fn finished_messages_page_and_are_removed(mut fixture: impl Fixture) {
+    let keys = fixture.save(&["1", "2", "3", "4"]).await;
+    let mut store = fixture.store(LEASE);
+    let (early, late) = (NOW + 123_000, NOW + 124_000);
+    let failed = StatusUpdate {
+        retry_count: 3,
+        error: Some("it's ? 😀".into()),
+        ..StatusUpdate::of(Status::Failed)
+    };
+    store
+        .update_statuses(&all(&keys[1..3], &failed), early)
+        .await
+        .unwrap();
+    store
+        .update_statuses(&all(&keys[..1], &failed), late)
+        .await
+        .unwrap();
+    let record = store.messages(&[1], 100).await.unwrap().remove(0).record;
+    assert_eq!(
+        (record.error_message, record.processed_at),
+        (failed.error, Some(time::to_system(late)))
+    );
+
+    let mut page = async |by, after| store.finished(Status::Failed, by, after, 2).await.unwrap();
+    assert_eq!(page(early - 1000, None).await, []);
+    assert_eq!(page(late, None).await, [(early, keys[1]), (early, keys[2])]);
+    assert_eq!(
+        page(late, Some((early, keys[1]))).await,
+        [(early, keys[2]), (late, keys[0])]
+    );
+
+    store.begin().await.unwrap();
+    assert_eq!(
+        store
+            .remove_messages(&keys[2..], Status::Failed, None)
+            .await
+            .unwrap(),
+        [keys[2]]
+    );
+    store.commit().await.unwrap();
+    assert_eq!(store.message_keys(&[3, 4]).await.unwrap(), [keys[3]]);
+}
