@@ -4,10 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Status;
 use crate::error::Result;
-use crate::model::{DeliveryRow, DeliveryState, MessageKey, QueueKey, QueueRow};
+use crate::model::{DeliveryRow, DeliveryState, Finished, MessageKey, QueueKey, QueueRow};
 use crate::store::bisection::{Bisection, FEW_ROWS};
 use crate::store::statuses::DeferredStatuses;
-use crate::store::{Finished, Store, read};
+use crate::store::{Store, read};
 use crate::time::Micros;
 
 /// Small enough that a producer who reuses a key waits only briefly.

@@ -7,10 +7,10 @@ use crate::Status;
 use crate::error::Result;
 use crate::model::{
     ClusterState, DeliveryRow, DeliveryState, DestinationId, DestinationRow, MessageKey,
-    MessageMetadata, NOWHERE, PostponeReason, PostponedRow, RowId,
+    MessageMetadata, NOWHERE, PostponeReason, PostponedRow, RowId, StatusUpdate,
 };
 use crate::operations::Action;
-use crate::store::{StatusUpdate, Store, statuses};
+use crate::store::{Store, statuses};
 use crate::time::{self, Micros, SECOND};
 
 /// How many messages one transaction changes. Relays wait for it.

@@ -15,8 +15,10 @@ use sendoff_core::MessageId;
 
 use crate::Status;
 use crate::error::Result;
-use crate::model::{DeliveryRow, DeliveryState, DestinationId, MessageKey, QueueKey, QueueRow};
-use crate::store::{StatusUpdate, Store};
+use crate::model::{
+    DeliveryRow, DeliveryState, DestinationId, MessageKey, QueueKey, QueueRow, StatusUpdate,
+};
+use crate::store::Store;
 use crate::time::Micros;
 
 /// A delivery's key.

@@ -7,8 +7,10 @@ use super::{Backlog, of, pop, slot, wake};
 use crate::Status;
 use crate::error::Result;
 use crate::model::DeliveryState::{Delivered, Failed, Skipped, Waiting};
-use crate::model::{Change, DeliveryRow, MessageKey, OperatorMarks, Outcome, QueueKey, QueueRow};
-use crate::store::{StatusUpdate, Store, statuses};
+use crate::model::{
+    Change, DeliveryRow, MessageKey, OperatorMarks, Outcome, QueueKey, QueueRow, StatusUpdate,
+};
+use crate::store::{Store, statuses};
 use crate::time::Micros;
 
 impl Backlog {

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::{Backlog, cleanup};
 use crate::Status;
 use crate::error::Result;
-use crate::model::{Change, MessageKey, PostponeReason, PostponedRow, RelayId};
-use crate::store::{Fence, StatusUpdate, Store, statuses};
+use crate::model::{Change, MessageKey, PostponeReason, PostponedRow, RelayId, StatusUpdate};
+use crate::store::{Fence, Store, statuses};
 use crate::time::{self, Micros};
 
 /// One write of one relay. It can be repeated after any error.

@@ -4,8 +4,9 @@ mod backlog;
 mod change;
 mod cluster;
 mod stall;
+mod status_update;
 
-use sendoff_core::MessageId;
+use sendoff_core::{MessageId, limits};
 
 pub(crate) use backlog::{
     DeliveryRow, DeliveryState, OperatorMarks, PostponeReason, PostponedRow, Progress, QueueEntry,
@@ -19,11 +20,15 @@ pub(crate) use cluster::{
 };
 pub(crate) use stall::StallRow;
 pub use stall::{Stall, StallKind};
+pub(crate) use status_update::{DeferredStatus, Finished, Locking, StatusUpdate};
 
 use crate::Record;
 
 pub(crate) type RowId = i64;
 pub(crate) type DestinationId = i64;
+
+/// The most stored text that headers within the limits can need, with every byte escaped.
+pub(crate) const HEADER_TEXT_BYTES: usize = 8 * limits::HEADER_BYTES;
 
 /// Names a message. Row numbers come back after `TRUNCATE`, so the id goes with the number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

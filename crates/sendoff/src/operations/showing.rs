@@ -11,9 +11,9 @@ use super::{
 use crate::Status;
 use crate::error::Result;
 use crate::model::{
-    ClusterState, DeliveryRow, DeliveryState, DestinationId, MessageMetadata, QueueKey, QueueRow,
+    ClusterState, DeliveryRow, DeliveryState, DestinationId, HEADER_TEXT_BYTES, MessageMetadata,
+    QueueKey, QueueRow,
 };
-use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::sql::SqlStore;
 use crate::store::statuses::{self, DeferredStatuses};
 use crate::store::{BacklogRows, MessageRows};

@@ -6,8 +6,7 @@ use sendoff_core::{Message, SavedMessage, limits};
 
 use crate::db::driver::Row;
 use crate::db::{by_word, parsed};
-use crate::model::{MessageKey, MessageMetadata, MessageRow};
-use crate::store::read::HEADER_TEXT_BYTES;
+use crate::model::{HEADER_TEXT_BYTES, MessageKey, MessageMetadata, MessageRow};
 use crate::store::sql::SqlStore;
 use crate::time::{self, Micros};
 use crate::{Record, Status};

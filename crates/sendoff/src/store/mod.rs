@@ -18,9 +18,9 @@ use sendoff_core::MessageId;
 use crate::Status;
 use crate::error::Result;
 use crate::model::{
-    ClusterState, DeliveryRow, DestinationId, DestinationRow, MessageKey, MessageMetadata,
-    MessageRow, PostponedRow, QueueKey, QueueQuery, QueueRow, RelayId, RelayRow, RowId, Scan,
-    StallRow, StoreSnapshot,
+    ClusterState, DeferredStatus, DeliveryRow, DestinationId, DestinationRow, Finished, Locking,
+    MessageKey, MessageMetadata, MessageRow, PostponedRow, QueueKey, QueueQuery, QueueRow, RelayId,
+    RelayRow, RowId, Scan, StallRow, StatusUpdate, StoreSnapshot,
 };
 use crate::time::Micros;
 
@@ -53,54 +53,6 @@ impl Fence {
         }
     }
 }
-
-/// The relay's columns of an outbox row.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct StatusUpdate {
-    pub status: Status,
-    pub retry_count: u32,
-    pub error: Option<String>,
-    /// `None` leaves the column as it is.
-    pub routed_to: Option<Vec<DestinationId>>,
-    /// Whether it applies even to a completed message, as a replay does.
-    pub reopens: bool,
-}
-
-impl StatusUpdate {
-    pub fn of(status: Status) -> Self {
-        Self {
-            status,
-            retry_count: 0,
-            error: None,
-            routed_to: None,
-            reopens: false,
-        }
-    }
-
-    pub fn applies_to(&self, status: Status) -> bool {
-        self.reopens || status.can_become(self.status)
-    }
-}
-
-/// A summary that its outbox row could not take.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct DeferredStatus {
-    pub message: MessageKey,
-    pub update: StatusUpdate,
-    pub cause: String,
-    pub since: Micros,
-}
-
-/// Whether a read locks its rows.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Locking {
-    None,
-    /// It locks them until the commit, and leaves out those that someone else has locked.
-    SkipLocked,
-}
-
-/// A finished message, with its `processed_at`. These sort in the order that clean-up pages in.
-pub(crate) type Finished = (Micros, MessageKey);
 
 /// A call to a [`Store`].
 pub(crate) trait Call<T>: Future<Output = Result<T>> + Send {}

@@ -5,12 +5,10 @@ use sendoff_core::limits;
 
 use super::Store;
 use crate::error::Result;
-use crate::model::{DeliveryRow, MessageRow, QueueEntry, QueueKey, RowId};
+use crate::model::{DeliveryRow, HEADER_TEXT_BYTES, MessageRow, QueueEntry, QueueKey, RowId};
 
 /// What one read may bring into memory, unless its first message alone is larger.
 const BUDGET: usize = 8 << 20;
-/// The most stored text that headers within the limits can need, with every byte escaped.
-pub(crate) const HEADER_TEXT_BYTES: usize = 8 * limits::HEADER_BYTES;
 const FIRST_WINDOW: usize = 64;
 
 /// A database reads a payload to tell its size, so asking for a thousand large rows in order to

@@ -6,10 +6,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Store;
 use super::bisection::{Bisection, FEW_ROWS};
-use super::{DeferredStatus, Locking, StatusUpdate, Store};
 use crate::error::Result;
-use crate::model::{MessageKey, MessageMetadata, RowId, Scan, StallKind, StallRow};
+use crate::model::{
+    DeferredStatus, Locking, MessageKey, MessageMetadata, RowId, Scan, StallKind, StallRow,
+    StatusUpdate,
+};
 use crate::time::Micros;
 use crate::{Record, Status};
 

@@ -6,9 +6,9 @@ use crate::Record;
 use crate::db::driver::Driver;
 use crate::db::errors;
 use crate::error::Result;
+use crate::model::HEADER_TEXT_BYTES;
 use crate::source::message_row::message_row;
 use crate::store::Session;
-use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::sql::SqlStore;
 
 impl SqlStore {

@@ -7,10 +7,9 @@ use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::Sql;
 use crate::db::{Access, CHUNK};
 use crate::error::Result;
-use crate::model::{MessageKey, RowId};
+use crate::model::{HEADER_TEXT_BYTES, MessageKey, RowId};
 use crate::source::message_row::{message_key, message_row};
 use crate::store::Session;
-use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::sql::SqlStore;
 use crate::{Record, Status};
 

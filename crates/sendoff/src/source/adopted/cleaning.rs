@@ -10,10 +10,10 @@ use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::Row;
 use crate::db::{Access, CHUNK, Dialect};
 use crate::error::Result;
-use crate::model::{MessageKey, RowId};
+use crate::model::{Finished, MessageKey, RowId};
 use crate::source::message_row::message_key;
 use crate::store::sql::SqlStore;
-use crate::store::{BacklogRows, Finished, MessageRows};
+use crate::store::{BacklogRows, MessageRows};
 use crate::time::Micros;
 
 const PAGE: usize = 500;

@@ -13,12 +13,11 @@ use crate::db::dialect::list;
 use crate::db::driver::Row;
 use crate::db::{CHUNK, Dialect};
 use crate::error::Result;
-use crate::model::{MessageKey, RowId, Scan};
+use crate::model::{HEADER_TEXT_BYTES, MessageKey, RowId, Scan};
 use crate::operations::MessageFilter;
 use crate::operations::sql::conditions::Conditions;
 use crate::operations::sql::{Search, Span};
 use crate::store::MessageRows;
-use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::sql::SqlStore;
 use crate::{Record, Status};
 

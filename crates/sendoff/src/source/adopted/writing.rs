@@ -12,10 +12,10 @@ use crate::db::CHUNK;
 use crate::db::dialect::{list, nullable};
 use crate::db::driver::{Row, Sql};
 use crate::error::Result;
-use crate::model::{MessageKey, RowId};
+use crate::model::{MessageKey, RowId, StatusUpdate};
 use crate::source::message_row::message_key;
+use crate::store::MessageRows;
 use crate::store::sql::SqlStore;
-use crate::store::{MessageRows, StatusUpdate};
 use crate::time::Micros;
 
 /// With the longest errors, so many still fit MariaDB's default packet.

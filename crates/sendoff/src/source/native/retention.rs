@@ -5,9 +5,8 @@ use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::{Row, Sql};
 use crate::db::{Access, CHUNK};
 use crate::error::Result;
-use crate::model::MessageKey;
+use crate::model::{Finished, MessageKey};
 use crate::source::message_row::message_key;
-use crate::store::Finished;
 use crate::store::sql::SqlStore;
 use crate::time::Micros;
 

@@ -5,10 +5,9 @@ use sendoff_core::MessageId;
 use super::table::{OUTSIDE, Table, Tx};
 use crate::Record;
 use crate::model::{
-    DeliveryRow, DestinationId, DestinationRow, PostponedRow, QueueKey, QueueRow, RelayId,
-    RelayRow, RowId,
+    DeferredStatus, DeliveryRow, DestinationId, DestinationRow, PostponedRow, QueueKey, QueueRow,
+    RelayId, RelayRow, RowId,
 };
-use crate::store::DeferredStatus;
 
 macro_rules! tables {
     ($($name:ident: $table:ty,)+) => {

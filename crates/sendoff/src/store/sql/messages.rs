@@ -8,9 +8,11 @@ use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::{Row, Sql};
 use crate::db::{Access, CHUNK, parsed};
 use crate::error::Result;
-use crate::model::{MessageKey, MessageMetadata, MessageRow, RowId, Scan};
+use crate::model::{
+    Finished, Locking, MessageKey, MessageMetadata, MessageRow, RowId, Scan, StatusUpdate,
+};
 use crate::source::message_row::{message_key, message_row, meta};
-use crate::store::{Finished, Locking, MessageRows, StatusUpdate};
+use crate::store::MessageRows;
 use crate::time::Micros;
 
 impl SqlStore {

@@ -5,9 +5,9 @@ use crate::db::dialect::list;
 use crate::db::driver::{Row, Sql};
 use crate::db::{Access, CHUNK, parsed};
 use crate::error::Result;
-use crate::model::{RowId, StallRow};
+use crate::model::{DeferredStatus, RowId, StallRow, StatusUpdate};
 use crate::source::message_row::message_key;
-use crate::store::{DeferredStatus, ProblemRows, StatusUpdate};
+use crate::store::ProblemRows;
 use crate::time::Micros;
 
 const DEFERRED: &str = "_deferred_status";

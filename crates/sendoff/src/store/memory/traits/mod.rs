@@ -5,14 +5,12 @@ use sendoff_core::{Message, MessageId, SavedMessage};
 use super::{Blocked, MemoryStore, RowFault, State, Tx};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{
-    ClusterState, DeliveryRow, DestinationId, DestinationRow, DestinationStatus, MessageKey,
-    MessageMetadata, MessageRow, PostponeReason, PostponedRow, QueueKey, QueueQuery, QueueRow,
-    QueueSearch, RelayId, RelayRow, RowId, Scan, StallRow, StoreSnapshot,
+    ClusterState, DeferredStatus, DeliveryRow, DestinationId, DestinationRow, DestinationStatus,
+    Finished, Locking, MessageKey, MessageMetadata, MessageRow, PostponeReason, PostponedRow,
+    QueueKey, QueueQuery, QueueRow, QueueSearch, RelayId, RelayRow, RowId, Scan, StallRow,
+    StatusUpdate, StoreSnapshot,
 };
-use crate::store::{
-    BacklogRows, ClusterRows, DeferredStatus, Fence, Finished, Locking, MessageRows, ProblemRows,
-    Session, StatusUpdate,
-};
+use crate::store::{BacklogRows, ClusterRows, Fence, MessageRows, ProblemRows, Session};
 use crate::time::{self, Micros};
 use crate::{Record, Status};
 
