@@ -204,9 +204,7 @@ impl Engine {
                 .dispatchers
                 .iter()
                 .position(|d| d.config.name == row.name);
-            let unserved = specs_of(cluster, &row.name)
-                .is_empty()
-                .then(|| row.name.clone());
+            let unserved = (!cluster.is_served(&row.name)).then(|| row.name.clone());
             self.routes.push(Route {
                 id: row.id,
                 rules: row.rules.clone(),

@@ -38,6 +38,27 @@ impl ClusterState {
     pub fn destination(&self, id: DestinationId) -> Option<&DestinationRow> {
         self.destinations.iter().find(|row| row.id == id)
     }
+
+    /// Leaves out the relays whose lease has expired. Their rows stay in the database until
+    /// another relay evicts them.
+    #[allow(dead_code)]
+    pub fn without_expired_relays(mut self) -> Self {
+        self.relays.retain(|relay| relay.expires_at >= self.now);
+        self
+    }
+
+    /// Whether any relay is configured to send to the destination.
+    pub fn is_served(&self, destination: &str) -> bool {
+        (self.relays.iter()).any(|relay| relay.spec(destination).is_some())
+    }
+
+    /// The reason for the destination's outage, if a relay reports one.
+    #[allow(dead_code)]
+    pub fn outage(&self, destination: &str) -> Option<&str> {
+        let mut relays = self.relays.iter();
+        let reason = relays.find_map(|relay| relay.claims.outages.get(destination));
+        reason.map(String::as_str)
+    }
 }
 
 /// A relay's lease. What it claims is its own for as long as this row exists.
