@@ -24,7 +24,7 @@ services:
       MYSQL_PASSWORD: ${DB_PASSWORD}
       MYSQL_RANDOM_ROOT_PASSWORD: "yes"
     healthcheck:
-      # Over TCP, because the server that only sets the database up does not listen there.
+      # Connects over TCP, because the temporary server that initializes MySQL has no TCP port.
       test: [CMD, mysqladmin, ping, --host=127.0.0.1]
       interval: 2s
       start_period: 2m
@@ -51,7 +51,7 @@ services:
       test: [CMD, sendoff, health, --address, "127.0.0.1:8780"]
       interval: 10s
       timeout: 5s
-    # Above the relay's shutdown_timeout.
+    # Must be longer than the relay's shutdown_timeout.
     stop_grace_period: 30s
     deploy:
       replicas: 2
@@ -60,7 +60,7 @@ services:
   services:
     <<: *orders
     command: [orders-services]
-    # It has no signal handler, which process 1 would need.
+    # This program has no signal handler, so as process 1 it would ignore SIGTERM.
     init: true
     environment: *database
 

@@ -4,9 +4,9 @@ kind: Kustomization
 resources: [relay.yaml]
 images:
   - name: sendoff
-    newName: sendoff # where you have pushed it
+    newName: sendoff # the registry path that you pushed the image to
     newTag: 0.1.0
-# The map's name follows its content, so a change of the file replaces the pods.
+# The ConfigMap's name has a hash of its content, so editing the file replaces the pods.
 configMapGenerator:
   - name: sendoff
     # Add the database's ca.pem, if its URLs end in ?ssl-ca=ca.pem.

@@ -11,7 +11,7 @@ spec:
     metadata:
       labels: *labels
     spec:
-      # Above relay.shutdown_timeout.
+      # Must be longer than relay.shutdown_timeout.
       terminationGracePeriodSeconds: 30
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -30,7 +30,7 @@ spec:
           configMap:
             name: sendoff
       initContainers:
-        # Safe from several pods at once. Only this container has a user who may change tables.
+        # Several pods can migrate at once. Only this container's database user may alter tables.
         - name: migrate
           image: sendoff
           args: [migrate]
@@ -62,7 +62,7 @@ spec:
           ports:
             - name: admin
               containerPort: 8780
-          # A restart does not mend a database, so liveness asks only for the loops.
+          # A restart cannot fix the database, so this probe checks only that the relay is running.
           livenessProbe:
             httpGet:
               path: /healthz
@@ -96,7 +96,7 @@ metadata:
   name: sendoff
 spec:
   maxUnavailable: 1
-  # Or a database that is down would keep nodes from being drained.
+  # Otherwise a database outage would make every pod unready, and block node drains.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

@@ -46,7 +46,7 @@ tests:
         exp_samples:
           - { labels: '{alertname="SendoffAbsent"}', value: 1 }
 
-  - name: one table has no router, and the other's cannot read the figures
+  - name: one table has no router, and the other table's router cannot read the gauges
     interval: 1m
     input_series:
       - { series: 'sendoff_relay_routing{table="t"}', values: 0+0x10 }

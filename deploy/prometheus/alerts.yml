@@ -1,7 +1,7 @@
 # Alert rules for Sendoff. docs/reference/metrics.md explains them.
 #
 # An outbox's gauges move to another instance when another relay takes over. The rules therefore
-# aggregate the instance away, so that an alert goes on across a handover.
+# drop the instance label, so that an alert keeps firing during a handover.
 groups:
   - name: sendoff
     rules:
@@ -24,7 +24,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: Something in {{ $labels.table }} makes no progress ({{ $labels.kind }}). Run sendoff status.
+          summary: Delivery from {{ $labels.table }} has stalled ({{ $labels.kind }}). Run sendoff status.
 
       - alert: SendoffOutboxUnread
         expr: max by (job, table) (sendoff_relay_routing) == 1 unless on (job, table) sendoff_backlog_messages
@@ -38,7 +38,7 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $value | humanize }} messages wait in {{ $labels.table }}. Run sendoff status.'
+          summary: '{{ $value | humanize }} messages are waiting in {{ $labels.table }}. Run sendoff status.'
 
       - alert: SendoffLag
         expr: max by (job, table) (sendoff_lag_seconds) > 300
@@ -75,10 +75,10 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: Nothing reaches {{ $labels.destination }}, and its messages wait. Run sendoff destination list.
+          summary: Nothing reaches {{ $labels.destination }}, and its messages are waiting. Run sendoff destination list.
 
       - alert: SendoffLeaseLost
         expr: sum by (job, table) (increase(sendoff_leases_lost_total[15m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: A relay of {{ $labels.table }} froze or lost the database, so messages may have been repeated. See its log.
+          summary: A relay of {{ $labels.table }} froze or lost its database connection, so messages may have been sent twice. See its log.

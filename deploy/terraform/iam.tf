@@ -11,7 +11,7 @@ locals {
     }]
   })
 
-  # The second action of each lets `sendoff doctor` check the destination.
+  # The second action of each grant lets `sendoff doctor` check the destination.
   sending = [for grant in [
     { Action = ["sqs:SendMessage", "sqs:GetQueueAttributes"], Resource = var.queue_arns },
     { Action = ["sns:Publish", "sns:GetTopicAttributes"], Resource = var.topic_arns },
@@ -38,7 +38,7 @@ resource "aws_iam_role_policy" "execution" {
         Resource = ["${aws_cloudwatch_log_group.this[each.key].arn}:*"]
       },
       {
-        # This action has no resource of its own.
+        # This action cannot be limited to a resource.
         Action   = ["ecr:GetAuthorizationToken"]
         Resource = length(var.repository_arns) > 0 ? ["*"] : []
       },
@@ -47,7 +47,8 @@ resource "aws_iam_role_policy" "execution" {
         Resource = var.repository_arns
       },
       {
-        # A task can name a JSON key and a version after the secret's own seven parts.
+        # A task may add a JSON key and a version to a secret's ARN. The ARN is the first seven
+        # parts.
         Action = ["secretsmanager:GetSecretValue"]
         Resource = distinct([
           for arn in values(each.value.secrets) : join(":", slice(split(":", arn), 0, 7)) if strcontains(arn, ":secretsmanager:")

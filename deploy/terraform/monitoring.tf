@@ -1,7 +1,7 @@
 resource "aws_cloudwatch_metric_alarm" "pending" {
   for_each            = var.tables
   alarm_name          = "${var.name}-${each.key}-pending"
-  alarm_description   = "Over 1,000 messages wait in ${each.key}, or no relay reports. Run `sendoff status`."
+  alarm_description   = "Over 1,000 messages are waiting in ${each.key}, or no relay is reporting metrics. Run `sendoff status`."
   namespace           = local.namespace
   metric_name         = "OutboxPendingCount"
   dimensions          = { Table = each.key }
@@ -10,7 +10,7 @@ resource "aws_cloudwatch_metric_alarm" "pending" {
   threshold           = 1000
   period              = 60
   evaluation_periods  = 2
-  # With no relay there are no data, and nothing is delivered.
+  # Missing data means that no relay is running, so nothing is being delivered.
   treat_missing_data = "breaching"
   alarm_actions      = var.alarm_actions
   ok_actions         = var.alarm_actions
@@ -28,7 +28,7 @@ resource "aws_cloudwatch_metric_alarm" "failures" {
   threshold           = 10
   period              = 300
   evaluation_periods  = 2
-  # The other alarm tells of that.
+  # The pending alarm already reports missing data.
   treat_missing_data = "notBreaching"
   alarm_actions      = var.alarm_actions
   ok_actions         = var.alarm_actions

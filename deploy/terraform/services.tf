@@ -8,7 +8,7 @@ locals {
     })
     worker = merge(var.worker, {
       target_group_arn = null
-      # The module's own come last, because the stop timeout and the alarms depend on them.
+      # The module's variables come last and win, because the stop timeout and the alarms need them.
       environment = merge({ SCHEDULER_ENABLED = "true" }, var.worker.environment, {
         SENDOFF_RELAY__SHUTDOWN_TIMEOUT = "${var.shutdown_seconds}s"
         SENDOFF_CLOUDWATCH__NAMESPACE   = local.namespace
@@ -43,7 +43,7 @@ resource "aws_ecs_task_definition" "this" {
     portMappings           = [{ containerPort = each.value.port }]
     environment            = [for name, value in each.value.environment : { name = name, value = value }]
     secrets                = [for name, arn in each.value.secrets : { name = name, valueFrom = arn }]
-    # ECS ignores the image's own check.
+    # ECS ignores the image's own health check.
     healthCheck = each.value.health_command == null ? null : {
       command     = concat(["CMD"], each.value.health_command)
       interval    = 10

@@ -1,9 +1,9 @@
 variable "name" {
-  description = "Starts the name of every resource."
+  description = "The prefix of every resource's name."
   type        = string
   validation {
     condition     = can(regex("^[a-z][a-z0-9-]{0,39}$", var.name))
-    error_message = "The name must have up to 40 of a-z, 0-9 and -, and start with a letter."
+    error_message = "The name must have at most 40 characters from a-z, 0-9 and -, and start with a letter."
   }
 }
 
@@ -39,7 +39,7 @@ variable "api" {
 }
 
 variable "worker" {
-  description = "The relay: Sendoff's own image, or the application's if it embeds one."
+  description = "The relay: Sendoff's own image, or the application's image if it embeds a relay."
   type = object({
     image          = string
     command        = optional(list(string))

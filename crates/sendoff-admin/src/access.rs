@@ -12,7 +12,7 @@ use url::Host;
 use crate::Token;
 use crate::problem::{Problem, Result};
 
-const SET_A_TOKEN: &str = "set admin.token, or in Rust choose an Access";
+const SET_A_TOKEN: &str = "set admin.token, or call Admin::with_access in Rust";
 
 /// Who may use the API and the dashboard. Health and metrics are open to all.
 ///
@@ -117,8 +117,8 @@ fn check_origin(request: &Request) -> Result<()> {
     };
     if !is_own {
         return Err(Problem::forbidden(format!(
-            "the request came from a page of {}, and only the dashboard's may use the API; \
-             if a proxy is in between, have it pass the Host header on",
+            "the request came from a page of {}, and only the dashboard's pages may use the API; \
+             if you use a proxy, make it forward the Host header",
             origin.map_or("another site".to_owned(), |origin| format!("{origin:?}"))
         )));
     }

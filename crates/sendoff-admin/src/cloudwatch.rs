@@ -34,8 +34,8 @@ impl FromStr for Namespace {
             || !text.chars().all(is_allowed)
         {
             return Err(InvalidSetting(format!(
-                "{text:?} is no namespace; use 1 to 255 letters, digits, spaces and .-_/#: \
-                 and start with neither AWS/ nor a colon"
+                "{text:?} is not a valid namespace; use 1 to 255 letters, digits, spaces and .-_/#: \
+                 and do not start with AWS/ or a colon"
             )));
         }
         Ok(Self(text.to_owned()))
@@ -62,7 +62,7 @@ impl CloudWatch {
             match sampler.take(PERIOD).await {
                 Ok(sample) => (self.write)(&self.line(table, &sample)),
                 Err(error) => {
-                    tracing::warn!(%error, table, "CloudWatch gets no metrics for this minute");
+                    tracing::warn!(%error, table, "cannot read this minute's metrics for CloudWatch");
                 }
             }
             sleep_until(started + PERIOD).await;

@@ -72,7 +72,7 @@ pub(crate) async fn keep(outbox: Arc<Outbox>) {
             }
             // The relay's log and the other routes tell of the database's trouble.
             Err(error) => {
-                tracing::debug!(%error, table = outbox.table(), "the charts get a gap");
+                tracing::debug!(%error, table = outbox.table(), "cannot take a sample, so the charts will have a gap");
                 false
             }
         };

@@ -82,11 +82,11 @@ pub(crate) fn ensure(response: Response) -> Response {
         return response;
     }
     let detail = match status {
-        StatusCode::NOT_FOUND => "there is no such route; api/openapi.json lists them",
+        StatusCode::NOT_FOUND => "there is no such route; api/openapi.json lists the routes",
         StatusCode::METHOD_NOT_ALLOWED => {
-            "this route does not take that method; the Allow header lists those that it takes"
+            "this route does not accept that method; the Allow header lists the methods it accepts"
         }
-        _ => "the path is not readable; percent-encode it as UTF-8",
+        _ => "the path cannot be decoded; percent-encode it as UTF-8",
     };
     let mut problem = Problem::new(status, detail).into_response();
     if let Some(allowed) = headers.get(header::ALLOW) {

@@ -34,7 +34,7 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, InvalidSetting> {
         if text.len() < SHORTEST || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(InvalidSetting(format!(
-                "a token has at least {SHORTEST} ASCII characters and no space; \
+                "a token must have at least {SHORTEST} ASCII characters and no spaces; \
                  `openssl rand -hex 32` makes one"
             )));
         }

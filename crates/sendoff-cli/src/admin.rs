@@ -56,7 +56,7 @@ pub async fn start(config: &Config, mut admin: Admin) -> Result<Option<Running>>
         }));
     };
     let rest = match port.access {
-        Access::Closed => "; off loopback, the API and the dashboard need admin.token",
+        Access::Closed => "; set admin.token to open the API and the dashboard on this address",
         _ => ", and the API and the dashboard",
     };
     tracing::info!(address = %port.address, "serving /healthz, /readyz and /metrics{rest}");
@@ -74,7 +74,7 @@ async fn open(config: &Config) -> Result<Option<Port>> {
         (Err(error), Listen::Default(_)) if error.kind() == ErrorKind::AddrInUse => {
             tracing::warn!(
                 %address,
-                "the default admin port is taken, so this relay serves no routes; \
+                "the default admin port is in use, so this relay serves no HTTP routes; \
                  set admin.listen to another address, or to \"off\""
             );
             Ok(None)

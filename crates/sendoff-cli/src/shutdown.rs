@@ -29,7 +29,10 @@ impl Shutdown {
             requester.request();
             tracing::info!(signal, "stopping; a second signal exits at once");
             let signal = next_signal().await;
-            tracing::warn!(signal, "exiting at once; sends in flight will be repeated");
+            tracing::warn!(
+                signal,
+                "exiting at once; messages that are being sent will be sent again"
+            );
             std::process::exit(1);
         });
         Ok(shutdown)

@@ -60,7 +60,7 @@ impl Target {
 
     pub async fn check(&self) -> Reachability {
         if matches!(self, Self::Stdout(_) | Self::Discard) {
-            return Reachability::Reachable("it needs no connection".to_owned());
+            return Reachability::Reachable("needs no connection".to_owned());
         }
         let found = async {
             Ok(with_destination!(self.clone(), |destination| destination

@@ -13,19 +13,19 @@ const WORDS = {
     doing: "Retrying",
     done: "released",
     effect:
-      "Failed deliveries get a fresh budget, and the messages that they held follow in order. " +
-      "Mend the cause first, or they will fail again.",
+      "Failed deliveries are retried, and the messages held behind them follow in order. " +
+      "Fix the cause first, or they will fail again.",
   },
   skip: {
     doing: "Skipping",
     done: "skipped",
     effect:
-      "Skipped messages are not delivered. Later ones of their aggregates go on without them.",
+      "Skipped messages are not delivered. Later messages of the same aggregates are still sent.",
   },
   replay: {
     doing: "Replaying",
     done: "queued again",
-    effect: "Completed messages are sent again under the same ids, so receivers see duplicates.",
+    effect: "Completed messages are sent again with the same ids, so receivers see duplicates.",
   },
 };
 
@@ -80,7 +80,7 @@ async function change(action, filter) {
     }
     stopped = false;
   }
-  const rest = changed < total && h("p", {}, "The others no longer needed it.");
+  const rest = changed < total && h("p", {}, "The other messages no longer needed this change.");
   dialog.show(`${count(changed, "message")} ${done}`, rest);
 }
 
@@ -113,8 +113,8 @@ export function switchButton(verb, destination) {
       const waiting = destinations.find(({ name }) => name === destination)?.waiting ?? 0;
       const effect =
         verb === "pause"
-          ? "All relays stop sending to it. Its messages wait in order, and none fails."
-          : "Its waiting messages are sent in order.";
+          ? "All relays stop sending to this destination. Its messages wait in order, and do not fail."
+          : "The waiting messages are sent in order.";
       const summary = [
         h("p", {}, effect),
         facts({ Table: chosenTable(), "Waiting now": count(waiting, "message") }),

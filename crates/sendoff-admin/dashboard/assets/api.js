@@ -54,7 +54,7 @@ async function call(path, parameters, body) {
   const answer = await response?.json().catch(() => null);
   if (response?.ok && answer) return answer;
   if (response && answer?.detail) throw new Problem(response.status, answer.detail);
-  const proxy = response ? `: something else answered with HTTP ${response.status}` : "";
+  const proxy = response ? `: another server answered with HTTP ${response.status}` : "";
   throw new Problem(0, `Sendoff cannot be reached${proxy}`);
 }
 

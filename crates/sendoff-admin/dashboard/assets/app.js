@@ -102,7 +102,7 @@ function showTrouble(error) {
     show({ title: "No answer", content: [] }, location.href);
     patch(find("footer"));
   }
-  const age = main.hasChildNodes() && ` This page is from ${clock(shown.at)}.`;
+  const age = main.hasChildNodes() && ` This page was last updated at ${clock(shown.at)}.`;
   patch(find("#trouble"), h("strong", {}, sentence(error)), age, " Trying again.");
 }
 

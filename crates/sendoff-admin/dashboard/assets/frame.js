@@ -98,7 +98,7 @@ export function signInPage(wasRefused, reload) {
     "card.sign-in",
     submit,
     h("h1", {}, "Sign in"),
-    hint("The token is admin.token in Sendoff's configuration. Only this tab keeps it."),
+    hint("The token is admin.token in Sendoff's configuration. It is stored only in this tab."),
     h("label", {}, h("span", {}, "Token"), field),
     wasRefused && h("p.bad", { role: "alert" }, "That token is wrong."),
     h("button.primary", {}, "Sign in"),

@@ -95,20 +95,20 @@ async function signIn() {
 
 async function findTheCause() {
   await enter(searchBox, "42");
-  await see("2 messages, the newest first");
+  await see("2 messages, newest first");
   await press(link("ORDER_PAID"));
-  await see("It is held by an earlier message that failed at billing");
+  await see("This message is held by an earlier one that failed at billing");
   const billing = page.getByRole("article", { name: "billing" });
   assert.match(await billing.innerText(), /Held[^]*422[^]*unknown currency/);
   assert.match(await page.getByRole("article", { name: "audit" }).innerText(), /Delivered/);
   await checkPage();
   await press(billing.getByRole("link"));
-  await see("It failed at billing");
+  await see("This message failed at billing");
 }
 
 async function skipTheMessageWithMarkup() {
   await enter(searchBox, markup);
-  await see("1 message, the newest first");
+  await see("1 message, newest first");
   await checkPage();
   await press(link(markup));
   await arrive(markup);
@@ -157,7 +157,7 @@ async function releaseTheRest() {
   await confirm("Stopped", "Continue", `${failed} messages released`);
 
   await askFor("check the order");
-  await hurryUntil(page.getByText("No message has failed or awaits a retry"));
+  await hurryUntil(page.getByText("No message has failed or is waiting for a retry"));
 }
 
 async function pauseReplayAndResume() {
@@ -191,7 +191,7 @@ async function refreshWithoutDisturbing() {
 
   await page.getByText("ORDER late").selectText();
   await askFor("save a late order");
-  await hurryUntil(page.getByText("2 messages, the newest first"));
+  await hurryUntil(page.getByText("2 messages, newest first"));
   assert.equal(await page.evaluate(() => String(getSelection())), "ORDER late");
 
   proxy.isBroken = true;
@@ -203,13 +203,13 @@ async function refreshWithoutDisturbing() {
 
 async function pauseASchedule() {
   await visit("Schedules");
-  await see("61 schedules, the oldest first");
+  await see("61 schedules, oldest first");
   assert.match(await page.getByRole("row", { name: "crawl 0 7" }).innerText(), /2100[^]*Active/);
   await press(link("More"));
   await link(markup).waitFor();
   await checkPage();
   await enter(page.getByLabel("Owner"), markup);
-  await see("1 schedule, the oldest first");
+  await see("1 schedule, oldest first");
 
   await press(link(markup));
   const next = page.getByRole("region", { name: "Next times" });

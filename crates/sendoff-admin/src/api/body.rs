@@ -28,7 +28,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
             return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail));
         };
         let bytes = bytes.map_err(|_| {
-            let detail = format!("the body is above {MOST_BYTES} bytes, or broke off; send less");
+            let detail = format!(
+                "the body is larger than {MOST_BYTES} bytes, or was cut off; send a smaller one"
+            );
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
         })?;
         let json = match bytes.trim_ascii() {

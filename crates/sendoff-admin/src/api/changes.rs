@@ -38,7 +38,7 @@ impl Change {
         let filter = filter::read(&mut parameters)?;
         parameters.finish()?;
         if filter == MessageFilter::default() && !self.all {
-            let detail = r#"no messages are chosen; send a "filter", or "all": true"#;
+            let detail = r#"no messages are selected; send a "filter", or "all": true"#;
             return Err(Problem::bad_request(detail));
         }
         if self.dry_run && self.cursor.is_some() {

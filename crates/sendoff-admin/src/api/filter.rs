@@ -34,7 +34,7 @@ fn time(text: &str) -> Result<SystemTime, String> {
         .parse::<jiff::Timestamp>()
         .and_then(SystemTime::try_from);
     time.map_err(|_| {
-        format!("{text:?} is no time; write 2026-01-31T09:00:00Z, and in a query %2B for a +")
+        format!("{text:?} is not a time such as 2026-01-31T09:00:00Z; in a query, write + as %2B")
     })
 }
 

@@ -40,7 +40,8 @@ impl Parameters {
                     Value::Number(number) if !number.is_f64() => number.to_string(),
                     // Taking null or [] for "not set" would widen a change that was meant for none.
                     other => {
-                        let why = format!("{other} is no text or 64-bit integer; send a string");
+                        let why =
+                            format!("{other} is not a string or a 64-bit integer; send a string");
                         return Err(refusal(&name, why));
                     }
                 };
@@ -74,7 +75,7 @@ impl Parameters {
     ) -> Result<Option<T>> {
         let mut values = self.all(name, parse)?;
         if values.len() > 1 {
-            return Err(refusal(name, "it has several values; give one"));
+            return Err(refusal(name, "it has several values; send only one"));
         }
         Ok(values.pop())
     }
@@ -96,7 +97,10 @@ impl Parameters {
     pub fn limit(&mut self) -> Result<usize> {
         let limit = self.one("limit", |text| match text.parse() {
             Ok(limit @ 1..=Paging::MAX_LIMIT) => Ok(limit),
-            _ => Err(format!("{text:?} is not from 1 to {}", Paging::MAX_LIMIT)),
+            _ => Err(format!(
+                "{text:?} is not a number from 1 to {}",
+                Paging::MAX_LIMIT
+            )),
         });
         Ok(limit?.unwrap_or(Paging::default().limit))
     }
@@ -107,7 +111,7 @@ impl Parameters {
         match names.find(|name| !self.known.contains(name)) {
             None => Ok(()),
             Some(name) => Err(Problem::bad_request(format!(
-                "{name:?} is not known here; the names are {:?}",
+                "{name:?} is not a known parameter; the parameters are {:?}",
                 self.known
             ))),
         }
@@ -115,7 +119,7 @@ impl Parameters {
 }
 
 fn refusal(name: &str, why: impl Display) -> Problem {
-    Problem::bad_request(format!("{name} is not usable: {why}"))
+    Problem::bad_request(format!("{name} is invalid: {why}"))
 }
 
 /// The outbox that a request is about, and the rest of its query.

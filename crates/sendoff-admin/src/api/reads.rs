@@ -100,7 +100,7 @@ pub(super) async fn payload(call: Call, id: Path<String>) -> Result<Response> {
     let Json(story) = story(call, id).await?;
     story.payload.map(json).ok_or_else(|| {
         let id = story.message.message_id;
-        let detail = format!("the payload of {id} is beyond the limit; read it with SQL");
+        let detail = format!("the payload of {id} is over the size limit; read it with SQL");
         Problem::new(StatusCode::CONFLICT, detail)
     })
 }

@@ -17,8 +17,11 @@ use super::reads::json;
 use crate::problem::{Problem, Result};
 
 fn id(Path(text): Path<String>) -> Result<i64> {
-    text.parse()
-        .map_err(|_| Problem::bad_request(format!("{text:?} is no schedule's id, such as 12")))
+    text.parse().map_err(|_| {
+        Problem::bad_request(format!(
+            "{text:?} is not a schedule id; use a number such as 12"
+        ))
+    })
 }
 
 fn paging(query: &mut Parameters) -> Result<Paging> {

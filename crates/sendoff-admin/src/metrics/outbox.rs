@@ -34,12 +34,12 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     )?;
     writer.gauge(
         "sendoff_failed_messages",
-        "Kept messages that are FAILED.",
+        "FAILED messages that are still in the table.",
         tables().map(|(labels, o)| (labels, o.failed as f64)),
     )?;
     writer.gauge(
         "sendoff_held_messages",
-        "Messages that wait behind a failed one.",
+        "Messages that wait behind a FAILED message of the same aggregate.",
         tables().map(|(labels, o)| (labels, o.held as f64)),
     )?;
     writer.gauge(
@@ -67,12 +67,12 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     )?;
     writer.gauge(
         "sendoff_destination_waiting_messages",
-        "Messages in the destination's backlog, the held ones included.",
+        "Messages in the destination's backlog, including held messages.",
         destinations().map(|(table, d)| (at(table, &d.name, None), d.waiting as f64)),
     )?;
     writer.gauge(
         "sendoff_destination_failed_messages",
-        "Kept messages that the destination gave up on.",
+        "Messages that failed at this destination and are still in the table.",
         destinations().map(|(table, d)| (at(table, &d.name, None), d.failed as f64)),
     )?;
     writer.gauge(

@@ -11,17 +11,17 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     let tables = || readings.iter().map(|r| (vec![("table", &*r.table)], r));
     writer.gauge(
         "sendoff_relay_ready",
-        "1 if this relay holds a lease and the database answers it.",
+        "1 if this relay holds a lease and can reach the database.",
         tables().map(|(labels, r)| (labels, r.is_ready.into())),
     )?;
     writer.gauge(
         "sendoff_relay_routing",
-        "1 if this relay is the one that reads new messages.",
+        "1 if this relay is the router, which reads new messages.",
         tables().map(|(labels, r)| (labels, r.is_routing.into())),
     )?;
     writer.gauge(
         "sendoff_relay_stalls",
-        "Stalls that this relay sees, by the kind of their cause.",
+        "Stalls that this relay has detected, by kind.",
         readings.iter().flat_map(|r| {
             StallKind::ALL.iter().map(|kind| {
                 let count = r.stalls.iter().filter(|stall| stall.kind == *kind).count();
@@ -34,17 +34,17 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     )?;
     writer.counter(
         "sendoff_leases_lost",
-        "Times that this relay started afresh, because its lease ran out or the database went back.",
+        "Times that this relay reset its state, because its lease expired or the database reverted to an earlier state.",
         tables().map(|(labels, r)| (labels, r.counters.leases_lost)),
     )?;
     writer.counter(
         "sendoff_database_errors",
-        "Rounds of this relay that ended in an error of the database.",
+        "Rounds of this relay's work that ended in a database error.",
         tables().map(|(labels, r)| (labels, r.counters.database_errors)),
     )?;
     writer.counter(
         "sendoff_unroutable",
-        "Messages that failed because no destination takes them.",
+        "Messages that failed because no destination matches them.",
         tables().map(|(labels, r)| (labels, r.counters.unroutable)),
     )?;
 
@@ -54,7 +54,7 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     };
     writer.counter(
         "sendoff_deliveries",
-        "Deliveries that were accepted, charged a retry, or given up.",
+        "Delivery outcomes: accepted, retried (counts towards the retry limit) or failed.",
         destinations().flat_map(|(table, d)| {
             let outcomes = [
                 ("accepted", d.accepted),
@@ -66,17 +66,17 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     )?;
     writer.counter(
         "sendoff_send_errors",
-        "Attempts that were not accepted, whoever's fault that was.",
+        "Attempts that were not accepted, for any reason, including outages.",
         destinations().map(|(table, d)| (at(table, &d.name, None), d.errors)),
     )?;
     writer.histogram(
         "sendoff_delivery_seconds",
-        "Time from when a message was due to its acceptance.",
+        "Time from when a message was due until the destination accepted it.",
         destinations().map(|(table, d)| (at(table, &d.name, None), &d.delivery_time)),
     )?;
     writer.histogram(
         "sendoff_send_seconds",
-        "Time that one call to the destination took.",
+        "Duration of one call to the destination.",
         destinations().map(|(table, d)| (at(table, &d.name, None), &d.send_time)),
     )
 }

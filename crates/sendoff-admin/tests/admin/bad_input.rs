@@ -44,14 +44,18 @@ async fn in_queries(api: &Client) {
         (
             "messages?since=yesterday",
             400,
-            r#"since is not usable: "yesterday""#,
+            r#"since is invalid: "yesterday""#,
         ),
         ("messages?limit=0", 400, "from 1 to 1000"),
         ("failures?limit=1001", 400, "from 1 to 1000"),
         ("messages?order=up", 400, "newest or oldest"),
         ("messages?cursor=junk", 400, "cursor"),
         ("messages?error=", 400, "it is empty"),
-        ("messages?aggregate=42", 400, r#""aggregate" is not known"#),
+        (
+            "messages?aggregate=42",
+            400,
+            r#""aggregate" is not a known parameter"#,
+        ),
     ] {
         api.get(path).await.is_problem(status, detail);
     }
@@ -63,13 +67,13 @@ async fn in_queries(api: &Client) {
 async fn in_bodies(api: &Client) {
     let filter = |filter| json!({"filter": filter});
     for (body, status, detail) in [
-        (json!({}), 400, "no messages are chosen"),
-        (filter(json!({})), 400, "no messages are chosen"),
+        (json!({}), 400, "no messages are selected"),
+        (filter(json!({})), 400, "no messages are selected"),
         (filter(json!({"aggregate_id": 42.0})), 400, "send a string"),
         (
             filter(json!({"ids": [], "status": "FAILED"})),
             400,
-            "ids is not usable",
+            "ids is invalid",
         ),
         (
             filter(json!({"aggregate_id": null, "status": "FAILED"})),
@@ -77,7 +81,11 @@ async fn in_bodies(api: &Client) {
             "null",
         ),
         (filter(json!({"error": ""})), 400, "it is empty"),
-        (filter(json!({"aggregate": "42"})), 400, "is not known"),
+        (
+            filter(json!({"aggregate": "42"})),
+            400,
+            "is not a known parameter",
+        ),
         (filter(json!({"ids": vec![2; 1001]})), 400, "at most 1000"),
         (filter(json!({"ids": [2, 999]})), 404, "999"),
         (filter(json!({"ids": [2, 1]})), 409, ""),

@@ -101,7 +101,7 @@ pub async fn tour(backend: Backend) -> Client {
         .is_problem(404, "no schedule 2");
     api.get("schedules/x/history")
         .await
-        .is_problem(400, "no schedule's id");
+        .is_problem(400, "is not a schedule id");
     api.get("schedules?cursor=x")
         .await
         .is_problem(400, "not a cursor");

@@ -12,7 +12,7 @@ pub struct Args {
     /// The existing table
     table: Table,
 
-    /// Print only the SQL that the table needs first, if any
+    /// Print only the SQL that must be run on the table first, if any
     #[arg(long)]
     print_alter: bool,
 }
@@ -56,11 +56,12 @@ fn configuration(url: &str, table: &Table, adoption: &Adoption) -> String {
     let password = match url.starts_with("sqlite") {
         true => "",
         false => {
-            "# Set the variable DB_PASSWORD, which keeps the password out of this file.\ndatabase_password = \"${DB_PASSWORD:-}\"\n"
+            "# Set the environment variable DB_PASSWORD, to keep the password out of this file.\ndatabase_password = \"${DB_PASSWORD:-}\"\n"
         }
     };
     format!(
-        "# Check each guess and add a destination. `sendoff run --dry-run` then shows what would go where.\n\
+        "# Sendoff guessed these settings from your table. Check them, and add a destination.\n\
+         # Then `sendoff run --dry-run` shows which messages would go to which destination.\n\
          {notes}\n\
          database = {url}\n\
          {password}\
@@ -69,7 +70,7 @@ fn configuration(url: &str, table: &Table, adoption: &Adoption) -> String {
          completed = \"forever\"\n\
          failed = \"forever\"\n\n\
          {source}\
-         on_failure = \"hold\"                        # an aggregate waits behind its failed message, and so stays in order\n\n\
+         on_failure = \"hold\"                        # after a message fails, later messages of its aggregate wait, to keep their order\n\n\
          # [destinations.receiver]\n\
          # type = \"webhook\"\n\
          # url = \"https://receiver.example.com/hooks\"",

@@ -52,7 +52,7 @@ fn text(table: &Table, run: &DryRun) -> String {
         (run.scheduled, "would wait for their scheduled time"),
         (
             run.unmatched,
-            "would fail, because no destination takes them",
+            "would fail, because no destination matches them",
         ),
         (run.invalid, "would fail, because they are not valid"),
     ];

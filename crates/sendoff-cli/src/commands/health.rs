@@ -14,7 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also require that the relay's database answers, and that delivery has not stalled
+    /// Also check that the relay can reach its database, and that delivery has not stalled
     #[arg(long)]
     ready: bool,
 
@@ -51,7 +51,7 @@ fn configured(listen: Listen) -> Result<SocketAddr> {
     match listen {
         Listen::Default(address) | Listen::Chosen(address) if address.port() != 0 => Ok(address),
         _ => Err(Error::Usage(
-            "admin.listen names no port to probe; set it, or give --address".to_owned(),
+            "admin.listen has no fixed port to check; set one, or pass --address".to_owned(),
         )),
     }
 }
@@ -73,7 +73,7 @@ async fn probe(address: SocketAddr, route: &str) -> Result<(), String> {
     }
     let problem = reply.json::<Value>().await.unwrap_or_default();
     Err(match problem["detail"].as_str() {
-        Some(detail) => format!("the relay on {address} is not well: {detail}"),
+        Some(detail) => format!("the relay on {address} is unhealthy: {detail}"),
         None => format!("{address} answered HTTP {status} to /{route}; check that it is a relay"),
     })
 }

@@ -24,9 +24,7 @@ pub fn write_new(path: &Path, text: &str) -> Result<()> {
     written.map_err(|error| {
         Error::Failed(match error.kind() {
             ErrorKind::AlreadyExists => {
-                format!(
-                    "{path} exists already, and is left as it is; move it away to get a new one"
-                )
+                format!("{path} already exists, and was not changed; move or delete it first")
             }
             _ => format!("cannot write {path}: {error}; choose a directory that you can write to"),
         })

@@ -78,13 +78,13 @@ impl Lines {
             Err(error) => Err(format!("cannot read it: {error}")),
             Ok(0) => Ok(None),
             Ok(length) if length > LONGEST_LINE => Err(format!(
-                "this line has over {LONGEST_LINE} bytes; put each object on a line of its own, \
+                "the line is longer than {LONGEST_LINE} bytes; put each object on a line of its own, \
                  with a payload of at most {} bytes",
                 limits::PAYLOAD_BYTES
             )),
             Ok(_) => match String::from_utf8(bytes) {
                 Ok(line) => Ok(Some(line)),
-                Err(_) => Err("this is not UTF-8; save the file as UTF-8".to_owned()),
+                Err(_) => Err("the line is not UTF-8; save the file as UTF-8".to_owned()),
             },
         }
     }
@@ -93,7 +93,7 @@ impl Lines {
 pub fn json_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     // serde would also fill the fields from an array, by position.
     if !text.trim_start().starts_with('{') {
-        return Err(format!("this does not start with {{; {SHAPE}"));
+        return Err(format!("the line does not start with {{; {SHAPE}"));
     }
     let mut parser = serde_json::Deserializer::from_str(text);
     let object = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
@@ -130,7 +130,7 @@ fn describe(error: serde_json::Error) -> String {
         format!("{what:.400}")
     } else {
         format!(
-            "this is not JSON: {what} at byte {}; {SHAPE}",
+            "the line is not JSON: {what} at byte {}; {SHAPE}",
             error.column()
         )
     }

@@ -76,7 +76,8 @@ fn print_sql(args: &Args, config: &Config) -> Result<()> {
         let user = user.as_deref().unwrap_or(config.database.user());
         if user.is_empty() && dialect != Dialect::Sqlite {
             return Err(Error::Usage(
-                "name the relay's user: --print-grants USER".to_owned(),
+                "the database URL has no user; name the relay's user with --print-grants USER"
+                    .to_owned(),
             ));
         }
         scripts.extend(

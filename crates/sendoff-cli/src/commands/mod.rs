@@ -40,42 +40,42 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a small shop, a relay and a flaky receiver on SQLite, with no set-up
+    /// Run a demo shop, a relay and a flaky receiver on SQLite, with no set-up
     Demo(demo::Args),
-    /// Write a sendoff.toml for SQLite and stdout, which works unedited
+    /// Write a ready-to-run sendoff.toml that uses SQLite and prints messages to stdout
     Init,
-    /// Read an outbox table that you have already, and print a configuration for relaying from it
+    /// Inspect an existing outbox table, and print a configuration that delivers from it
     Adopt(adopt::Args),
     /// Create or upgrade the tables, and register the destinations
     Migrate(migrate::Args),
     /// Deliver messages until SIGTERM or Ctrl-C
     Run(run::Args),
-    /// Save one message, or a file of them
+    /// Save a message to the outbox, or many messages from a file
     Send(Box<send::Args>),
     /// Show counts, lag, destinations, relays and failures, and what to do next
     Status(status::Args),
-    /// Find messages. With --aggregate-id it tells why one has not arrived
+    /// List messages. With --aggregate-id, also explain why a message has not arrived
     List(list::Args),
-    /// Tell one message's story at each destination, and what would release it
+    /// Show a message's details and its state at each destination, and how to get it delivered
     Show(show::Args),
-    /// Give failed deliveries a fresh budget. What they held follows in order
+    /// Retry failed deliveries. The messages held behind them follow in order
     Retry(change::Args),
-    /// Give up on failed, waiting or scheduled messages, and release their aggregates
+    /// Give up on failed, waiting or scheduled messages, so that later messages can be sent
     #[command(visible_alias = "cancel")]
     Skip(change::Args),
-    /// Send completed messages again, under the same message id
+    /// Send completed messages again, with the same message ids
     Replay(change::Args),
     /// List, pause, resume, rename or remove destinations, for all relays at once
     Destination(destination::Args),
-    /// Add, list, change and delete cron schedules, and keep their rules at AWS in step
+    /// Add, list, change and delete cron schedules, and sync their AWS rules
     Schedule(Box<schedule::Args>),
     /// Check the configuration, the database and the destinations, without sending a message
     Doctor(doctor::Args),
-    /// Ask the relay on this machine whether it is alive, for a container's health check
+    /// Check that the relay on this machine is alive, for a container's health check
     Health(health::Args),
-    /// Measure how fast this database is drained, in tables of its own
+    /// Measure delivery speed on this database, in temporary tables
     Bench(bench::Args),
-    /// Print a script that completes these commands in a shell
+    /// Print a shell completion script
     Completions {
         /// The shell
         shell: clap_complete::Shell,

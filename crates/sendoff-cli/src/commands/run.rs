@@ -18,11 +18,11 @@ use crate::traces::Traces;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Exit once nothing is left but failed, held, paused and scheduled messages
+    /// Exit when only failed, held, paused and scheduled messages remain
     #[arg(long)]
     until_empty: bool,
 
-    /// Show what would go where, and neither send nor change anything
+    /// Show which messages would go to which destination, without sending or changing anything
     #[arg(long, conflicts_with = "until_empty")]
     pub dry_run: bool,
 
@@ -97,7 +97,7 @@ async fn deliver(relay: Relay, until_empty: bool, shutdown: Shutdown) -> Result<
 pub fn require_destinations(config: &Config) -> Result<()> {
     if config.destinations.is_empty() && config.schedules.destination().is_none() {
         return Err(Error::Usage(
-            "there is nowhere to deliver; add a table such as [destinations.console] with \
+            "no destination is configured; add a section such as [destinations.console] with \
              type = \"stdout\", or set SENDOFF_DESTINATIONS__CONSOLE__TYPE=stdout"
                 .to_owned(),
         ));

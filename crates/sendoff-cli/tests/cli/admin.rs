@@ -73,7 +73,11 @@ async fn cloudwatch_lines_need_no_port_and_no_log_level() {
     let toml = format!("log.level = 'error'\nlog.format = 'text'\n{CONSOLE}");
     let (mut project, _db) = Project::migrated(Backend::Sqlite, &toml).await;
     project.set("SENDOFF_CLOUDWATCH__NAMESPACE", "AWS/Outbox");
-    project.run("run").await.exits(2).says("is no namespace");
+    project
+        .run("run")
+        .await
+        .exits(2)
+        .says("is not a valid namespace");
 
     project.set("SENDOFF_CLOUDWATCH__NAMESPACE", "Shop/Outbox");
     let mut relay = project.start("run");

@@ -73,7 +73,7 @@ async fn the_long_cases_end_with_their_tables() {
     let command = "bench --case relay,scale,steady --messages 100 --seconds 1 --rounds 1";
     let outcome = project.run(command).await;
     outcome.succeeds();
-    for text in ["Sendoff drains", "Ten times the backlog", "WORST LAG MS"] {
+    for text in ["Sendoff drains", "Ten times as many", "WORST LAG MS"] {
         assert!(outcome.stdout.contains(text), "{}", outcome.stdout);
     }
     // At a trial's rate, a machine that has become busy since would never catch up.

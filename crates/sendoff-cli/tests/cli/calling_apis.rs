@@ -109,7 +109,7 @@ async fn certificates_and_the_proxy_serve_the_relay_and_the_doctor() {
     project
         .run("doctor")
         .await
-        .prints("crm: its connection is not known here");
+        .prints("crm: its connection settings are incomplete here");
     assert_eq!(receiver.connections(), 0);
 
     for file in ["ca.pem", "client.pem"] {

@@ -110,6 +110,6 @@ async fn a_taken_port_is_an_error_only_if_it_was_chosen() {
     let default = project.run("run --until-empty").await;
     default
         .succeeds()
-        .says("the default admin port is taken")
+        .says("the default admin port is in use")
         .prints("ORDER_CREATED");
 }

@@ -50,7 +50,7 @@ async fn a_file_is_never_overwritten() {
         .run("init")
         .await
         .exits(1)
-        .says("sendoff.toml exists already");
+        .says("sendoff.toml already exists");
     assert_eq!(
         std::fs::read(project.path("sendoff.toml")).unwrap(),
         b"# mine"

@@ -120,7 +120,7 @@ async fn a_relay_needs_a_destination() {
         .run("run")
         .await
         .exits(2)
-        .says("there is nowhere to deliver");
+        .says("no destination is configured");
 }
 
 #[tokio::test]

@@ -175,7 +175,7 @@ async fn a_late_bad_line_saves_nothing(backend: Backend) {
     let outcome = project.run("send --file in.jsonl").await;
     outcome
         .exits(1)
-        .says("in.jsonl, line 2102: this is not JSON")
+        .says("in.jsonl, line 2102: the line is not JSON")
         .says("Nothing was saved");
     assert_eq!(db.count("SELECT COUNT(*) FROM outbox").await, 0);
 }
@@ -230,11 +230,11 @@ async fn each_kind_of_bad_line_is_explained() {
         ),
         (
             line(r#""payload": 1"#).repeat(2),
-            "this is not JSON: trailing characters",
+            "the line is not JSON: trailing characters",
         ),
         (
             r#"["ORDER", "42", "PAID", {}]"#.to_owned(),
-            "this does not start with {",
+            "the line does not start with {",
         ),
     ] {
         project.write("in.jsonl", good_lines(1) + &bad);
@@ -249,7 +249,7 @@ async fn each_kind_of_bad_line_is_explained() {
         .run("send --file in.jsonl")
         .await
         .exits(1)
-        .says("line 1: this is not UTF-8");
+        .says("line 1: the line is not UTF-8");
     project
         .run("send --file absent")
         .await
@@ -289,5 +289,5 @@ async fn an_endless_line_is_refused_before_its_end() {
     send.finish()
         .await
         .exits(1)
-        .says("stdin, line 1: this line has over");
+        .says("stdin, line 1: the line is longer than");
 }

@@ -69,7 +69,7 @@ async fn a_filter_narrows_only_when_an_operator_says_so(backend: Backend) {
         .await
         .succeeds()
         .prints("billing no longer gets NEW. Skipped 1 message.");
-    narrow("").await.succeeds().prints("no filter to drop");
+    narrow("").await.succeeds().prints("no event types to drop");
     send(&project, "NEW", 5).await;
     let completed = "SELECT COUNT(*) FROM outbox WHERE status = 'COMPLETED'";
     eventually("all to end", async || db.count(completed).await == 5).await;

@@ -45,7 +45,7 @@ export function destinationNotice(name, state, outage) {
   switch (state) {
     case "down":
       return notice("bad", `Destination ${name} is down`, [
-        "Its messages wait in order, and go on by themselves when it is back.",
+        "Its messages wait in order. Delivery resumes automatically when it is back.",
         errorText(outage),
       ]);
     case "paused":
@@ -58,14 +58,14 @@ export function destinationNotice(name, state, outage) {
     case "unserved":
       return notice(
         "bad",
-        `No running relay has destination ${name}`,
-        "Start one that has it in its configuration.",
+        `No running relay sends to ${name}`,
+        "Start a relay that is configured with this destination.",
       );
     case "removing":
       return notice(
         "warn",
         `Destination ${name} is being removed`,
-        "If that was interrupted, run “sendoff destination remove” again.",
+        "If the removal was interrupted, run “sendoff destination remove” again.",
       );
     default:
       return null;
@@ -75,7 +75,7 @@ export function destinationNotice(name, state, outage) {
 /** @param {Destination[]} destinations */
 export function destinationTable(destinations) {
   if (!destinations.length)
-    return hint("None is registered. A relay registers those in its configuration.");
+    return hint("No destination is registered. A relay registers its destinations when it starts.");
   return table(destinations, ({ name }) => name, {
     Name: ({ name }) => link(messagesUrl({ destination: name }), name),
     State: ({ state }) => badge(state),
@@ -92,7 +92,7 @@ export function destinationTable(destinations) {
 
 /** @param {Relay[]} relays */
 function relayTable(relays) {
-  if (!relays.length) return hint("None is running.");
+  if (!relays.length) return hint("No relay is running.");
   return table(relays, ({ id }) => id, {
     Id: ({ id }) => h("code", {}, id),
     Started: ({ started_at }) => time(started_at),

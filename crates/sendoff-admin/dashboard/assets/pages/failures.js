@@ -23,9 +23,9 @@ export async function failuresPage() {
       ),
       failures.length
         ? hint(
-            "By error, the most common first. A failed message waits for you; a retrying one goes on by itself.",
+            "Grouped by error, most common first. A failed message waits until you retry or skip it. A retrying message is sent again automatically.",
           )
-        : notice("good", "No message has failed or awaits a retry"),
+        : notice("good", "No message has failed or is waiting for a retry"),
       h("div.stack", {}, failures.map(group)),
       isCut && hint(`These are the ${MOST_GROUPS} most common errors. There may be more.`),
     ],

@@ -64,7 +64,7 @@ export async function messagePage(id) {
           ),
           others.length > 0 &&
             hint(
-              `Not routed to ${others.join(", ")}: the filters there do not take it, or came later.`,
+              `Not routed to ${others.join(", ")}: the filter does not match this message, or was added later.`,
             ),
         ),
         section("Timeline", timeline(story), h("div.card", {}, about)),
@@ -86,8 +86,8 @@ function remedyNotice({ kind, message_id, destination }, story) {
     const which = isOwn ? "" : " the earlier message";
     return notice(
       "bad",
-      `${isOwn ? "It failed" : "It is held by an earlier message that failed"}${destination ? ` at ${destination}` : ""}`,
-      ["Mend the cause and retry, or skip to give up.", !delivery && errorText(story.error)],
+      `${isOwn ? "This message failed" : "This message is held by an earlier one that failed"}${destination ? ` at ${destination}` : ""}`,
+      ["Fix the cause and retry, or skip the message to give up on it.", !delivery && errorText(story.error)],
       changeButton("retry", filter, { label: `Retry${which}`, primary: true }),
       changeButton("skip", filter, { label: `Skip${which}` }),
     );
@@ -95,8 +95,8 @@ function remedyNotice({ kind, message_id, destination }, story) {
   if (kind === "add_destination") {
     return notice(
       "bad",
-      "No destination takes it",
-      "Configure a destination or a handler for its type.",
+      "No destination matches this message",
+      "Configure a destination or a handler for its event type.",
     );
   }
   if (destination === null)
@@ -140,20 +140,20 @@ function explain({ stage, behind, next_attempt_at: next }) {
     const first = link(messageUrl(behind.message_id), `row ${behind.row}`);
     const fate = behind.stage === "failed" ? "has failed" : `is ${behind.stage}`;
     return [
-      `It waits behind ${count(behind.ahead, "message")} of its aggregate. The first, `,
+      `Waiting behind ${count(behind.ahead, "message")} of the same aggregate. The first, `,
       first,
       `, ${fate}.`,
     ];
   }
   return {
-    pending: "No relay has recorded anything yet. It may be on its way.",
-    scheduled: ["It waits for its time", next && [", ", time(next)], "."],
-    queued: "It is next in its aggregate, and goes as soon as it can.",
+    pending: "No relay has recorded an attempt yet. The message may be on its way.",
+    scheduled: ["Waiting for its scheduled time", next && [", ", time(next)], "."],
+    queued: "Next in its aggregate's queue, and will be sent as soon as possible.",
     retrying: ["An attempt failed. The next is due", next && [" at ", time(next)], "."],
-    held: "It waits behind a failed message.",
-    failed: "Sendoff has given up, and will not try again by itself.",
-    delivered: "The destination accepted it.",
-    skipped: "An operator gave up on it.",
+    held: "Waiting behind a failed message.",
+    failed: "Sendoff has given up, and will not retry automatically.",
+    delivered: "The destination accepted the message.",
+    skipped: "An operator skipped the message.",
   }[stage];
 }
 
@@ -191,7 +191,7 @@ function timeline(story) {
 
 /** @param {Story} story */
 function payload({ payload, message_id }) {
-  if (payload === null) return hint("It is above the size limit, so it is not loaded.");
+  if (payload === null) return hint("The payload is over the size limit, so it is not shown.");
   const file = new Blob([payload], { type: "application/json" });
   const download = () => {
     const href = URL.createObjectURL(file);

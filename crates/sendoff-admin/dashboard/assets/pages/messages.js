@@ -60,7 +60,7 @@ export async function messagesPage(parameters) {
         "div.line",
         {},
         messages.length > 0 &&
-          h("small", {}, `${count(messages.length, "message")}, the newest first`),
+          h("small", {}, `${count(messages.length, "message")}, newest first`),
         cursor && h("a.button", { href: messagesUrl(filter), "data-key": "newest" }, "Newest"),
         next && h("a.button", { href: messagesUrl({ ...filter, cursor: next }) }, "Older"),
       ),
@@ -142,7 +142,7 @@ function details({ failed_destinations: failed, waiting_destinations: waiting, .
   const isUnfinished = ["PENDING", "PROCESSING"].includes(message.status);
   return [
     failed.length > 0 && `Failed at ${failed.join(", ")}. `,
-    waiting.length > 0 && `Still owed to ${waiting.join(", ")}. `,
+    waiting.length > 0 && `Not yet delivered to ${waiting.join(", ")}. `,
     isUnfinished && message.scheduled_at && ["Scheduled for ", time(message.scheduled_at), ". "],
     message.skipped && "Skipped by an operator. ",
     message.replays > 0 && `Replayed ${count(message.replays, "time")}. `,
@@ -159,7 +159,7 @@ function nothingFound(next) {
     hint(
       next
         ? "Choose Older to search further back."
-        : "Ids and types must match exactly, in case too. A message is also absent if its " +
+        : "Ids and types must match exactly, including case. A message is also missing if its " +
             "transaction never committed, or if retention has removed it.",
     ),
   );

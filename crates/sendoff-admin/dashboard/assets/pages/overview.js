@@ -31,7 +31,7 @@ function notices({ failed, held, relays, destinations, stalls }) {
       notice(
         "bad",
         "No relay is running",
-        "Messages wait, and none is lost. Start one with “sendoff run”.",
+        "Messages wait, and none is lost. Start a relay with “sendoff run”.",
       ),
     ...stalls.map(({ cause }) => notice("bad", "Stalled", cause)),
     failed > 0 &&
@@ -53,13 +53,13 @@ function tiles(overview) {
   const figures = [
     [
       "backlog",
-      lag === null ? "due and unfinished" : `the oldest for ${duration(lag)}`,
+      lag === null ? "due and unfinished" : `the oldest has waited ${duration(lag)}`,
       "#/destinations",
     ],
-    ["failed", "given up on", "#/failures"],
-    ["held", "behind a failed one", "#/failures"],
+    ["failed", "need a retry or a skip", "#/failures"],
+    ["held", "behind a failed message", "#/failures"],
     ["scheduled", "not due yet", messagesUrl({ status: "PROCESSING" })],
-    ["completed", "and still kept", messagesUrl({ status: "COMPLETED" })],
+    ["completed", "still in the table", messagesUrl({ status: "COMPLETED" })],
   ];
   return figures.map(([name, meaning, href]) => {
     const value = `${estimated.includes(name) ? "≈ " : ""}${number(overview[name])}`;

@@ -62,9 +62,9 @@ export async function schedulePage(id, parameters) {
 
 /** @param {Schedule} schedule */
 function ruleNotice({ error, status, runner }) {
-  if (error) return notice("bad", "Its rule could not be written", errorText(error));
-  const detail = `A relay that has the runner ${runner} makes it.`;
-  return status === "PENDING" && notice("warn", "Its rule does not exist yet", detail);
+  if (error) return notice("bad", "The AWS rule could not be written", errorText(error));
+  const detail = `A relay that is configured with the runner ${runner} will create it.`;
+  return status === "PENDING" && notice("warn", "The AWS rule does not exist yet", detail);
 }
 
 /** @param {Schedule} schedule */
@@ -79,14 +79,14 @@ function scheduleFacts({ id, owner, payload, runner, ...schedule }) {
     Payload: payload && h("samp", {}, payload),
     Runner: runner,
     Rule: schedule.rule_name && h("code", {}, schedule.rule_name),
-    Ticks: runner === "local" && link(ticks, "Its messages"),
+    Messages: runner === "local" && link(ticks, "See the messages"),
   });
 }
 
 /** @param {Schedule} schedule */
 function nextTimes({ next, status }) {
   if (!next.length)
-    return hint(status === "INACTIVE" ? "None while it is paused." : "Its last time has passed.");
+    return hint(status === "INACTIVE" ? "None while it is paused." : "Its last run time has passed.");
   return h(
     "ol.times",
     {},
@@ -111,8 +111,8 @@ function pauseButton({ id, name, owner, status }) {
   const verb = status === "ACTIVE" ? "pause" : "resume";
   const effect =
     verb === "pause"
-      ? "It stops firing. The times of the pause are not made up for."
-      : "It fires again, from its next time on.";
+      ? "The schedule stops firing. Runs missed during the pause are not made up later."
+      : "The schedule fires again, starting at its next run time.";
   const onclick = async () => {
     const dialog = new Dialog();
     const summary = [h("p", {}, effect), facts({ Name: name, Owner: owner })];

@@ -145,7 +145,9 @@ where
 }
 
 fn failed(error: sqlx::Error) -> Error {
-    Error::Failed(format!("the benchmark met a database error: {error}"))
+    Error::Failed(format!(
+        "the benchmark failed with a database error: {error}"
+    ))
 }
 
 #[derive(Clone)]

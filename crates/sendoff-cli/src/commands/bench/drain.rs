@@ -29,7 +29,7 @@ const RELAY: Drainer = Drainer::Discard {
 
 /// Each has its key in the JSON, and its title.
 const DRAINERS: [(&str, &str, Drainer); 5] = [
-    ("floor", "The floor", Drainer::Floor),
+    ("floor", "The floor (batched SQL only)", Drainer::Floor),
     ("textbook", "The textbook poller", Drainer::Textbook),
     ("many_aggregates", "Sendoff, 10,000 aggregates", RELAY),
     (
@@ -69,10 +69,7 @@ impl Bench {
                 format!("{of_textbook:.1}"),
             ]);
         }
-        let text = columns(
-            ["DRAINING", "A SECOND", "OF THE FLOOR", "TIMES THE TEXTBOOK"],
-            rows,
-        );
+        let text = columns(["DRAINING", "PER SECOND", "VS FLOOR", "VS TEXTBOOK"], rows);
         Ok(Report { json, text })
     }
 
@@ -88,11 +85,11 @@ impl Bench {
 
     pub async fn scale(&self, messages: u64, rounds: u32) -> Result<Report> {
         let sizes = [
-            ("usual", "The usual backlog", 0..messages),
-            ("long_backlog", "Ten times the backlog", 0..10 * messages),
+            ("usual", "The usual number of messages", 0..messages),
+            ("long_backlog", "Ten times as many", 0..10 * messages),
             (
                 "kept_rows",
-                "The usual one, beside those kept",
+                "The usual number, in a full table",
                 10 * messages..11 * messages,
             ),
         ];
@@ -116,7 +113,7 @@ impl Bench {
         }
         Ok(Report {
             json,
-            text: columns(["SCALE", "A SECOND", "OF THE USUAL"], rows),
+            text: columns(["SCALE", "PER SECOND", "VS USUAL"], rows),
         })
     }
 

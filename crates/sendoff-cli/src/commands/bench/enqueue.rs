@@ -38,7 +38,7 @@ impl Bench {
         }
         Ok(Report {
             json,
-            text: columns(["SAVING ONE", "MICROSECONDS", "OF THE INSERT"], rows),
+            text: columns(["SAVING A MESSAGE", "MICROSECONDS", "VS INSERT"], rows),
         })
     }
 

@@ -30,25 +30,26 @@ use crate::shutdown::Shutdown;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to measure; several can be given, with commas
+    /// What to measure; separate several cases with commas
     #[arg(long, default_value = "drain", value_delimiter = ',')]
     case: Vec<Case>,
 
-    /// How many messages each drain takes
+    /// How many messages to deliver in each round
     #[arg(long, default_value_t = 200_000, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u64).range(100..=100_000_000))]
     messages: u64,
 
-    /// How many times to repeat each; the result is the median
+    /// How many times to repeat each measurement; the result is the median
     #[arg(long, default_value_t = 3, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100))]
     rounds: u32,
 
-    /// How long a load lasts [default: latency 5, steady 600, outage 60]
+    /// How many seconds to keep writing messages [default: latency 5, steady 600, outage 60]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     seconds: Option<u64>,
 
-    /// Messages a second for steady; outage takes half [default: the most that a trial sustains]
+    /// Messages a second in the steady case; the outage case uses half [default: found by a trial
+    /// run]
     #[arg(long, value_name = "COUNT")]
     #[arg(value_parser = clap::value_parser!(u64).range(100..=10_000_000))]
     rate: Option<u64>,
@@ -60,21 +61,21 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Case {
-    /// A backlog, beside the floor and the textbook poller
+    /// Deliver waiting messages, compared with plain batched SQL (the floor) and a textbook poller
     Drain,
-    /// The same backlog, with no baselines
+    /// Like drain, but without the comparisons
     Relay,
-    /// Ten times the backlog, and then as many kept rows
+    /// Deliver ten times as many messages, then the usual number with those rows still in the table
     Scale,
-    /// From commit to a webhook, at 200 messages a second
+    /// The time from commit to arrival at a webhook, at 200 messages a second
     Latency,
-    /// The library's enqueue, beside a bare INSERT
+    /// The cost of the library's enqueue, compared with a plain INSERT
     Enqueue,
-    /// Writers, relay and clean-up together
+    /// Run writers, the relay and the clean-up together at a steady rate
     Steady,
-    /// The same, while the destination goes down and comes back
+    /// Like steady, while the destination goes down and comes back
     Outage,
-    /// 10,000 cron schedules that are due in the same minute
+    /// Fire 10,000 cron schedules that are due in the same minute
     Schedules,
 }
 
@@ -203,7 +204,7 @@ impl Bench {
     /// the tables from being dropped.
     fn go_on(&self) -> Result<()> {
         if self.shutdown.is_requested() {
-            let text = "stopped before the end; the benchmark's tables are removed";
+            let text = "stopped before the end; the benchmark's tables were removed";
             return Err(Error::Failed(text.to_owned()));
         }
         Ok(())

@@ -41,7 +41,7 @@ impl Bench {
             json: json!({"schedules": count, "add_seconds": added, "enqueue_seconds": enqueued}),
             text: format!(
                 "Adding {count} schedules in one transaction took {added:.2} s.\n\
-                 The last of their ticks was enqueued {enqueued:.2} s into their minute."
+                 The last of their messages was enqueued {enqueued:.2} s after they were due."
             ),
         })
     }

@@ -198,7 +198,7 @@ impl Bench {
 
         let json = json!({"per_second": rate, "seconds": time.as_secs(), "waiting": behind, "caught_up_seconds": took});
         let end = took.map_or("The relay did not catch up.".into(), |took| {
-            format!("The relay had caught up, and was on the direct path, {took:.1} s later.")
+            format!("The relay had caught up and emptied its backlog {took:.1} s later.")
         });
         let text = format!(
             "An outage of {time:?} at {rate} messages a second left {behind} waiting. {end}"

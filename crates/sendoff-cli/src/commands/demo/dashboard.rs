@@ -23,7 +23,7 @@ pub async fn serve(admin: Admin) -> Result<Option<Running>> {
             .map_err(|error| failed(format!("cannot listen on {address}: {error}")))?,
     };
     let note = match port.access {
-        Access::Closed => " (closed until SENDOFF_ADMIN__TOKEN is set)",
+        Access::Closed => " (set SENDOFF_ADMIN__TOKEN to open it)",
         _ => "",
     };
     print(format!("Dashboard: http://{}/{note}\n", port.address))?;

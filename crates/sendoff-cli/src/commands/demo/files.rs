@@ -39,7 +39,7 @@ impl Files {
             .find(|file| dir.join(file).exists())
         {
             return Err(Error::Failed(format!(
-                "{name} has a {file} already, which is left as it is; choose another --dir"
+                "{name} already contains a {file}, which was not changed; choose another --dir"
             )));
         }
         write_new(&dir.join(DEFAULT_PATH), &configuration(&dir.join(DATABASE)))?;
@@ -59,7 +59,9 @@ impl Files {
 
     pub fn next_steps(&self) -> String {
         match self {
-            Self::Temporary(_) => "Next: `sendoff init` writes a configuration of your own.".into(),
+            Self::Temporary(_) => {
+                "Next: `sendoff init` writes a configuration file to start from.".into()
+            }
             Self::Kept(dir) => format!(
                 "The files are in {}. Try `sendoff status` there.",
                 escape(&dir.to_string_lossy())
@@ -74,7 +76,7 @@ fn configuration(database: &Path) -> String {
         "# Written by `sendoff demo`.\n\
          database = \"sqlite://{path}\"\n\
          \n\
-         # The demo's webhook ended with the demo, so new messages are printed.\n\
+         # The demo's webhook runs only during the demo, so new messages are printed instead.\n\
          [destinations.{DESTINATION}]\n\
          type = \"stdout\"\n"
     )

@@ -126,7 +126,7 @@ impl Summary {
             ),
             (
                 invented == 0,
-                format!("{invented} arrived that were rolled back or changed"),
+                format!("{invented} rolled-back or altered messages arrived"),
             ),
             (
                 reordered == 0,
@@ -177,7 +177,11 @@ mod tests {
         assert!(summary(&[1, 2, 1], 2).is_clean());
         for (accepted, completed, finding) in [
             (&[1][..], 2, "WRONG  1 of 2 arrived"),
-            (&[1, 2, 3], 2, "WRONG  1 arrived that were rolled back"),
+            (
+                &[1, 2, 3],
+                2,
+                "WRONG  1 rolled-back or altered messages arrived",
+            ),
             (&[2, 1], 2, "WRONG  1 order had messages out of sequence"),
             (&[1, 2], 1, "WRONG  1 of 2 are COMPLETED"),
         ] {

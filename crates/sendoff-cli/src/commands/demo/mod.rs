@@ -33,11 +33,11 @@ const DESTINATION: &str = "warehouse";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// End after this many messages [default: at Ctrl-C]
+    /// Stop after this many messages [default: run until Ctrl-C]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     messages: Option<u32>,
 
-    /// Keep the database and a sendoff.toml here, for the other commands
+    /// Keep the database and a sendoff.toml in this directory, to try the other commands on
     #[arg(long)]
     dir: Option<PathBuf>,
 }
@@ -89,7 +89,7 @@ pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
         Ok(())
     } else {
         Err(Error::Failed(
-            "Sendoff broke a promise; please report the output above".to_owned(),
+            "a delivery guarantee was broken; please report the output above".to_owned(),
         ))
     }
 }
@@ -102,5 +102,5 @@ fn relay(outbox: &Outbox<Sqlite>, webhook: &Webhook) -> Relay {
 }
 
 fn failed(error: impl Display) -> Error {
-    Error::Failed(format!("the demo cannot go on: {error}"))
+    Error::Failed(format!("the demo cannot continue: {error}"))
 }

@@ -75,7 +75,7 @@ impl Shop<'_> {
         } else {
             tx.rollback().await.map_err(failed)?;
             self.ledger.rolled_back();
-            "rolled back: out of stock, so nobody hears of it"
+            "rolled back: out of stock, so the message is never sent"
         };
         self.story.tell("shop", order, event_type, what)
     }

@@ -35,7 +35,7 @@ fn receive(headers: &HeaderMap, body: String, story: Story, ledger: &Ledger) -> 
 
     let (status, what) = if attempt == 1 && event_type == "ORDER_CREATED" && order % 5 == 3 {
         ledger.refused();
-        let what = "refused with HTTP 500: it will be retried, and this order waits for it";
+        let what = "refused with HTTP 500: will be retried, and this order's later messages wait";
         (StatusCode::INTERNAL_SERVER_ERROR, what.to_owned())
     } else {
         ledger.accepted(order, Note { id, body });

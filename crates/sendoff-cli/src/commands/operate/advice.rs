@@ -16,30 +16,30 @@ pub fn trouble(
     let command = |verb| outbox.command(format!("destination {verb} {name}"));
     Some(match destination.state {
         DestinationState::Paused => (format!("{name} is paused"), command("resume")),
-        DestinationState::Removing => (format!("{name} is half removed"), command("remove")),
+        DestinationState::Removing => (format!("{name} is only partly removed"), command("remove")),
         DestinationState::Unserved if outboxes.is_configured(name) => (
             format!("no running relay sends to {name}"),
             outbox.command_for_all_tables("run"),
         ),
         DestinationState::Unserved => (
-            format!("no running relay sends to {name}, and this configuration does not have it"),
+            format!("no running relay sends to {name}, and it is not in this configuration"),
             format!(
-                "start the relay that has it, or retire it: {}",
+                "start a relay that is configured with it, or remove it: {}",
                 command("remove")
             ),
         ),
         DestinationState::Down => (
             format!("{name} is {}", state(destination)),
-            "mend that; its messages then follow by themselves, in order".to_owned(),
+            "fix the cause; delivery then resumes automatically, in order".to_owned(),
         ),
         _ if destination.unserved_events.is_empty() => return None,
         _ => (
             format!(
-                "{name} keeps messages that its relays no longer take ({})",
+                "{name} still collects event types that no running relay sends to it ({})",
                 destination.unserved_events.join(", ")
             ),
             format!(
-                "start a relay that takes them, or give them up: {}",
+                "start a relay whose filter matches them, or drop them: {}",
                 command("narrow")
             ),
         ),
@@ -57,7 +57,8 @@ fn state(destination: &DestinationOverview) -> String {
 
 pub fn destinations(destinations: &[DestinationOverview]) -> String {
     if destinations.is_empty() {
-        return "No destination is registered. Configure one, then `sendoff migrate`.".to_owned();
+        return "No destination is registered. Configure one, then run `sendoff migrate`."
+            .to_owned();
     }
     let rows = destinations.iter().map(|d| {
         [

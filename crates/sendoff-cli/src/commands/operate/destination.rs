@@ -24,24 +24,25 @@ pub struct Args {
 enum Verb {
     /// Show the registered destinations, with their state and backlog
     List,
-    /// Stop all relays from sending to it. Its messages wait, in order
+    /// Stop all relays from sending to a destination. Its messages wait, in order
     Pause {
         /// The destination
         name: String,
     },
-    /// End a pause
+    /// Resume sending to a paused destination
     Resume {
         /// The destination
         name: String,
     },
-    /// Give it another name, with all that it is owed. Stop the relays that have it first
+    /// Rename a destination, keeping its undelivered messages. Stop its relays first
     Rename {
-        /// Its present name
+        /// The current name
         name: String,
-        /// Its name from now on
+        /// The new name
         new_name: String,
     },
-    /// Stop keeping messages for the event types that its relays no longer take, and skip those that wait
+    /// Drop the event types that a destination's relays no longer send, and skip their waiting
+    /// messages
     Narrow {
         /// The destination
         name: String,
@@ -49,7 +50,7 @@ enum Verb {
         #[command(flatten)]
         consent: Consent,
     },
-    /// Retire it, and skip all that it is owed. Stop the relays that have it first
+    /// Remove a destination, and skip its undelivered messages. Stop its relays first
     Remove {
         /// The destination
         name: String,
@@ -118,8 +119,8 @@ async fn set_paused(having: &[&Outbox], name: &str, pause: bool) -> Result<Outco
         };
     }
     let text = match (pause, changed) {
-        (true, true) => format!("Paused {name}. Its messages wait until it is resumed."),
-        (true, false) => format!("{name} was paused already."),
+        (true, true) => format!("Paused {name}. Its messages wait until you resume it."),
+        (true, false) => format!("{name} was already paused."),
         (false, true) => format!("Resumed {name}."),
         (false, false) => format!("{name} was not paused."),
     };
@@ -136,7 +137,8 @@ async fn narrow(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Out
         );
     }
     let listed = Vec::from_iter(events.iter().cloned()).join(", ");
-    let deed = format!("keeping {listed} for {name}, and skip the messages that wait");
+    let deed =
+        format!("collecting {listed} for {name}, and skip the waiting messages of those types");
     if !events.is_empty() && !consent.dry_run && consent.must_ask(&format!("stop {deed}"))? {
         confirm::ask(&escape(&format!("Stop {deed}?")))?;
     }
@@ -147,9 +149,11 @@ async fn narrow(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Out
     }
     let skipped = count(changed, "message");
     let text = match (events.is_empty(), consent.dry_run) {
-        (true, _) if changed > 0 => format!("Skipped {skipped} that {name} no longer takes."),
+        (true, _) if changed > 0 => {
+            format!("Skipped {skipped} that the filter of {name} no longer matches.")
+        }
         (true, _) => format!(
-            "{name} has no filter to drop. First start its relays with the narrower filter, and stop the others."
+            "{name} has no event types to drop. First restart all its relays with the narrower filter."
         ),
         (false, true) => format!("Would stop {deed}. Nothing was changed."),
         (false, false) => format!("{name} no longer gets {listed}. Skipped {skipped}."),
@@ -162,10 +166,7 @@ async fn narrow(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Out
 
 async fn remove(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Outcome> {
     let owed = owed_to(having, name).await?;
-    let deed = format!(
-        "{name} and skip the {} that it is owed",
-        count(owed, "message")
-    );
+    let deed = format!("{name} and skip its {}", count(owed, "undelivered message"));
     let json =
         |changed: u64| json!({"dry_run": consent.dry_run, "count": owed, "changed": changed});
     if consent.dry_run {
@@ -197,14 +198,14 @@ async fn owed_to(having: &[&Outbox], name: &str) -> Result<u64> {
             Some(found) if !found.served => owed += found.waiting + found.failed,
             Some(_) => {
                 return Err(Error::Failed(format!(
-                    "a running relay has {name}, and would register it again; \
-                     take it out of that relay's configuration, and restart the relay"
+                    "a running relay is configured with {name}, and would register it again; \
+                     remove it from that relay's configuration, and restart the relay"
                 )));
             }
             None => {
                 let list = outbox.command_for_all_tables("destination list");
                 return Err(Error::Failed(format!(
-                    "there is no destination {name:?}; `{list}` shows them"
+                    "there is no destination {name:?}; `{list}` shows the destinations"
                 )));
             }
         }
@@ -234,7 +235,7 @@ async fn remove_in_batches(having: &[&Outbox], name: &str, progress: &mut Progre
 fn reminder(outboxes: &Outboxes, name: &str) -> String {
     match outboxes.is_configured(name) {
         true => format!(
-            " The configuration still has {name}, and `migrate` or `run` would register it again."
+            " {name} is still in the configuration, so `migrate` or `run` would register it again."
         ),
         false => String::new(),
     }

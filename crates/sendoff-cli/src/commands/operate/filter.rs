@@ -16,48 +16,50 @@ pub struct Filter {
     #[arg(value_name = "ID", help_heading = None::<&str>)]
     ids: Vec<MessageRef>,
 
-    /// Every message
+    /// Select every message
     #[arg(long, conflicts_with = "ids")]
     pub all: bool,
 
-    /// pending, processing, completed or failed
+    /// Messages with this status: pending, processing, completed or failed
     #[arg(long)]
     status: Option<Status>,
 
-    /// Routed to this destination. The other filters, and a change, then concern it alone
+    /// Messages routed to this destination. Other filters and changes then apply only to that
+    /// destination
     #[arg(long, value_name = "NAME", value_parser = Text::new())]
     destination: Option<String>,
 
-    /// Of this event type
+    /// Messages with this event type
     #[arg(long, value_name = "TEXT", value_parser = Text::new())]
     event_type: Option<String>,
 
-    /// Of this aggregate type
+    /// Messages with this aggregate type
     #[arg(long, value_name = "TEXT", value_parser = Text::new())]
     aggregate_type: Option<String>,
 
-    /// Of this aggregate id
+    /// Messages with this aggregate id
     #[arg(long, value_name = "TEXT", value_parser = Text::new())]
     #[arg(allow_negative_numbers = true)]
     aggregate_id: Option<String>,
 
-    /// Failed or retrying, with this text in the last error
+    /// Failed or retrying messages whose last error contains this text
     #[arg(long, value_name = "TEXT", value_parser = Text::new())]
     error: Option<String>,
 
-    /// Created at or after this time: 2030-01-31T09:00:00Z, 2030-01-31, or 2h for two hours ago
+    /// Messages created at or after this time: 2030-01-31T09:00:00Z, 2030-01-31, or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     since: Option<SystemTime>,
 
-    /// Created before this time
+    /// Messages created before this time
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     until: Option<SystemTime>,
 
-    /// Given up on at or after this time
+    /// Messages that failed at or after this time
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     failed_since: Option<SystemTime>,
 
-    /// At most this many: for a list the newest of each table [default: 50], else the oldest
+    /// Select at most this many. `list` shows the newest of each table [default: 50]; changes start
+    /// with the oldest
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     pub limit: Option<u64>,
 }

@@ -16,7 +16,7 @@ pub use self::outboxes::{InTable, Outboxes};
 /// The flags that all of them have.
 #[derive(clap::Args)]
 pub struct Common {
-    /// Only this one of the configured tables [default: all]
+    /// Use only this outbox table [default: all configured tables]
     #[arg(long, value_name = "NAME", global = true, display_order = 90)]
     table: Option<String>,
 

@@ -145,7 +145,7 @@ impl Outboxes {
         for &id in &filter.ids {
             if let MessageRef::Row(row) = id {
                 return Err(Error::Usage(format!(
-                    "each table has its own row {row}; give a message id, or --table: {names}"
+                    "row {row} is ambiguous with several tables; pass a message id, or choose one with --table: {names}"
                 )));
             }
             let mut is_known = false;

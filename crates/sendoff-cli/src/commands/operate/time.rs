@@ -19,7 +19,7 @@ pub fn parse(text: &str) -> Result<SystemTime, String> {
         SystemTime::now().checked_sub(ago.ok()?)
     };
     absolute().or_else(relative).ok_or_else(|| {
-        "give a time with its offset (2030-01-31T09:00:00Z), a day in UTC (2030-01-31), \
+        "use a time with its offset (2030-01-31T09:00:00Z), a day in UTC (2030-01-31), \
          or how long ago (90s, 15m, 2h, 7d)"
             .to_owned()
     })

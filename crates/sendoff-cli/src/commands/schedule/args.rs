@@ -11,7 +11,7 @@ pub struct Args {
     #[command(subcommand)]
     pub verb: Verb,
 
-    /// Which table, if several are configured
+    /// The outbox table to use, if several are configured
     #[arg(long, value_name = "NAME", global = true, display_order = 90)]
     pub table: Option<String>,
 
@@ -22,7 +22,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
-    /// Add one schedule, or a file of them
+    /// Add a schedule, or many schedules from a file
     #[command(override_usage = "\
         sendoff schedule add --owner <TEXT> --name <TEXT> --cron <EXPRESSION> --event-type <TEXT> \
         [OPTIONS]\n       sendoff schedule add --file <FILE> [OPTIONS]")]
@@ -30,26 +30,26 @@ pub enum Verb {
         #[command(flatten)]
         fields: Fields,
 
-        /// Add all the schedules in a JSON Lines file, or none. `-` reads stdin
+        /// Add the schedules in a JSON Lines file, in one transaction. `-` reads stdin
         #[arg(long, conflicts_with = "Fields")]
         file: Option<PathBuf>,
     },
-    /// List schedules, the oldest first
+    /// List schedules, oldest first
     List {
-        /// Only this owner's
+        /// Only the schedules of this owner
         #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
         owner: Option<String>,
 
-        /// Only pending, active or inactive ones
+        /// Only schedules with this status: pending, active or inactive
         #[arg(long)]
         status: Option<ScheduleStatus>,
 
         #[command(flatten)]
         limit: Limit,
     },
-    /// Show one, with its next five times
+    /// Show a schedule and its next five run times
     Show(Which),
-    /// Change some of its fields
+    /// Change a schedule
     Update {
         #[command(flatten)]
         which: Which,
@@ -57,17 +57,17 @@ pub enum Verb {
         #[command(flatten)]
         changes: Changes,
 
-        /// Refuse unless it still has this version
+        /// Make the change only if the schedule still has this version
         #[arg(long, value_name = "NUMBER")]
         if_version: Option<i64>,
     },
-    /// Stop it from firing
+    /// Stop a schedule from firing
     Pause(Which),
-    /// Let it fire again, from its next time on
+    /// Resume a paused schedule, starting at its next run time
     Resume(Which),
-    /// Delete it and its rule. Its history stays
+    /// Delete a schedule and its AWS rule. The history is kept
     Delete(Which),
-    /// List the changes of its fields, the newest first
+    /// List the changes made to a schedule, newest first
     History {
         #[command(flatten)]
         which: Which,
@@ -75,13 +75,13 @@ pub enum Verb {
         #[command(flatten)]
         limit: Limit,
     },
-    /// Compare the rules at AWS with the database, and mend those that differ
+    /// Compare the AWS rules with the database, and fix the rules that differ
     Sync {
-        /// Only show what differs
+        /// Show the differences without fixing them
         #[arg(long)]
         dry_run: bool,
 
-        /// After a change of the target: also mend the rules that still start this one
+        /// After changing the target, also fix the rules that still point to this old target
         #[arg(long, value_name = "ARN")]
         old_target: Option<String>,
     },
@@ -93,7 +93,7 @@ pub struct Which {
     #[arg(required_unless_present = "owner", conflicts_with_all = ["owner", "name"])]
     pub id: Option<i64>,
 
-    /// Its owner, in place of the id
+    /// The schedule's owner. Use the owner and the name in place of the id
     #[arg(
         long,
         value_name = "TEXT",
@@ -102,42 +102,42 @@ pub struct Which {
     )]
     pub owner: Option<String>,
 
-    /// Its name, with the owner
+    /// The schedule's name, together with its owner
     #[arg(long, value_name = "TEXT", requires = "owner")]
     pub name: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct Limit {
-    /// At most so many [default: all]
+    /// Show at most this many [default: all]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
 }
 
 #[derive(clap::Args)]
 pub struct Fields {
-    /// Whose it is, such as a customer's id
+    /// Who the schedule belongs to, such as a customer's id
     #[arg(long, value_name = "TEXT", required_unless_present = "file")]
     #[arg(allow_negative_numbers = true)]
     owner: Option<String>,
 
-    /// Unique among the owner's schedules
+    /// The schedule's name, which must be unique for its owner
     #[arg(long, value_name = "TEXT", required_unless_present = "file")]
     name: Option<String>,
 
-    /// When it fires: '0 3 * * *', AWS's '0 3 * * ? *', or 'rate(5 minutes)'
+    /// When the schedule fires: '0 3 * * *', AWS's '0 3 * * ? *', or 'rate(5 minutes)'
     #[arg(long, value_name = "EXPRESSION", required_unless_present = "file")]
     cron: Option<String>,
 
-    /// The event type of its ticks, such as CRAWL_DUE
+    /// The event type of the schedule's messages, such as CRAWL_DUE
     #[arg(long, value_name = "TEXT", required_unless_present = "file")]
     event_type: Option<String>,
 
-    /// Such as Asia/Seoul [default: UTC]
+    /// The time zone, such as Asia/Seoul [default: UTC]
     #[arg(long, value_name = "NAME")]
     time_zone: Option<String>,
 
-    /// What each tick carries [default: the schedule's id, owner, name and event type]
+    /// The payload of each message [default: the schedule's id, owner, name and event type]
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     payload: Option<String>,
 }
@@ -145,27 +145,27 @@ pub struct Fields {
 #[derive(clap::Args)]
 #[group(required = true)]
 pub struct Changes {
-    /// Its new name
+    /// The new name
     #[arg(long, value_name = "TEXT")]
     rename: Option<String>,
 
-    /// When it fires
+    /// When the schedule fires
     #[arg(long, value_name = "EXPRESSION")]
     cron: Option<String>,
 
-    /// Such as Asia/Seoul
+    /// The time zone, such as Asia/Seoul
     #[arg(long, value_name = "NAME")]
     time_zone: Option<String>,
 
-    /// The event type of its ticks
+    /// The event type of the schedule's messages
     #[arg(long, value_name = "TEXT")]
     event_type: Option<String>,
 
-    /// What each tick carries. `null` goes back to the default
+    /// The payload of each message. `null` restores the default
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     payload: Option<String>,
 
-    /// Move it to local, eventbridge or eventbridge-scheduler
+    /// What fires the schedule: local, eventbridge or eventbridge-scheduler
     #[arg(long, value_parser = schedule_runner)]
     runner: Option<Runner>,
 }

@@ -41,13 +41,13 @@ pub async fn file(schedules: &Schedules, path: &Path) -> Result<Imported> {
         bytes += length;
         if all.len() == MOST_IN_A_FILE || bytes > MOST_MIB_IN_A_FILE << 20 {
             return refuse(format!(
-                "a file can have {MOST_IN_A_FILE} schedules and {MOST_MIB_IN_A_FILE} MiB; split it"
+                "a file can have at most {MOST_IN_A_FILE} schedules and {MOST_MIB_IN_A_FILE} MiB; split it"
             ));
         }
         if let Some(first) = numbers.get(&key) {
             let (owner, name) = key;
             return refuse(format!(
-                "the owner {owner:?} is given the name {name:?} twice, first on line {first}; change one"
+                "the owner {owner:?} has two schedules named {name:?}, the first on line {first}; rename one"
             ));
         }
         numbers.insert(key, number);
@@ -92,7 +92,7 @@ async fn first_taken(
         (kept.ok()?.into_iter()).filter_map(|one| numbers.get_key_value(&(one.owner, one.name)));
     let ((owner, name), &number) = taken.min_by_key(|(_, number)| **number)?;
     let why = format!(
-        "the owner {owner:?} already has a schedule named {name:?}; choose another name, or update that one"
+        "the owner {owner:?} already has a schedule named {name:?}; choose another name, or update that schedule"
     );
     Some(lines.refusal(number..=number, why))
 }

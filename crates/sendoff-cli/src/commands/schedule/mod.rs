@@ -107,7 +107,7 @@ async fn find(schedules: &Schedules, which: Which) -> Result<i64> {
     let found = schedules.find(&owner, &name).await?;
     found.map(|schedule| schedule.id).ok_or_else(|| {
         Error::Failed(format!(
-            "the owner {owner:?} has no schedule named {name:?}; look with `sendoff schedule list`"
+            "the owner {owner:?} has no schedule named {name:?}; see `sendoff schedule list`"
         ))
     })
 }

@@ -15,7 +15,7 @@ use crate::output::{columns, count, escape, shorten};
 
 pub fn schedule(schedule: &Schedule) -> String {
     let status = match schedule.status {
-        ScheduleStatus::Pending => "PENDING, until a relay has made its rule",
+        ScheduleStatus::Pending => "PENDING, until a relay creates its AWS rule",
         other => other.as_str(),
     };
     let payload = schedule.payload.as_deref().map(|json| shorten(json, 2000));
@@ -43,7 +43,7 @@ pub fn schedule(schedule: &Schedule) -> String {
         ("Changed", Some(moment(schedule.updated_at))),
         (
             "Due since",
-            overdue.map(|at| format!("{}, and waits for a relay", moment(at))),
+            overdue.map(|at| format!("{}, waiting for a relay", moment(at))),
         ),
     ];
     let mut next = schedule.next.iter().map(|&at| in_zone(at, schedule));
@@ -65,7 +65,7 @@ pub fn imported(imported: &Imported) -> String {
 
 pub fn list(all: &[ScheduleSummary]) -> String {
     if all.is_empty() {
-        return "There is no such schedule. Add one with `sendoff schedule add`.".to_owned();
+        return "No schedule matches. Add one with `sendoff schedule add`.".to_owned();
     }
     let rows = all.iter().map(|one| {
         let trouble = if one.error.is_some() {
@@ -112,9 +112,9 @@ pub fn sync(report: &SyncReport, dry_run: bool) -> String {
                     .replace('_', " ")
             };
             let outcome = match &drift.error {
-                Some(error) => format!("not mended: {error}"),
-                None if dry_run => "would be mended".to_owned(),
-                None => "mended".to_owned(),
+                Some(error) => format!("not fixed: {error}"),
+                None if dry_run => "would be fixed".to_owned(),
+                None => "fixed".to_owned(),
             };
             let words = Vec::from_iter(drift.differences.iter().map(word)).join(", ");
             [
@@ -128,7 +128,9 @@ pub fn sync(report: &SyncReport, dry_run: bool) -> String {
     }
     let (checked, runner) = (count(report.checked, "schedule"), report.runner);
     lines.push(match runner {
-        Runner::Local => format!("The local runner has {checked}, and no rules that could drift."),
+        Runner::Local => format!(
+            "The local runner has {checked}. It uses no AWS rules, so there is nothing to sync."
+        ),
         _ => {
             let differed = count(report.drift.len() as u64, "rule");
             format!("Checked {checked} at {runner}: {differed} differed.")
@@ -137,7 +139,7 @@ pub fn sync(report: &SyncReport, dry_run: bool) -> String {
     if report.elsewhere > 0 {
         let others = count(report.elsewhere, "schedule");
         lines.push(format!(
-            "Left out {others} of other runners. `sendoff schedule update ID --runner {runner}` moves one."
+            "Did not check {others} with another runner. To move one: `sendoff schedule update ID --runner {runner}`"
         ));
     }
     lines.join("\n")

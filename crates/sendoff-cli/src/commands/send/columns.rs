@@ -12,7 +12,7 @@ pub struct Columns {
     #[arg(long, value_name = "TEXT", required_unless_present = "file")]
     pub aggregate_type: Option<String>,
 
-    /// Which thing changed. Its messages arrive in order
+    /// The id of the thing that changed. Messages of the same aggregate arrive in order
     #[arg(long, value_name = "TEXT", required_unless_present = "file")]
     #[arg(allow_negative_numbers = true)]
     pub aggregate_id: Option<String>,
@@ -21,7 +21,7 @@ pub struct Columns {
     #[arg(long, value_name = "TEXT", required_unless_present = "file")]
     pub event_type: Option<String>,
 
-    /// The body, which arrives byte for byte
+    /// The message body, which is delivered byte for byte
     #[arg(long, value_name = "JSON", required_unless_present = "file")]
     #[arg(allow_negative_numbers = true)]
     pub payload: Option<String>,
@@ -30,11 +30,11 @@ pub struct Columns {
     #[arg(long, value_name = "UUID")]
     pub message_id: Option<String>,
 
-    /// Save nothing if a kept message has this key
+    /// Do not save the message if the outbox already has one with this key
     #[arg(long, value_name = "TEXT")]
     pub idempotency_key: Option<String>,
 
-    /// An object of strings, such as '{"tenant": "acme"}'
+    /// Headers, as a JSON object of strings, such as '{"tenant": "acme"}'
     #[arg(long, value_name = "JSON")]
     pub headers: Option<String>,
 
@@ -42,7 +42,7 @@ pub struct Columns {
     #[arg(long, value_name = "TIME")]
     pub scheduled_at: Option<String>,
 
-    /// Fail after this many failed attempts [default: each destination's own]
+    /// Fail after this many failed attempts [default: the destination's setting]
     #[arg(long, value_name = "COUNT")]
     pub max_retries: Option<String>,
 }

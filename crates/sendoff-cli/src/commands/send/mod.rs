@@ -24,11 +24,11 @@ pub struct Args {
     #[command(flatten)]
     columns: Columns,
 
-    /// Save all the messages in a JSON Lines file, or none. `-` reads stdin
+    /// Save the messages in a JSON Lines file, in one transaction. `-` reads stdin
     #[arg(long, conflicts_with = "Columns")]
     file: Option<PathBuf>,
 
-    /// Which table, if several are configured
+    /// The outbox table to use, if several are configured
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
 
@@ -72,7 +72,7 @@ async fn send_file(lines: Lines, config: &Config, table: &Table, as_json: bool) 
     match duplicates {
         0 => print(format!("Saved {saved}.")),
         _ => print(format!(
-            "Saved {saved}. Left out {duplicates} whose idempotency key was taken."
+            "Saved {saved}. Left out {duplicates} whose idempotency key was already used."
         )),
     }
 }

@@ -107,8 +107,8 @@ async fn begin<DB: Database>(
 async fn commit<DB: Database>(tx: Transaction<'_, DB>) -> Result<()> {
     tx.commit().await.map_err(|error| {
         Error::Failed(format!(
-            "the database did not confirm the commit: {error}; either all was saved or nothing, \
-             so look with `sendoff status` before you send again"
+            "the database did not confirm the commit: {error}; either every message was saved or \
+             none, so check `sendoff status` before you send again"
         ))
     })
 }

@@ -48,7 +48,7 @@ async fn a_paused_destination_gets_its_messages_in_order_once_resumed() {
 async fn a_renamed_destination_keeps_what_it_is_owed() {
     let shop = Shop::with_order_42_stuck(Backend::Sqlite).await;
     let renamed = shop.ok("destination rename billing invoicing").await;
-    renamed.prints("The configuration still has billing");
+    renamed.prints("billing is still in the configuration");
     let toml = std::fs::read_to_string(shop.project.path("sendoff.toml")).unwrap();
     shop.project
         .write("sendoff.toml", toml.replace("billing", "invoicing"));
@@ -66,7 +66,9 @@ async fn a_destination_is_removed_once_no_relay_has_it() {
     let mut relay = shop.project.start("run");
     relay.logged(r#""sending":"billing"#).await;
     let refused = shop.project.run("destination remove billing --yes").await;
-    refused.exits(1).says("a running relay has billing");
+    refused
+        .exits(1)
+        .says("a running relay is configured with billing");
     relay.terminate().await.succeeds();
 
     shop.project

@@ -186,8 +186,8 @@ async fn failures_and_unregistered_destinations_are_warnings() {
     shop.project
         .set("SENDOFF_DESTINATIONS__NEW__TYPE", "discard");
     let expected = [
-        "1 message failed, with 2 held behind | sendoff list --group-by error",
-        "new is not registered, so no message is kept for it | sendoff migrate",
+        "1 message failed, holding back 2 more | sendoff list --group-by error",
+        "new is not registered, so no messages are routed to it | sendoff migrate",
     ];
     assert_has(&found(&shop.project, 0, "delivery").await, &expected);
 }
@@ -233,7 +233,7 @@ async fn health_tells_alive_from_ready_and_from_gone() {
 
     let mut blocker = db.connect().await;
     blocker.execute("BEGIN EXCLUSIVE").await;
-    becomes("health --ready --json", "is not well").await;
+    becomes("health --ready --json", "is unhealthy").await;
     becomes("health --json", r#""ok":true"#).await;
 
     let (_reserved, address) = closed_port();

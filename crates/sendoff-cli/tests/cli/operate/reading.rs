@@ -167,7 +167,7 @@ async fn only_a_relay_needs_the_destinations_variables() {
     doctor
         .succeeds()
         .prints("HOOK_SECRET, which is not set")
-        .prints("hook: its connection is not known");
+        .prints("hook: its connection settings are incomplete");
     project
         .run("run")
         .await

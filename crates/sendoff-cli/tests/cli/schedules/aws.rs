@@ -160,7 +160,7 @@ async fn a_full_quota_and_a_failed_target_are_told_and_outlived() {
         .run("schedule sync")
         .await
         .exits(1)
-        .prints("not mended");
+        .prints("not fixed");
     assert_eq!(statuses().await, ["ACTIVE", "ACTIVE", "PENDING"]);
     assert_eq!(
         json(&project, "schedule show 1").await["error"],

@@ -50,7 +50,7 @@ async fn a_schedule_is_added_fired_changed_and_deleted(backend: Backend) {
     project
         .run("schedule show 1")
         .await
-        .prints("waits for a relay");
+        .prints("waiting for a relay");
     let run = project.run("run --until-empty").await;
     assert_eq!(run.succeeds().prints(r#"{"n":1.10}"#).messages().len(), 1);
 
@@ -158,7 +158,7 @@ async fn a_file_is_imported_whole_or_not_at_all() {
     for (last, text) in [
         (
             line(5),
-            r#"line 1003: the owner "5" is given the name "a" twice, first on line 6"#,
+            r#"line 1003: the owner "5" has two schedules named "a", the first on line 6"#,
         ),
         (
             line(2000).replace("@daily", "61 * * * *"),

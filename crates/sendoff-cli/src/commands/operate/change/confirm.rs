@@ -6,11 +6,11 @@ use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Consent {
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 
-    /// Only show what would change
+    /// Show what would change, without changing anything
     #[arg(long)]
     pub dry_run: bool,
 }
@@ -21,7 +21,7 @@ impl Consent {
         if !self.yes && !io::stdin().is_terminal() {
             return Err(Error::Usage(format!(
                 "this would {deed}, and there is no terminal to ask on; \
-                 add --yes to go ahead, or --dry-run to look first"
+                 add --yes to go ahead, or --dry-run to preview it"
             )));
         }
         Ok(!self.yes)

@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     consent: Consent,
 
-    /// Go on with a change that was stopped, from the place that it printed
+    /// Continue an interrupted command from the position that it printed
     #[arg(long, value_name = "PLACE", conflicts_with = "dry_run")]
     resume: Vec<String>,
 
@@ -48,7 +48,7 @@ pub async fn execute(action: Action, args: Args, outboxes: &Outboxes) -> Result<
     let filter = args.filter.of_library();
     if filter == MessageFilter::default() && !args.filter.all {
         return Err(Error::Usage(format!(
-            "say which messages to {action}: give their IDs, a filter such as --destination NAME, or --all"
+            "say which messages to {action}: pass their IDs, a filter such as --destination NAME, or --all"
         )));
     }
     let is_by_id = !filter.ids.is_empty();
@@ -60,7 +60,9 @@ pub async fn execute(action: Action, args: Args, outboxes: &Outboxes) -> Result<
         places => resume(concerned, places)?,
     };
     let total: Option<u64> = parts.iter().map(|part| part.count).sum();
-    let messages = total.map_or("the rest".to_owned(), |total| count(total, "message"));
+    let messages = total.map_or("the remaining messages".to_owned(), |total| {
+        count(total, "message")
+    });
     let report = |changed: u64, text: String| match args.common.json {
         true => print_json(&json!({
             "action": action, "dry_run": args.consent.dry_run, "count": total, "changed": changed,
@@ -143,7 +145,7 @@ fn resume<'a>(
         let found = (concerned.iter()).find(|(outbox, _)| outbox.table().as_str() == table);
         let (outbox, filter) = found.cloned().ok_or_else(|| {
             Error::Usage(format!(
-                "--resume is {place:?}; it must be what the stopped command printed"
+                "--resume is {place:?}; it must be the position that the interrupted command printed"
             ))
         })?;
         Ok(Part {
@@ -192,14 +194,14 @@ async fn apply(action: Action, parts: &mut [Part<'_>], progress: &mut Progress) 
 
 fn how_to_go_on(parts: &[Part], needs_place: bool) -> String {
     if !needs_place {
-        return "For the rest, run the same command again.".to_owned();
+        return "To continue, run the same command again.".to_owned();
     }
     let flag = |part: &Part| {
         let place = format!("{}:{}", part.outbox.table(), part.cursor.as_ref()?);
         Some(format!(" --resume {}", shell_word(&place)))
     };
     let flags: String = parts.iter().filter_map(flag).collect();
-    format!("For the rest, run the same command again with:{flags}")
+    format!("To continue, run the same command again with:{flags}")
 }
 
 /// What will keep the messages waiting even now. The change is made, so an error here is none.
@@ -211,7 +213,10 @@ async fn obstacles(action: Action, parts: &[Part<'_>], outboxes: &Outboxes) -> S
             if (part.filter.destination.as_ref()).is_none_or(|name| *name == d.name)
                 && let Some((what, remedy)) = advice::trouble(outboxes, part.outbox, d)
             {
-                text += &format!("\nMessages wait, because {}:\n  {remedy}", escape(&what));
+                text += &format!(
+                    "\nMessages are still waiting, because {}:\n  {remedy}",
+                    escape(&what)
+                );
             }
         }
     }

@@ -20,7 +20,7 @@ async fn check(DestinationConfig { name, target, .. }: &DestinationConfig) -> Fi
     let Some(target) = target else {
         return finding(
             Severity::Unchecked,
-            "its connection is not known here; give it its variables and files",
+            "its connection settings are incomplete here; provide the variables and files that it needs",
         );
     };
     match tokio::time::timeout(TIMEOUT, target.check()).await {

@@ -19,7 +19,7 @@ const CONFIGURATION: &str = "configuration";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Name the transactions that have been open for this long
+    /// Report transactions that have been open for at least this long
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration)]
     old_after: Duration,
 
@@ -37,7 +37,7 @@ pub async fn execute(args: Args, outboxes: Result<Outboxes>) -> Result<()> {
             report.verdict()
         }
         Err(Error::Usage(text)) if args.common.json => {
-            let remedy = "mend the file or the variables";
+            let remedy = "fix the configuration file or the environment variables";
             report.add(
                 None,
                 [Finding::new(
@@ -92,11 +92,15 @@ fn configuration(config: &Config) -> Vec<Finding> {
         ));
     }
     if config.destinations.is_empty() && config.schedules.destination().is_none() {
-        let remedy = "add one under [destinations], unless the application's own relay delivers";
-        findings.push(finding(Severity::Advice, "it has no destination", remedy));
+        let remedy = "add one under [destinations], unless your application runs its own relay";
+        findings.push(finding(
+            Severity::Advice,
+            "no destination is configured",
+            remedy,
+        ));
     }
     if findings.is_empty() {
-        findings.push(Finding::ok(CONFIGURATION, "it is valid"));
+        findings.push(Finding::ok(CONFIGURATION, "the configuration is valid"));
     }
     findings
 }
@@ -144,7 +148,7 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
     let mut troubles: Vec<_> = troubles.collect();
     for name in outboxes.config.destinations.iter().map(|d| &d.name) {
         if registered.iter().all(|found| found.name != *name) {
-            let text = format!("{name} is not registered, so no message is kept for it");
+            let text = format!("{name} is not registered, so no messages are routed to it");
             troubles.push((text, outbox.command_for_all_tables("migrate")));
         }
     }
@@ -154,7 +158,7 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
         .fold(overview.failed, u64::max);
     if failed > 0 {
         let text = format!(
-            "{} failed, with {} held behind",
+            "{} failed, holding back {} more",
             count(failed, "message"),
             overview.held
         );
@@ -164,7 +168,7 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
         let relays = count(overview.relays.len() as u64, "relay");
         return vec![Finding::ok(
             CHECK,
-            format!("{table} has {relays}, and no failed message"),
+            format!("{table} has {relays}, and no failed messages"),
         )];
     }
     let warning = |(text, remedy)| {

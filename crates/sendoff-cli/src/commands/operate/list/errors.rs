@@ -23,10 +23,12 @@ pub(super) async fn print_groups(
         if let Some(commonest) = groups.first() {
             let heading = outboxes.heading(outbox, !blocks.is_empty());
             let show = outbox.command(format!("show {}", commonest.first_row));
-            let mut block = format!("{heading}{}\n\nFor one's story: {show}", table(&groups));
+            let mut block = format!("{heading}{}\n\nTo see an example: {show}", table(&groups));
             if groups.iter().any(|group| group.failed > 0) {
                 let retry = outbox.command("retry --error TEXT");
-                block += &format!("\nOnce a cause is mended, with any part of its error: {retry}");
+                block += &format!(
+                    "\nAfter fixing a cause, retry its messages (TEXT is any part of the error): {retry}"
+                );
             }
             blocks.push(block);
         }
@@ -34,7 +36,7 @@ pub(super) async fn print_groups(
     }
     match (as_json, blocks.is_empty()) {
         (true, _) => print_json(&json!({"groups": all})),
-        (false, true) => print("No matching message has failed or awaits a retry."),
+        (false, true) => print("No matching message has failed or is waiting for a retry."),
         (false, false) => print(blocks.join("\n")),
     }
 }

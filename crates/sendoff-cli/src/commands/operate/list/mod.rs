@@ -52,9 +52,9 @@ pub async fn execute(args: Args, outboxes: &Outboxes) -> Result<()> {
     match (any, &filter.aggregate_id) {
         (true, _) => Ok(()),
         (false, Some(id)) if filter == of_aggregate(id) => print(format!(
-            "No message has the aggregate id \"{}\". Ids compare exactly.\n\
-             Either none was committed, or [retention] has cleaned them up: completed ones are \
-             deleted, and failed ones move to the archive table.",
+            "No message has the aggregate id \"{}\". Ids must match exactly.\n\
+             Either none was committed, or [retention] has cleaned them up. It deletes completed \
+             messages, and moves failed messages to the archive table.",
             escape(id)
         )),
         (false, _) => print("No message matches."),
@@ -147,13 +147,13 @@ async fn print_text(
         return Ok(false);
     };
     if pages.may_have_more() {
-        print("There may be older ones: raise --limit, or give --all.")?;
+        print("There may be older messages. To see them, raise --limit or pass --all.")?;
     }
     let troubles = show::troubles(outbox, &stories);
     print(match troubles.is_empty() {
         true => {
             let show = outbox.command(format!("show {example}"));
-            format!("\nFor one message's story: {show}")
+            format!("\nTo see a message's details: {show}")
         }
         false => format!("\n{troubles}"),
     })?;

@@ -35,7 +35,7 @@ fn note(message: &MessageSummary) -> String {
     let mut parts = Vec::new();
     for (words, names) in [
         ("failed at", &message.failed_destinations),
-        ("waits for", &message.waiting_destinations),
+        ("waiting for", &message.waiting_destinations),
     ] {
         if !names.is_empty() {
             parts.push(format!("{words} {}", names.join(", ")));

@@ -35,8 +35,8 @@ pub async fn execute(Args { id, common }: Args, outboxes: &Outboxes) -> Result<(
     let mut blocks = vec![fields(&story, outbox.table().as_str())];
     blocks.extend(story.deliveries.iter().map(stage::block));
     blocks.extend(story.not_routed_to.iter().map(|name| {
-        let why = "its filter does not take this message, or it was registered after the message \
-                   was routed, or handled by an earlier worker";
+        let why = "its filter does not match this message, or it was registered after the message \
+                   was routed, or your previous worker handled the message";
         escape(&format!("{name}: not routed, because {why}"))
     }));
     blocks.extend(remedy::of_story(outbox, &story));
@@ -49,7 +49,7 @@ fn fields(story: &Story, table: &str) -> String {
         (story.headers.iter()).map(|(name, value)| ("Header", Some(format!("{name}: {value}"))));
     let payload = match &story.payload {
         Some(payload) => shorten(payload, PAYLOAD_CHARACTERS),
-        None => "too large to be loaded".to_owned(),
+        None => "too large to load".to_owned(),
     };
     let fields = [
         ("Message", Some(m.message_id.to_string())),

@@ -31,7 +31,7 @@ fn start_relay(outbox: &Outbox, stories: &[Story]) -> Option<String> {
         names => names.join(" or "),
     };
     Some(format!(
-        "No running relay sends to {there}. Start the application that does, or:\n  {}",
+        "No running relay sends to {there}. Start the application that contains the relay, or run:\n  {}",
         outbox.command_for_all_tables("run")
     ))
 }
@@ -45,12 +45,12 @@ fn text(outbox: &Outbox, story: &Story, remedy: &Remedy) -> Option<String> {
             let only =
                 (name.as_ref()).map_or(String::new(), |name| format!(" --destination {name}"));
             let (what, skipping) = match id == story.message.message_id {
-                true => ("it", "Or, to give up on it"),
-                false => ("the message that holds it", "Or, to give up on that one"),
+                true => ("this message", "Or give up on it"),
+                false => ("the failed message", "Or give up on that message"),
             };
             format!(
-                "Once the cause is mended, retry {what}. The rest of the aggregate follows in order:\n  {}\n\
-                 {skipping} and let the rest go on:\n  {}",
+                "After fixing the cause, retry {what}. The aggregate's later messages follow in order:\n  {}\n\
+                 {skipping}, so that the later messages can be sent:\n  {}",
                 outbox.command(format!("retry {id}{only}")),
                 outbox.command(format!("skip {id}{only}")),
             )
@@ -61,14 +61,14 @@ fn text(outbox: &Outbox, story: &Story, remedy: &Remedy) -> Option<String> {
         ),
         RemedyKind::StartRelay => return None,
         RemedyKind::MendDestination => format!(
-            "{there} is down. Once it is back, its messages follow by themselves. To test it:\n  {}",
+            "{there} is down. Delivery resumes automatically when it is back. To check it:\n  {}",
             outbox.command("doctor")
         ),
         RemedyKind::AddDestination => format!(
-            "No destination takes {}. Add one or widen its `events`, and restart the relays.",
+            "No destination matches {}. Add a destination or widen an `events` filter, then restart the relays.",
             escape(&story.message.event_type)
         ),
-        _ => format!("For what it needs: {}", outbox.command("doctor")),
+        _ => format!("To find the cause: {}", outbox.command("doctor")),
     })
 }
 

@@ -18,7 +18,7 @@ pub fn headline(delivery: &DeliveryStory) -> String {
             let (row, stage) = (first.row, first.stage.as_str());
             format!("queued behind row {row}, which is {stage}")
         }
-        (Stage::Pending, _) => "pending: no relay has recorded anything yet".to_owned(),
+        (Stage::Pending, _) => "pending: no relay has recorded an attempt yet".to_owned(),
         (Stage::Failed, _) if delivery.attempts > 0 => format!("failed after {attempts}"),
         (Stage::Retrying, _) => format!("retrying after {attempts}"),
         (Stage::Skipped, _) => "skipped by an operator".to_owned(),
@@ -37,7 +37,8 @@ pub fn block(d: &DeliveryStory) -> String {
     };
     let attempts = match d.retry_count {
         0 => d.attempts.to_string(),
-        charged => format!("{}, with {charged} charged to its retries", d.attempts),
+        1 => format!("{}; 1 counts towards the retry limit", d.attempts),
+        counted => format!("{}; {counted} count towards the retry limit", d.attempts),
     };
     let replays = |at| {
         format!(
@@ -55,13 +56,18 @@ pub fn block(d: &DeliveryStory) -> String {
             ("Last error", d.last_error.clone()),
             ("Next attempt", d.next_attempt_at.map(time::moment)),
             (
-                "Behind",
-                first
-                    .map(|f| format!("{}, with {} ahead", f.message_id, count(f.ahead, "message"))),
+                "Waiting behind",
+                first.map(|f| {
+                    format!(
+                        "{} ({} ahead in the queue)",
+                        f.message_id,
+                        count(f.ahead, "message")
+                    )
+                }),
             ),
             ("Its error", first.and_then(|f| f.last_error.clone())),
             (
-                "Its next try",
+                "Its next retry",
                 first.and_then(|f| f.next_attempt_at).map(time::moment),
             ),
             ("Skipped", d.skipped_at.map(time::moment)),

@@ -18,7 +18,7 @@ const MOST_ERRORS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Count every row, where a very large count would be estimated
+    /// Count every row, instead of estimating very large counts
     #[arg(long)]
     exact: bool,
 

@@ -75,7 +75,7 @@ fn last_hour(activity: &Activity) -> String {
         (true, _) => String::new(),
         (false, false) => format!("\nIn the last hour: {}.", parts.join("; ")),
         (false, true) => format!(
-            "\nIn the last hour, by its newest messages: {}.",
+            "\nIn the last hour (estimated from the newest messages): {}.",
             parts.join("; ")
         ),
     }
@@ -118,13 +118,13 @@ fn next_steps(outboxes: &Outboxes, outbox: &Outbox, status: &Status) -> Option<S
     if let Some(commonest) = status.errors.first() {
         let show = outbox.command(format!("show {}", commonest.first_row));
         steps.push((
-            "To see the oldest message with the commonest error".to_owned(),
+            "To see the oldest message with the most common error".to_owned(),
             show,
         ));
     }
     let mut retry = |failed, place: String, filter: String| {
         let what = format!(
-            "{} failed{place}. Once the cause is mended",
+            "{} failed{place}. After fixing the cause",
             count(failed, "message")
         );
         steps.push((what, outbox.command(format!("retry {filter}"))));
