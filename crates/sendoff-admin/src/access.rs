@@ -14,26 +14,28 @@ use crate::problem::{Problem, Result};
 
 const SET_A_TOKEN: &str = "set admin.token, or call Admin::with_access in Rust";
 
-/// Who may use the API and the dashboard. Health and metrics are open to all.
+/// Who may use the API and the dashboard. The health routes and the metrics are open to everyone.
 ///
-/// A request to the API that a browser makes for another site's page is always refused.
+/// Cross-origin requests from browsers to the API are always rejected.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Access {
     /// Nobody.
     #[default]
     Closed,
-    /// Whoever is on this machine. Choose it only for a server that listens on loopback alone.
+    /// Any client on this machine. Choose this only for a server that listens on loopback alone.
     Loopback,
-    /// Whoever sends this token. The dashboard's own files load without it, and ask for it.
+    /// Any client that sends this token. The dashboard's static files load without the token, and
+    /// the dashboard then asks the user for it.
     Token(Token),
-    /// Whoever gets this far, for an application that puts its own sign-in in front.
+    /// Any client. This is for an application that puts its own authentication in front.
     Open,
 }
 
 impl Access {
-    /// The token if there is one. Otherwise [`Loopback`](Self::Loopback) for a server that listens
-    /// on a loopback address, and [`Closed`](Self::Closed) for any other.
+    /// Requires the token if there is one. Otherwise this is [`Loopback`](Self::Loopback) for a
+    /// server that listens on a loopback address, and [`Closed`](Self::Closed) for any other
+    /// server.
     ///
     /// ```
     /// use sendoff_admin::Access;
@@ -50,7 +52,7 @@ impl Access {
         }
     }
 
-    fn check_place(&self, request: &Request) -> Result<()> {
+    fn check_client(&self, request: &Request) -> Result<()> {
         match self {
             Self::Closed => Err(Problem::forbidden(format!(
                 "the API and the dashboard are closed; {SET_A_TOKEN}"
@@ -61,13 +63,14 @@ impl Access {
     }
 }
 
-/// For the dashboard's files, which hold no data, and which other sites may link to.
+/// Guards the dashboard's static files. They contain no data and other sites may link to them, so
+/// neither the token nor the origin is checked.
 pub(crate) async fn guard_pages(
     State(access): State<Access>,
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    access.check_place(&request)?;
+    access.check_client(&request)?;
     Ok(next.run(request).await)
 }
 
@@ -76,7 +79,7 @@ pub(crate) async fn guard_api(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    access.check_place(&request)?;
+    access.check_client(&request)?;
     check_origin(&request)?;
     if let Access::Token(token) = &access {
         check_token(token, &request)?;
@@ -94,9 +97,10 @@ fn check_local(request: &Request) -> Result<()> {
             "the request came from another machine or through a proxy; {SET_A_TOKEN}"
         )));
     }
-    // A web page can make its own name resolve to this machine, but cannot hide that name.
+    // This stops DNS rebinding: a web page can make its own host name resolve to this machine, but
+    // the Host header still shows that name.
     let host = host(request);
-    if !names_loopback(host) {
+    if !is_loopback_host(host) {
         return Err(Problem::forbidden(format!(
             "the Host header is {host:?}; use localhost or 127.0.0.1, or {SET_A_TOKEN}"
         )));
@@ -104,18 +108,19 @@ fn check_local(request: &Request) -> Result<()> {
     Ok(())
 }
 
-/// Browsers set both headers, and pages cannot. Other clients send neither.
+/// Rejects cross-origin requests. Browsers set `Origin` and `Sec-Fetch-Site`, and a page cannot
+/// forge them. Other clients send neither header, and are allowed.
 fn check_origin(request: &Request) -> Result<()> {
-    let origin = text(request, "origin");
-    let is_own = match (text(request, "sec-fetch-site"), origin) {
-        // This one holds behind a proxy that rewrites the Host header.
+    let origin = header_text(request, "origin");
+    let is_same_origin = match (header_text(request, "sec-fetch-site"), origin) {
+        // This header is preferred, because it also works behind a proxy that rewrites `Host`.
         (Some(site), _) => ["same-origin", "none"].contains(&site),
         (None, Some(origin)) => origin
             .split_once("://")
             .is_some_and(|(_, named)| named.eq_ignore_ascii_case(host(request))),
         (None, None) => true,
     };
-    if !is_own {
+    if !is_same_origin {
         return Err(Problem::forbidden(format!(
             "the request came from a page of {}, and only the dashboard's pages may use the API; \
              if you use a proxy, make it forward the Host header",
@@ -126,7 +131,7 @@ fn check_origin(request: &Request) -> Result<()> {
 }
 
 fn check_token(token: &Token, request: &Request) -> Result<()> {
-    let credentials = text(request, header::AUTHORIZATION.as_str())
+    let credentials = header_text(request, header::AUTHORIZATION.as_str())
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let detail = match credentials {
@@ -137,20 +142,22 @@ fn check_token(token: &Token, request: &Request) -> Result<()> {
     Err(Problem::new(StatusCode::UNAUTHORIZED, detail))
 }
 
-/// A header that is there but is not text reads as empty, which passes no check.
-fn text<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
+/// Reads a header. A value that is not text is returned as empty, which fails every check.
+fn header_text<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
     let value = request.headers().get(name)?;
     Some(value.to_str().unwrap_or_default())
 }
 
-/// HTTP/2 has it in the URI.
+/// The host that the request names. HTTP/2 sends it in the URI instead of in a header.
 fn host(request: &Request) -> &str {
     let in_uri = || request.uri().authority().map(Authority::as_str);
-    text(request, "host").or_else(in_uri).unwrap_or_default()
+    header_text(request, "host")
+        .or_else(in_uri)
+        .unwrap_or_default()
 }
 
-/// On any port, so that a tunnel works.
-fn names_loopback(host: &str) -> bool {
+/// Whether a host is a loopback name or address. Any port is allowed, so that tunnels work.
+fn is_loopback_host(host: &str) -> bool {
     let name = host.parse::<Authority>().ok();
     match name.and_then(|name| Host::parse(name.host()).ok()) {
         Some(Host::Domain(name)) => name == "localhost",
@@ -182,7 +189,7 @@ mod tests {
             "a@[::2]",
         ];
         fuzz(&samples, |host| {
-            let passes = names_loopback(host);
+            let passes = is_loopback_host(host);
             let Ok(url) = Url::parse(&format!("http://{host}/")) else {
                 return;
             };
@@ -191,7 +198,7 @@ mod tests {
             let is_local = name == "localhost" || address.is_ok_and(|ip| ip.is_loopback());
             assert!(is_local || !passes);
             let as_sent = &url[Position::BeforeHost..Position::AfterPort];
-            assert_eq!(names_loopback(as_sent), is_local);
+            assert_eq!(is_loopback_host(as_sent), is_local);
         });
     }
 
@@ -203,9 +210,9 @@ mod tests {
             "https://outbox.example",
             "null",
         ];
-        fuzz(&samples, |text| {
+        fuzz(&samples, |header_text| {
             // As a browser writes it.
-            let origin = Url::parse(text).map(|url| url.origin().ascii_serialization());
+            let origin = Url::parse(header_text).map(|url| url.origin().ascii_serialization());
             let origin = origin.unwrap_or("null".to_owned());
             let check = |origin: &str| {
                 let request = Request::builder()
@@ -217,8 +224,8 @@ mod tests {
                 check(&origin),
                 Some(origin.ends_with(&format!("://{HOST}")))
             );
-            if check(text) == Some(true) {
-                assert!(text.to_lowercase().ends_with(&format!("://{HOST}")));
+            if check(header_text) == Some(true) {
+                assert!(header_text.to_lowercase().ends_with(&format!("://{HOST}")));
             }
         });
     }

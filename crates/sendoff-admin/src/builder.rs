@@ -12,7 +12,8 @@ use crate::cloudwatch::CloudWatch;
 use crate::outboxes::{Outbox, Outboxes};
 use crate::{Access, AdminService, Namespace, access, api, dashboard, health, history, metrics};
 
-/// Describes the routes for one or more outboxes. At first only health and metrics are open.
+/// Builds the HTTP routes for one or more outboxes. By default only the health routes and the
+/// metrics are open.
 ///
 /// ```
 /// use sendoff_admin::Admin;
@@ -35,13 +36,13 @@ pub struct Admin {
 }
 
 impl Admin {
-    /// With no outbox yet.
+    /// Creates a builder with no outboxes.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds an outbox that this process relays, with the relay's health and metrics. An outbox is
-    /// known by its table's name, so it replaces any other of that name.
+    /// Adds an outbox that this process relays, with the relay's health and metrics. Outboxes are
+    /// identified by table name, so this replaces any earlier outbox with the same name.
     pub fn with_relay(self, operations: Operations, monitor: Monitor) -> Self {
         self.with(Outbox::new(operations, Some(monitor)))
     }
@@ -51,14 +52,15 @@ impl Admin {
         self.with(Outbox::new(operations, None))
     }
 
-    /// Opens the API and the dashboard.
+    /// Sets who may use the API and the dashboard.
     pub fn with_access(mut self, access: Access) -> Self {
         self.access = access;
         self
     }
 
-    /// Passes `write` a line in CloudWatch's embedded metric format every minute, for each outbox
-    /// whose relay here is the routing one. It must reach CloudWatch Logs as a log event of its own.
+    /// Every minute, calls `write` with a line in CloudWatch's embedded metric format for each
+    /// outbox whose router is in this process. Each line must reach CloudWatch Logs as a separate
+    /// log event.
     pub fn with_cloudwatch(
         mut self,
         namespace: Namespace,
@@ -75,7 +77,7 @@ impl Admin {
     pub fn start(self) -> AdminService {
         let mut tasks = JoinSet::new();
         for outbox in self.outboxes.values() {
-            tasks.spawn(history::keep(outbox.clone()));
+            tasks.spawn(history::record(outbox.clone()));
             if let Some(cloudwatch) = &self.cloudwatch {
                 tasks.spawn(cloudwatch.clone().report(outbox.clone()));
             }

@@ -1,4 +1,4 @@
-//! Lets any number of callers share one read of the database.
+//! A short-lived cache, so that identical requests share one database query.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -11,28 +11,30 @@ use tokio::time::Instant;
 
 use crate::problem::{Problem, Result};
 
-/// How long an answer is used, at least and at most.
-const SHORTEST: Duration = Duration::from_secs(1);
-const LONGEST: Duration = Duration::from_secs(30);
+/// The shortest and the longest time for which a result is cached.
+const MIN_TTL: Duration = Duration::from_secs(1);
+const MAX_TTL: Duration = Duration::from_secs(30);
 
-/// Between those, an answer is used for this many times as long as it took to read, so that a slow
-/// database is asked less.
-const THRIFT: u32 = 10;
+/// Within those limits, a result is cached for this many times as long as the query took, so that a
+/// slow database is queried less often.
+const TTL_FACTOR: u32 = 10;
 
-/// Beyond this many different questions at once, a read is its caller's alone, and ends with it.
-const MOST: usize = 64;
+/// When the cache has this many entries, a request with a new key runs its own query, and the
+/// result is not cached.
+const MAX_ENTRIES: usize = 64;
 
 pub(crate) struct Cache<T>(Mutex<HashMap<String, Entry<T>>>);
 
 struct Entry<T> {
-    answer: Shared<BoxFuture<'static, Result<T>>>,
-    /// `None` while it is being read.
+    result: Shared<BoxFuture<'static, Result<T>>>,
+    /// When the result expires, or `None` while the query is running.
     fresh_until: watch::Receiver<Option<Instant>>,
 }
 
 impl<T> Entry<T> {
     fn is_fresh(&self) -> bool {
-        // First, because a reader that has ended without setting the time has panicked.
+        // Check the sender before the time. If the sender is gone and the time is still not set
+        // afterwards, the query's task has panicked.
         let is_reading = self.fresh_until.has_changed().is_ok();
         let until = *self.fresh_until.borrow();
         until.map_or(is_reading, |until| Instant::now() < until)
@@ -44,26 +46,27 @@ impl<T: Clone + Send + Sync + 'static> Cache<T> {
         Self(Mutex::default())
     }
 
-    /// A fresh answer to this question, or the one on its way, or else what `read` gives.
+    /// Returns the cached result for this key, or waits for the query that is already running, or
+    /// else runs `read`.
     pub async fn get(
         &self,
-        question: &str,
+        key: &str,
         read: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let answer = {
+        let result = {
             let mut entries = self.entries();
             entries.retain(|_, entry| entry.is_fresh());
-            if entries.len() < MOST || entries.contains_key(question) {
-                let entry = entries.entry(question.to_owned());
-                Either::Left(entry.or_insert_with(|| start(read)).answer.clone())
+            if entries.len() < MAX_ENTRIES || entries.contains_key(key) {
+                let entry = entries.entry(key.to_owned());
+                Either::Left(entry.or_insert_with(|| start(read)).result.clone())
             } else {
                 Either::Right(read)
             }
         };
-        answer.await
+        result.await
     }
 
-    /// Forgets all, also the reads on their way, which may be from before a change.
+    /// Removes every entry, including running queries, which may have started before a change.
     pub fn clear(&self) {
         self.entries().clear();
     }
@@ -73,24 +76,25 @@ impl<T: Clone + Send + Sync + 'static> Cache<T> {
     }
 }
 
-/// In a task of its own, so that a caller who hangs up does not spoil it for the others.
+/// Runs a query in its own task, so that one client's disconnecting does not cancel it for the
+/// others.
 fn start<T: Clone + Send + 'static>(
     read: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Entry<T> {
     let (finish, fresh_until) = watch::channel(None);
     let task = tokio::spawn(async move {
         let started = Instant::now();
-        let answer = read.await;
-        let life = match &answer {
-            Ok(_) => (started.elapsed() * THRIFT).clamp(SHORTEST, LONGEST),
-            Err(_) => SHORTEST,
+        let result = read.await;
+        let ttl = match &result {
+            Ok(_) => (started.elapsed() * TTL_FACTOR).clamp(MIN_TTL, MAX_TTL),
+            Err(_) => MIN_TTL,
         };
-        finish.send_replace(Some(Instant::now() + life));
-        answer
+        finish.send_replace(Some(Instant::now() + ttl));
+        result
     });
-    let answer = task.map(|ended| ended.unwrap_or_else(|error| Err(Problem::internal(error))));
+    let result = task.map(|ended| ended.unwrap_or_else(|error| Err(Problem::internal(error))));
     Entry {
-        answer: answer.boxed().shared(),
+        result: result.boxed().shared(),
         fresh_until,
     }
 }
@@ -107,7 +111,7 @@ mod tests {
 
     const MILLISECOND: Duration = Duration::from_millis(1);
 
-    /// Answers with the number of the read.
+    /// A cache whose query returns how many queries have run so far.
     struct Counting(Cache<u32>, Arc<AtomicU32>);
 
     impl Counting {
@@ -115,25 +119,25 @@ mod tests {
             Self(Cache::new(), Arc::default())
         }
 
-        async fn ask(&self, question: &str, cost: Duration) -> u32 {
+        async fn ask(&self, key: &str, cost: Duration) -> u32 {
             let reads = self.1.clone();
             let read = async move {
                 let number = reads.fetch_add(1, Ordering::Relaxed) + 1;
                 sleep(cost).await;
                 Ok(number)
             };
-            self.0.get(question, read).await.unwrap()
+            self.0.get(key, read).await.unwrap()
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn callers_share_a_read_until_it_is_old_or_cleared() {
         let cache = Counting::new();
-        let answers = join_all((0..100).map(|_| cache.ask("a", MILLISECOND))).await;
-        assert_eq!(answers, [1; 100]);
+        let results = join_all((0..100).map(|_| cache.ask("a", MILLISECOND))).await;
+        assert_eq!(results, [1; 100]);
         assert_eq!(cache.ask("b", MILLISECOND).await, 2);
         assert_eq!(cache.ask("a", MILLISECOND).await, 1);
-        sleep(SHORTEST).await;
+        sleep(MIN_TTL).await;
         assert_eq!(cache.ask("a", MILLISECOND).await, 3);
         cache.0.clear();
         assert_eq!(cache.ask("a", MILLISECOND).await, 4);
@@ -143,7 +147,7 @@ mod tests {
     async fn a_slow_read_is_kept_longer_and_outlives_its_caller() {
         let (cache, cost) = (Counting::new(), Duration::from_secs(2));
         assert!(timeout(cost / 2, cache.ask("a", cost)).await.is_err());
-        sleep(cost * THRIFT).await;
+        sleep(cost * TTL_FACTOR).await;
         assert_eq!(cache.ask("a", cost).await, 1);
         sleep(cost).await;
         assert_eq!(cache.ask("a", cost).await, 2);
@@ -152,9 +156,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn it_keeps_a_bounded_number_of_answers() {
         let cache = Counting::new();
-        for question in 0..2 * MOST {
-            cache.ask(&question.to_string(), Duration::ZERO).await;
+        for key in 0..2 * MAX_ENTRIES {
+            cache.ask(&key.to_string(), Duration::ZERO).await;
         }
-        assert_eq!(cache.0.entries().len(), MOST);
+        assert_eq!(cache.0.entries().len(), MAX_ENTRIES);
     }
 }

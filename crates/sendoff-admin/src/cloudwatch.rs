@@ -12,7 +12,7 @@ use crate::InvalidSetting;
 use crate::outboxes::Outbox;
 use crate::sampler::Sampler;
 
-/// The shortest period of an ordinary alarm.
+/// One minute is the shortest period of a standard CloudWatch alarm.
 const PERIOD: Duration = Duration::from_secs(60);
 
 /// A CloudWatch namespace, such as `MyApp/Outbox`. Make one with `parse`.
@@ -23,8 +23,8 @@ impl FromStr for Namespace {
     type Err = InvalidSetting;
 
     /// # Errors
-    /// Unless the text is 1 to 255 letters, digits, spaces and `.-_/#:`, is not blank, and starts
-    /// with neither `AWS/` nor a colon.
+    /// Fails unless the text has 1 to 255 letters, digits, spaces and `.-_/#:`, is not blank, and
+    /// does not start with `AWS/` or a colon.
     fn from_str(text: &str) -> Result<Self, InvalidSetting> {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || ".-_/#: ".contains(c);
         let is_reserved = text.starts_with("AWS/") || text.starts_with(':');

@@ -4,7 +4,8 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
-/// Only our own files may load, no text may become markup, and no other site may frame the page.
+/// The Content Security Policy: only the dashboard's own files may load, no string may be parsed as
+/// HTML, and no other site may frame the page.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
@@ -22,11 +23,12 @@ const ASSETS: &[(&str, &str)] = &assets![
     "api.js",
     "app.js",
     "chart.js",
+    "components.js",
     "dialog.js",
     "dom.js",
     "format.js",
-    "frame.js",
     "icon.svg",
+    "layout.js",
     "pages/destinations.js",
     "pages/failures.js",
     "pages/message.js",
@@ -34,7 +36,6 @@ const ASSETS: &[(&str, &str)] = &assets![
     "pages/overview.js",
     "pages/schedule.js",
     "pages/schedules.js",
-    "parts.js",
     "style.css",
 ];
 

@@ -1,7 +1,7 @@
 use std::fmt;
 
-/// Why a text is no [`Token`](crate::Token) or [`Namespace`](crate::Namespace). It never has the
-/// token in it.
+/// Why a string is not a valid [`Token`](crate::Token) or [`Namespace`](crate::Namespace). The
+/// error never contains the token.
 #[derive(Debug)]
 pub struct InvalidSetting(pub(crate) String);
 

@@ -1,4 +1,4 @@
-//! `/healthz` and `/readyz`. They ask the relays, and never the database.
+//! `/healthz` and `/readyz`. They read the relays' state in memory, and never query the database.
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -9,16 +9,17 @@ use crate::outboxes::Outboxes;
 use crate::problem::{Problem, Result};
 
 pub(crate) async fn alive(State(outboxes): State<Outboxes>) -> Result<&'static str> {
-    probe(&outboxes, Monitor::is_alive, "is not running")
+    check_relays(&outboxes, Monitor::is_alive, "is not running")
 }
 
-/// A stall that this relay cannot end is named, but leaves it ready. Otherwise one bad row would
-/// take every replica, and so the dashboard, out of service.
+/// A stall that does not block the whole relay is reported in the body, but the relay stays ready.
+/// Otherwise one bad row would take every replica out of service, and the dashboard with them.
 pub(crate) async fn ready(State(outboxes): State<Outboxes>) -> Result<String> {
     let mut lines = String::new();
     for (outbox, monitor) in outboxes.relayed() {
         let (table, stalls) = (outbox.table(), monitor.stalls());
-        // Anyone can ask, so the database's own words stay out of it.
+        // This route needs no token, so it shows only the kind of stall, and not the database's
+        // error.
         let kinds = StallKind::ALL.iter();
         for kind in kinds.filter(|&&kind| stalls.iter().any(|stall| stall.kind == kind)) {
             let cause = kind.summary();
@@ -30,7 +31,7 @@ pub(crate) async fn ready(State(outboxes): State<Outboxes>) -> Result<String> {
             lines += &format!("{text}\n");
         }
     }
-    let ok = probe(
+    let ok = check_relays(
         &outboxes,
         Monitor::is_ready,
         "gets no answer from the database",
@@ -38,12 +39,16 @@ pub(crate) async fn ready(State(outboxes): State<Outboxes>) -> Result<String> {
     Ok(ok.to_owned() + &lines)
 }
 
-fn probe(outboxes: &Outboxes, test: fn(&Monitor) -> bool, trouble: &str) -> Result<&'static str> {
+fn check_relays(
+    outboxes: &Outboxes,
+    test: fn(&Monitor) -> bool,
+    problem: &str,
+) -> Result<&'static str> {
     match outboxes.relayed().find(|(_, monitor)| !test(monitor)) {
         None => Ok("ok\n"),
         Some((outbox, _)) => Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
-            format!("the relay of {} {trouble}; see its log", outbox.table()),
+            format!("the relay of {} {problem}; see its log", outbox.table()),
         )),
     }
 }

@@ -16,7 +16,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! | Route | Gives |
+//! | Route | Serves |
 //! |---|---|
 //! | `/healthz`, `/readyz`, `/metrics` | health and Prometheus metrics, to anyone |
 //! | `/api/v1/…`, `/api/openapi.json` | the operations and their description, as the [`Access`] allows |

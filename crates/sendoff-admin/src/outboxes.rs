@@ -1,4 +1,4 @@
-//! The outboxes that the routes are about, and what is kept of each between requests.
+//! The outboxes that the routes serve, with the caches and concurrency limits of each.
 
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use crate::cache::Cache;
 use crate::history::History;
 use crate::problem::{Problem, Result};
 
-/// How many of the callers' own questions are with the database at a time. The rest wait here.
-const READERS: usize = 2;
+/// How many requests may query the database at once. Further requests wait.
+const MAX_READERS: usize = 2;
 
 pub(crate) struct Outbox {
     pub operations: Operations,
@@ -22,10 +22,11 @@ pub(crate) struct Outbox {
     pub monitor: Option<Monitor>,
     pub history: History,
     pub readers: Arc<Semaphore>,
-    /// Changes take one lock in the database, so more at once would only hold up the relays.
+    /// Allows one change at a time. All changes take the same lock in the database, so running
+    /// several at once would only delay the relays.
     writer: Arc<Semaphore>,
     overview: Cache<Arc<Overview>>,
-    answers: Cache<Bytes>,
+    responses: Cache<Bytes>,
 }
 
 impl Outbox {
@@ -34,10 +35,10 @@ impl Outbox {
             operations,
             monitor,
             history: History::default(),
-            readers: Arc::new(Semaphore::new(READERS)),
+            readers: Arc::new(Semaphore::new(MAX_READERS)),
             writer: Arc::new(Semaphore::new(1)),
             overview: Cache::new(),
-            answers: Cache::new(),
+            responses: Cache::new(),
         }
     }
 
@@ -45,22 +46,24 @@ impl Outbox {
         self.operations.table().as_str()
     }
 
-    /// True in one process at a time, which therefore speaks for the whole outbox.
+    /// Whether this process has the router. Only one process does, so it reports for the whole
+    /// outbox.
     pub fn is_routing(&self) -> bool {
         self.monitor.as_ref().is_some_and(Monitor::is_routing)
     }
 
-    /// One for the dashboard and the metrics together.
+    /// The cached overview, which the dashboard and the metrics share.
     pub async fn overview(&self) -> Result<Arc<Overview>> {
         let operations = self.operations.clone();
         let read = async move { Ok(Arc::new(operations.overview().await?)) };
         self.overview.get("", read).await
     }
 
-    /// The JSON that `read` gives, shared by all who ask the same question at about the same time.
+    /// Returns the result of `read` as JSON. Requests with the same key at about the same time
+    /// share one query.
     pub async fn read<F, T>(
         &self,
-        question: &str,
+        cache_key: &str,
         read: impl FnOnce(Operations) -> F,
     ) -> Result<Bytes>
     where
@@ -69,27 +72,27 @@ impl Outbox {
     {
         let (answer, readers) = (read(self.operations.clone()), self.readers.clone());
         let json = async move {
-            let _turn = readers.acquire().await;
+            let _permit = readers.acquire().await;
             let json = serde_json::to_vec(&answer.await?);
             json.map(Bytes::from).map_err(Problem::internal)
         };
-        self.answers.get(question, json).await
+        self.responses.get(cache_key, json).await
     }
 
-    /// Makes a change, and sees to it that the next read shows it. It is finished even if the
-    /// caller hangs up.
+    /// Makes a change, and clears the caches so that the next read shows it. The change runs to its
+    /// end even if the client disconnects.
     pub async fn change<F, T>(self: Arc<Self>, change: impl FnOnce(Operations) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, sendoff::Error>> + Send + 'static,
         T: Send + 'static,
     {
         let change = change(self.operations.clone());
-        let turn = self.writer.clone().acquire_owned().await;
+        let permit = self.writer.clone().acquire_owned().await;
         let task = tokio::spawn(async move {
-            let _turn = turn;
+            let _permit = permit;
             let outcome = change.await;
             self.overview.clear();
-            self.answers.clear();
+            self.responses.clear();
             outcome
         });
         Ok(task.await.map_err(Problem::internal)??)
@@ -108,7 +111,7 @@ impl Outboxes {
         self.0.iter().map(|outbox| outbox.table()).collect()
     }
 
-    /// Those that this process relays.
+    /// The outboxes that this process relays.
     pub fn relayed(&self) -> impl Iterator<Item = (&Outbox, &Monitor)> {
         (self.0.iter()).filter_map(|outbox| Some((&**outbox, outbox.monitor.as_ref()?)))
     }

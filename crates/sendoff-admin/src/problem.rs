@@ -48,7 +48,7 @@ impl From<sendoff::Error> for Problem {
             | ErrorKind::NameTaken
             | ErrorKind::StaleVersion => StatusCode::CONFLICT,
             ErrorKind::NothingMatched => StatusCode::UNPROCESSABLE_ENTITY,
-            // The database's trouble, which the caller cannot mend.
+            // A database problem, which the client cannot fix.
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error.to_string())
@@ -75,8 +75,8 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Gives the router's own errors the same form as ours.
-pub(crate) fn ensure(response: Response) -> Response {
+/// Converts axum's own error responses to problem details.
+pub(crate) fn from_axum_error(response: Response) -> Response {
     let (status, headers) = (response.status(), response.headers());
     if status.as_u16() < 400 || headers.get(header::CONTENT_TYPE) == Some(&MEDIA_TYPE) {
         return response;

@@ -7,12 +7,12 @@ use tokio::time::sleep;
 
 use crate::outboxes::Outbox;
 
-/// How often a sampler that is not needed looks whether it is, which costs the database nothing.
-pub(crate) const GLANCE: Duration = Duration::from_millis(500);
+/// How often an idle sampler checks whether it is needed. The check does not query the database.
+pub(crate) const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Sampler<'a> {
     outbox: &'a Outbox,
-    /// The relay's count at the last sample.
+    /// How many messages the relay had deleted on delivery at the last sample.
     deleted: u64,
 }
 
@@ -25,15 +25,16 @@ impl<'a> Sampler<'a> {
     pub async fn wait_until(&mut self, is_needed: impl Fn() -> bool) {
         while !is_needed() {
             self.deleted = deleted(self.outbox);
-            sleep(GLANCE).await;
+            sleep(IDLE_CHECK_INTERVAL).await;
         }
     }
 
-    /// `window` is the time since the last one.
+    /// Takes a sample. `window` is the time since the previous sample.
     pub async fn take(&mut self, window: Duration) -> Result<Sample, sendoff::Error> {
         let before = std::mem::replace(&mut self.deleted, deleted(self.outbox));
         let mut sample = self.outbox.operations.sample(window).await?;
-        // With a retention of zero the table alone would show failures, and never a success.
+        // With a retention of zero, delivered rows are deleted at once. The table alone would then
+        // show failures but never a success.
         sample.completed += self.deleted.saturating_sub(before);
         Ok(sample)
     }

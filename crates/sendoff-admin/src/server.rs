@@ -1,4 +1,5 @@
-//! An HTTP server whose callers cannot use up the relay's sockets. `axum::serve` has no limits.
+//! An HTTP server with limits, so that clients cannot use up the relay's file descriptors.
+//! `axum::serve` has no such limits.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -17,30 +18,32 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::AdminService;
 
-/// For a request's headers. It counts from the last response, so it also ends an idle connection.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for a request's headers. The time starts at the previous response, so this also
+/// closes idle connections.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A quarter of the usual limit of open files.
-const MOST_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 
 pub(crate) async fn serve(service: AdminService, mut listener: TcpListener) {
     let (mut tasks, mut open) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
-        // After an error, this one waits and accepts again.
+        // After an error, axum's `accept` waits and tries again.
         let (stream, peer) = Listener::accept(&mut listener).await;
         while tasks.try_join_next().is_some() {}
         open.retain(|task| !task.is_finished());
-        // If the newest had to wait, stalled callers would fail the relay's health check.
-        if open.len() == MOST_CONNECTIONS
+        // Close the oldest connection. If new connections had to wait instead, stalled clients
+        // would make the relay's health check fail.
+        if open.len() == MAX_CONNECTIONS
             && let Some(oldest) = open.pop_front()
         {
             oldest.abort();
         }
-        open.push_back(tasks.spawn(answer(service.clone(), stream, peer)));
+        open.push_back(tasks.spawn(serve_connection(service.clone(), stream, peer)));
     }
 }
 
-async fn answer(service: AdminService, stream: TcpStream, peer: SocketAddr) {
+async fn serve_connection(service: AdminService, stream: TcpStream, peer: SocketAddr) {
     let service = TowerToHyperService::new(service);
     let with_peer = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
@@ -48,7 +51,7 @@ async fn answer(service: AdminService, stream: TcpStream, peer: SocketAddr) {
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(HEADER_TIMEOUT)
         .serve_connection(TokioIo::new(stream), with_peer);
     if let Err(error) = connection.await {
         tracing::trace!(%error, %peer, "a connection to the admin port ended");

@@ -19,13 +19,13 @@ use crate::{ResponseBody, problem, server};
 /// The routes, as a tower service for any request body. [`Admin::start`](crate::Admin::start)
 /// makes one, and it is cheap to clone.
 ///
-/// Whatever mounts it under a path must take that path off the requests, as axum's
+/// A server that mounts the service under a path must strip that prefix from requests, as axum's
 /// `nest_service` does.
 #[derive(Clone, Debug)]
 #[must_use = "its background work ends when it is dropped"]
 pub struct AdminService {
     routes: Router,
-    /// They end with the last clone.
+    /// The background tasks, which are aborted when the last clone is dropped.
     _tasks: Arc<JoinSet<()>>,
 }
 
@@ -39,8 +39,8 @@ impl AdminService {
 
     /// Serves the routes by themselves over HTTP/1, until the future is dropped.
     ///
-    /// A connection is closed if no request's headers arrive on it within 10 s. Up to 256 are kept,
-    /// and one more closes the oldest.
+    /// A connection is closed if no request headers arrive on it within 10 s. At most 256
+    /// connections stay open, and a further connection closes the oldest.
     ///
     /// ```
     /// use sendoff_admin::{Access, Admin};
@@ -77,13 +77,15 @@ where
         if let Some(redirect) = add_slash(&request) {
             return std::future::ready(Ok(redirect.into_response().map(ResponseBody))).boxed();
         }
-        // The path parameters of the application's router would be taken for ours.
+        // Drop the outer router's extensions, except for the peer's address. Its path parameters
+        // would otherwise be mistaken for this service's.
         let mut outer = std::mem::take(request.extensions_mut());
         if let Some(peer) = outer.remove::<ConnectInfo<SocketAddr>>() {
             request.extensions_mut().insert(peer);
         }
         let response = self.routes.call(request);
-        async { Ok(with_headers(problem::ensure(response.await?)).map(ResponseBody)) }.boxed()
+        async { Ok(with_headers(problem::from_axum_error(response.await?)).map(ResponseBody)) }
+            .boxed()
     }
 }
 
@@ -96,7 +98,7 @@ fn add_slash(request: &Request<Body>) -> Option<Redirect> {
         .then(|| Redirect::temporary(&format!("./{last}/{}", query.unwrap_or_default())))
 }
 
-/// Payloads must not stay in a cache, nor be taken for a page.
+/// Adds headers so that browsers neither cache payloads nor interpret them as HTML.
 fn with_headers(mut response: Response) -> Response {
     for (name, value) in [
         (header::CACHE_CONTROL, "no-store"),

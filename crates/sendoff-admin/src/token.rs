@@ -5,8 +5,8 @@ use subtle::ConstantTimeEq;
 
 use crate::InvalidSetting;
 
-/// Nothing slows a guesser down, so the token's length must.
-const SHORTEST: usize = 16;
+/// There is no rate limit on guesses, so a token must be long.
+const MIN_LENGTH: usize = 16;
 
 /// The secret that callers send as `Authorization: Bearer`. Make one with `parse`.
 ///
@@ -20,7 +20,7 @@ const SHORTEST: usize = 16;
 pub struct Token(String);
 
 impl Token {
-    /// The time that this takes tells nothing but the token's length.
+    /// Compares in constant time, so that the timing reveals only the token's length.
     pub(crate) fn matches(&self, offered: &str) -> bool {
         self.0.as_bytes().ct_eq(offered.as_bytes()).into()
     }
@@ -32,9 +32,9 @@ impl FromStr for Token {
     /// # Errors
     /// If the text has fewer than 16 characters, or one that is not visible ASCII.
     fn from_str(text: &str) -> Result<Self, InvalidSetting> {
-        if text.len() < SHORTEST || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if text.len() < MIN_LENGTH || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(InvalidSetting(format!(
-                "a token must have at least {SHORTEST} ASCII characters and no spaces; \
+                "a token must have at least {MIN_LENGTH} ASCII characters and no spaces; \
                  `openssl rand -hex 32` makes one"
             )));
         }

@@ -1,4 +1,4 @@
-//! The port of the health routes, the metrics, the API and the dashboard.
+//! The HTTP server for the health routes, the metrics, the API and the dashboard.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -11,9 +11,9 @@ use crate::config::{Config, Listen};
 use crate::error::{Error, Result};
 use crate::output;
 
-/// Serves and samples in the background until it is dropped.
+/// Keeps the server and its sampling tasks running in the background. Dropping it stops them.
 #[must_use]
-pub struct Running {
+pub struct AdminServer {
     _service: AdminService,
     _server: JoinSet<()>,
 }
@@ -34,23 +34,24 @@ impl Port {
         })
     }
 
-    pub fn serve(self, admin: Admin) -> Running {
+    pub fn serve(self, admin: Admin) -> AdminServer {
         let service = admin.with_access(self.access).start();
-        Running {
+        AdminServer {
             _server: JoinSet::from_iter([service.clone().serve(self.listener)]),
             _service: service,
         }
     }
 }
 
-/// Starts what `[admin]` and `[cloudwatch]` ask for.
-pub async fn start(config: &Config, mut admin: Admin) -> Result<Option<Running>> {
+/// Starts the HTTP server and the CloudWatch reporter, if the configuration enables them.
+pub async fn start(config: &Config, mut admin: Admin) -> Result<Option<AdminServer>> {
     if let Some(namespace) = &config.cloudwatch {
-        // Past the logger, whose level would drop the line, and whose fields would spoil it.
+        // Bypasses the logger, whose level could drop the line, and whose extra fields would make
+        // it invalid for CloudWatch.
         admin = admin.with_cloudwatch(namespace.clone(), output::to_stderr);
     }
     let Some(port) = open(config).await? else {
-        return Ok(config.cloudwatch.is_some().then(|| Running {
+        return Ok(config.cloudwatch.is_some().then(|| AdminServer {
             _service: admin.start(),
             _server: JoinSet::new(),
         }));
@@ -70,7 +71,8 @@ async fn open(config: &Config) -> Result<Option<Port>> {
     let port = Port::open(address, config.token.as_ref()).await;
     match (port, config.listen) {
         (Ok(port), _) => Ok(Some(port)),
-        // Most likely by another relay, and starting a second one should just work.
+        // The port is most likely used by another relay on this machine, and starting a second
+        // relay should work without any configuration.
         (Err(error), Listen::Default(_)) if error.kind() == ErrorKind::AddrInUse => {
             tracing::warn!(
                 %address,

@@ -16,7 +16,8 @@ pub enum Database {
 }
 
 impl Database {
-    /// What the URL says. A connection finds out for itself whether it has MySQL or MariaDB.
+    /// The dialect that the URL names. A connection detects whether the server is really MySQL or
+    /// MariaDB.
     pub fn dialect(&self) -> Dialect {
         match self {
             Self::MySql(_) => Dialect::MySql,
@@ -34,8 +35,8 @@ impl Database {
         }
     }
 
-    /// Lets SQLite create a missing file. Only `migrate` does, so that elsewhere a wrong path
-    /// is an error.
+    /// Lets SQLite create a missing database file. Only `migrate` and `bench` allow that, so that a
+    /// mistyped path is an error in every other command.
     pub fn create_if_missing(self) -> Self {
         match self {
             Self::Sqlite(options) => Self::Sqlite(options.create_if_missing(true)),
@@ -44,8 +45,8 @@ impl Database {
     }
 }
 
-/// A pool that has not connected. The library connects first, since its errors say what to do,
-/// where a pool would retry in silence and then report a timeout.
+/// Creates a pool without connecting. The library makes the first connection, because its errors
+/// say what to do, whereas the pool would retry silently and then report only a timeout.
 pub fn lazy_pool<DB: sqlx::Database>(
     options: &<DB::Connection as Connection>::Options,
 ) -> Pool<DB> {
@@ -76,7 +77,7 @@ macro_rules! with_pool {
     }};
 }
 
-/// Evaluates an expression with the [`sendoff::Outbox`] in one table.
+/// Evaluates an expression with the [`sendoff::Outbox`] of one table.
 macro_rules! with_outbox {
     ($database:expr, $table:expr, |$outbox:ident| $body:expr) => {
         $crate::database::with_pool!($database, |pool| {

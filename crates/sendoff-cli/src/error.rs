@@ -6,21 +6,22 @@ use crate::output;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Each text is complete, and says what to do.
+/// The error of a command. Each text is ready to print, and says what to do.
 #[derive(Debug)]
 pub enum Error {
-    /// Bad usage or configuration.
+    /// Bad usage or configuration. The exit status is 2.
     Usage(String),
+    /// The command could not do its work. The exit status is 1.
     Failed(String),
-    /// A failure that the log or the output has told of already.
+    /// A failure that the log or the output has already reported. The exit status is 1.
     Logged,
-    /// The reader of stdout has gone, as `head` does once it has enough.
+    /// The reader of stdout has closed the pipe, as `head` does. That counts as success.
     PipeClosed,
 }
 
 impl Error {
-    /// Adds a line to the text.
-    pub fn and(self, line: &str) -> Self {
+    /// Appends a line to the error's text, if it has any.
+    pub fn with_note(self, line: &str) -> Self {
         match self {
             Self::Usage(text) => Self::Usage(format!("{text}\n{line}")),
             Self::Failed(text) => Self::Failed(format!("{text}\n{line}")),
@@ -28,6 +29,7 @@ impl Error {
         }
     }
 
+    /// Prints the error to stderr, and returns the exit status.
     pub fn report(self) -> ExitCode {
         let (text, status) = match self {
             Self::Usage(text) => (text, 2),

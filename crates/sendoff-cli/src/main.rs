@@ -18,12 +18,14 @@ use clap::Parser;
 use crate::commands::Cli;
 use crate::error::Error;
 
-/// A message is allocated on one thread and freed on another, at which the system's is slow.
+/// A message is allocated on one thread and freed on another, and the system allocator is slow at
+/// that.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // Clients that are given no TLS provider use the process's. This fails only if one is set.
+    // Clients without a TLS provider of their own use this default. Installing fails only if a
+    // default is already set.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     let cli = Cli::parse();
@@ -32,7 +34,8 @@ fn main() -> ExitCode {
         Err(error) => return Error::Failed(format!("cannot start threads: {error}")).report(),
     };
     let outcome = runtime.block_on(cli.execute());
-    // Dropping it would wait for a thread that is stuck in a name look-up or on a full pipe.
+    // Dropping the runtime would wait for any thread that is stuck in a DNS query or on a full
+    // pipe.
     runtime.shutdown_background();
     outcome.map_or_else(Error::report, |()| ExitCode::SUCCESS)
 }

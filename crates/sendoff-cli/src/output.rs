@@ -1,4 +1,4 @@
-//! Writing for people and for pipes. `println!` would panic on a closed pipe.
+//! Writing to stdout and stderr. `println!` is not used, because it panics on a closed pipe.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
@@ -19,30 +19,31 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     print(json(value)?)
 }
 
-/// JSON itself leaves some of the characters that steer a terminal as they are.
+/// Serializes a value, and also escapes the terminal control characters that JSON allows as they
+/// are.
 pub fn json(value: &impl Serialize) -> Result<String> {
     let json = serde_json::to_string(value)
         .map_err(|error| Error::Failed(format!("cannot write JSON: {error}")))?;
-    Ok(respell(&json, |c| format!("\\u{:04x}", u32::from(c))))
+    Ok(escape_with(&json, |c| format!("\\u{:04x}", u32::from(c))))
 }
 
-/// In one write, so that the lines of several processes do not mix.
+/// Writes a line in a single call, so that the lines of several processes do not interleave.
 pub fn to_stderr(line: &str) {
     // There is nowhere left to report a failure.
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Spells out the characters with which a user's text could steer a terminal or forge a line.
+/// Escapes the characters with which a user's text could control a terminal or forge a line.
 pub fn escape(text: &str) -> String {
-    respell(text, |c| c.escape_default().to_string())
+    escape_with(text, |c| c.escape_default().to_string())
 }
 
-fn respell(text: &str, spelling: impl Fn(char) -> String) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+fn escape_with(text: &str, escape_char: impl Fn(char) -> String) -> String {
+    let is_bidi_control = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || reorders(c) {
-            escaped.push_str(&spelling(c));
+        if c.is_control() || is_bidi_control(c) {
+            escaped.push_str(&escape_char(c));
         } else {
             escaped.push(c);
         }
@@ -50,20 +51,20 @@ fn respell(text: &str, spelling: impl Fn(char) -> String) -> String {
     escaped
 }
 
-/// The start of a text that has more than `most` characters.
-pub fn shorten(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+/// Cuts a text to `max_chars` characters, and adds an ellipsis if it was longer.
+pub fn shorten(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
 }
 
-/// `1 message`, `2 messages`.
+/// Formats a number with its noun: `1 message`, `2 messages`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A table, with its cells escaped.
+/// Formats a table with aligned columns, and escapes its cells.
 pub fn columns<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -87,6 +88,20 @@ pub fn columns<const N: usize>(
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// Formats one line for each field that has a value: the label padded to `width`, then the escaped
+/// value.
+pub fn labelled<'a>(
+    indent: &str,
+    width: usize,
+    fields: impl IntoIterator<Item = (&'a str, Option<String>)>,
+) -> String {
+    let width = width - indent.len();
+    let line = |(label, value): (&str, Option<String>)| {
+        Some(format!("{indent}{label:width$}{}", escape(&value?)))
+    };
+    Vec::from_iter(fields.into_iter().filter_map(line)).join("\n")
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -97,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_steers_a_terminal_is_escaped() {
+    fn only_control_characters_are_escaped() {
         assert_eq!(
             super::escape("보고서 \"é\"\x1b[2J\r\n\u{9b}\u{202e}"),
             r#"보고서 "é"\u{1b}[2J\r\n\u{9b}\u{202e}"#

@@ -1,4 +1,4 @@
-//! The request to stop, from a signal or from within.
+//! The request to shut down, which comes from a signal or from another part of the program.
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 pub struct Shutdown(watch::Sender<bool>);
 
 impl Shutdown {
-    /// From now on SIGTERM or SIGINT requests a clean stop, and a second one ends the process.
+    /// Installs signal handlers. The first SIGTERM or SIGINT requests a clean shutdown, and a
+    /// second signal ends the process at once.
     pub fn on_signals() -> Result<Self> {
         let listen = |kind| {
             signal(kind).map_err(|error| Error::Failed(format!("cannot handle signals: {error}")))
@@ -47,7 +48,7 @@ impl Shutdown {
     }
 
     pub async fn requested(&self) {
-        // This fails only when the sender is gone, and `self` is one.
+        // Waiting fails only when every sender is dropped, and `self` is a sender.
         let _ = self.0.subscribe().wait_for(|requested| *requested).await;
     }
 }

@@ -1,4 +1,4 @@
-//! From a destination's configuration to the destination itself.
+//! Builds a destination from its configuration.
 
 use sendoff::{Destination, Failure, Reachability, Relay};
 use sendoff_destinations::{
@@ -6,7 +6,7 @@ use sendoff_destinations::{
     Webhook,
 };
 
-/// A destination whose keys have been checked, and which has not used the network yet.
+/// A destination whose configuration is valid, and which has not used the network yet.
 #[derive(Clone)]
 pub enum Target {
     Webhook(Webhook),
@@ -22,7 +22,7 @@ pub enum Target {
     Discard,
 }
 
-/// Sets a target's destination up, and gives it to an expression that suits every type.
+/// Builds a target's destination, and evaluates an expression with it, whatever its type.
 macro_rules! with_destination {
     ($target:expr, |$destination:ident| $body:expr) => {
         with_destination!(@each $target, $destination, $body,
@@ -49,7 +49,7 @@ macro_rules! with_destination {
 }
 
 impl Target {
-    /// Sets the destination up once, and gives it to the relay of every table.
+    /// Builds the destination once, and adds it to the relay of every table.
     pub async fn add_to(self, relays: Vec<Relay>, name: &str) -> Result<Vec<Relay>, SetupError> {
         Ok(with_destination!(self, |destination| share(
             relays,

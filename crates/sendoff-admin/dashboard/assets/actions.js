@@ -6,9 +6,9 @@ import { api, chosenTable } from "./api.js";
 import { Dialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { capital, count, number, sentence } from "./format.js";
-import { facts } from "./parts.js";
+import { facts } from "./components.js";
 
-const WORDS = {
+const TEXTS = {
   retry: {
     doing: "Retrying",
     done: "released",
@@ -32,7 +32,7 @@ const WORDS = {
 /**
  * @param {Action} action
  * @param {Filter} filter an empty one means all
- * @param {{ label?: string, primary?: boolean }} [look]
+ * @param {{ label?: string, primary?: boolean }} [options]
  */
 export function changeButton(action, filter, { label = capital(action), primary = false } = {}) {
   const attributes = { "data-key": action, onclick: () => change(action, filter) };
@@ -46,9 +46,9 @@ export function changeButton(action, filter, { label = capital(action), primary 
 async function change(action, filter) {
   const dialog = new Dialog();
   const scope = Object.keys(filter).length ? { filter } : { all: true };
-  const { doing, done, effect } = WORDS[action];
+  const { doing, done, effect } = TEXTS[action];
 
-  dialog.show("Counting…", null, { way: "Cancel" });
+  dialog.show("Counting…", null, { dismissLabel: "Cancel" });
   let plan;
   try {
     plan = await api.change(action, { ...scope, dry_run: true });
@@ -67,7 +67,7 @@ async function change(action, filter) {
   ];
   while (cursor && dialog.open) {
     dialog.show(`${doing} ${messages}`, progress(), {
-      way: "Stop",
+      dismissLabel: "Stop",
       dismiss: () => (stopped = true),
     });
     try {
@@ -75,7 +75,7 @@ async function change(action, filter) {
       [cursor, changed] = [batch.next, changed + batch.changed];
       if (stopped && cursor) await dialog.ask("Stopped", progress(), "Continue");
     } catch (error) {
-      // A cursor may be repeated, so it does not matter whether the batch was made.
+      // Repeating a cursor is safe, so it does not matter whether the failed batch was applied.
       await dialog.ask("Interrupted", [progress(), h("p", {}, sentence(error))], "Continue");
     }
     stopped = false;
@@ -107,7 +107,7 @@ export function switchButton(verb, destination) {
   const label = `${capital(verb)} ${destination}`;
   const onclick = async () => {
     const dialog = new Dialog();
-    dialog.show("Counting…", null, { way: "Cancel" });
+    dialog.show("Counting…", null, { dismissLabel: "Cancel" });
     try {
       const { destinations } = await api.destinations();
       const waiting = destinations.find(({ name }) => name === destination)?.waiting ?? 0;

@@ -5,7 +5,7 @@
 const TOKEN_KEY = `sendoff token for ${location.pathname}`;
 const READ_TIMEOUT_MS = 20_000;
 
-/** A refusal by the API, or with status 0 no answer. */
+/** An error response from the API. Status 0 means that the API did not answer. */
 export class Problem extends Error {
   /**
    * @param {number} status
@@ -17,7 +17,7 @@ export class Problem extends Error {
   }
 }
 
-/** It lasts as long as the tab. */
+/** The admin token, which is stored until the tab is closed. */
 export const token = {
   get: () => sessionStorage.getItem(TOKEN_KEY),
   set: (/** @type {string} */ text) => sessionStorage.setItem(TOKEN_KEY, text),

@@ -1,11 +1,11 @@
 // Shows the page that the address names, and keeps it fresh.
 
-/** @import { Page } from "./parts.js" */
+/** @import { Page } from "./components.js" */
 
 import { api, chosenTable, Problem, query, token } from "./api.js";
 import { find, h, patch } from "./dom.js";
 import { clock, sentence } from "./format.js";
-import { header, signInPage } from "./frame.js";
+import { header, signInPage } from "./layout.js";
 import { destinationsPage } from "./pages/destinations.js";
 import { failuresPage } from "./pages/failures.js";
 import { messagePage } from "./pages/message.js";
@@ -13,18 +13,18 @@ import { messagesPage } from "./pages/messages.js";
 import { overviewPage } from "./pages/overview.js";
 import { schedulePage } from "./pages/schedule.js";
 import { schedulesPage } from "./pages/schedules.js";
-import { heading, link } from "./parts.js";
+import { heading, link } from "./components.js";
 
-const SHORTEST_REST_MS = 3000;
-const LONGEST_REST_MS = 30_000;
+const MIN_REFRESH_MS = 3000;
+const MAX_REFRESH_MS = 30_000;
 
 const main = find("main");
 /** @type {string[] | null} */
 let tables = null;
-/** The address and the time of the page on show. */
+/** The address of the page that is shown, and when it was loaded. */
 let shown = { address: "", at: 0 };
 let isSigningIn = false;
-let latestTurn = 0;
+let latestRequest = 0;
 let timer = 0;
 
 function route() {
@@ -49,10 +49,10 @@ async function load() {
 
 async function refresh() {
   clearTimeout(timer);
-  const [turn, started] = [++latestTurn, performance.now()];
+  const [request, started] = [++latestRequest, performance.now()];
   if (shown.address !== location.href) main.ariaBusy = "true";
   const outcome = await load().catch((error) => /** @type {Error} */ (error));
-  if (turn !== latestTurn) return;
+  if (request !== latestRequest) return;
 
   main.ariaBusy = null;
   const status = outcome instanceof Problem ? outcome.status : 0;
@@ -64,12 +64,12 @@ async function refresh() {
     return main.querySelector("input")?.focus();
   }
   if (!(outcome instanceof Error)) show(outcome, location.href);
-  else if (status >= 400 && status < 500) show(refusalPage(outcome), location.href);
-  else showTrouble(outcome);
+  else if (status >= 400 && status < 500) show(errorPage(outcome), location.href);
+  else showConnectionError(outcome);
 
-  // A page that is slow to load is loaded less often, to leave the database to the relays.
-  const rest = Math.max(SHORTEST_REST_MS, 10 * (performance.now() - started));
-  timer = window.setTimeout(refreshIfWatched, Math.min(rest, LONGEST_REST_MS));
+  // A page that is slow to load is refreshed less often, to limit the load on the database.
+  const delay = Math.max(MIN_REFRESH_MS, 10 * (performance.now() - started));
+  timer = window.setTimeout(refreshIfWatched, Math.min(delay, MAX_REFRESH_MS));
 }
 
 function refreshIfWatched() {
@@ -97,7 +97,7 @@ function show({ title, content }, address) {
 }
 
 /** @param {Error} error */
-function showTrouble(error) {
+function showConnectionError(error) {
   if (shown.address !== location.href) {
     show({ title: "No answer", content: [] }, location.href);
     patch(find("footer"));
@@ -110,7 +110,7 @@ function showTrouble(error) {
  * @param {Error} error
  * @returns {Page}
  */
-function refusalPage(error) {
+function errorPage(error) {
   const title = "This page cannot be shown";
   return {
     title,
@@ -123,7 +123,7 @@ addEventListener("popstate", () => {
   refresh();
 });
 addEventListener("dialogclosed", () => {
-  // The button that opened it may be gone.
+  // The button that opened the dialog may be gone.
   if (document.activeElement === document.body) main.focus({ preventScroll: true });
   refreshIfWatched();
 });

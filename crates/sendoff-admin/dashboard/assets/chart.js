@@ -5,7 +5,7 @@ import { clock } from "./format.js";
 
 /** @typedef {{ at: number, value: number }} Point */
 
-/** Samples further apart than this have a hole between them. */
+/** Samples further apart than this are drawn with a gap between them. */
 const GAP_MS = 120_000;
 const SHORTEST_SPAN_MS = 60_000;
 

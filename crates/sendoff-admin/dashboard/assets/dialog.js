@@ -1,7 +1,7 @@
 /** @import { Child } from "./dom.js" */
 
 import { h, patch } from "./dom.js";
-import { buttons } from "./parts.js";
+import { buttons } from "./components.js";
 
 /** A modal dialog that goes through the steps of one change. Closing it sends `dialogclosed`. */
 export class Dialog {
@@ -29,32 +29,32 @@ export class Dialog {
   /**
    * @param {string} title
    * @param {Child} body
-   * @param {{ way?: string, dismiss?: () => void, proceed?: Child }} [choices]
-   *   `way` names the way out, and `dismiss` is what that and Escape do
+   * @param {{ dismissLabel?: string, dismiss?: () => void, proceed?: Child }} [choices]
+   *   `dismiss` runs when the user presses Escape or the button labelled `dismissLabel`
    */
-  show(title, body, { way = "Close", dismiss = this.#close, proceed } = {}) {
+  show(title, body, { dismissLabel = "Close", dismiss = this.#close, proceed } = {}) {
     this.#dismiss = dismiss;
-    const out = h("button.out", { onclick: dismiss }, way);
+    const out = h("button.out", { onclick: dismiss }, dismissLabel);
     const question = h("h2", { id: "question", "aria-live": "polite" }, title);
     patch(this.#element, question, h("div.body", {}, body), buttons(out, proceed));
-    // The harmless button has the focus, so that one Enter too many changes nothing.
+    // The harmless button has the focus, so that an accidental Enter changes nothing.
     if (!document.activeElement?.matches("dialog button")) {
       /** @type {HTMLElement} */ (this.#element.querySelector(".out")).focus();
     }
   }
 
   /**
-   * Waits for the user to go on, or to close the dialog.
+   * Resolves to true if the user confirms, and to false if the dialog is closed.
    * @param {string} title
    * @param {Child} body
-   * @param {string} label of the button that goes on
+   * @param {string} label of the confirming button
    * @returns {Promise<boolean>}
    */
   ask(title, body, label) {
     return new Promise((resolve) => {
       this.#element.addEventListener("close", () => resolve(false));
       const proceed = h("button.primary", { onclick: () => resolve(true) }, label);
-      this.show(title, body, { way: "Cancel", proceed });
+      this.show(title, body, { dismissLabel: "Cancel", proceed });
     });
   }
 }

@@ -1,4 +1,4 @@
-// Builds elements, and brings a page up to date without replacing what the user is using.
+// Builds elements, and updates a page without replacing the elements that the user is working with.
 
 /**
  * @typedef {Node | string | false | null | undefined} Leaf
@@ -12,7 +12,7 @@ const SVG = ["svg", "path"];
 /**
  * Makes an element. A string is always text, never markup.
  * @param {string} selector a tag and its classes, such as `a.button`
- * @param {Record<string, Attribute>} attributes `data-key` tells it from its siblings in a patch
+ * @param {Record<string, Attribute>} attributes `data-key` identifies it among its siblings
  * @param {Child[]} children
  */
 export function h(selector, attributes = {}, ...children) {
@@ -38,15 +38,15 @@ function nodes(children) {
 }
 
 /**
- * Gives `parent` these children, but keeps each node that it has already. So focus, selection and
- * half-typed text survive.
+ * Updates the children of `parent` to match `children`. Existing nodes are reused, so that focus,
+ * selection and half-typed text survive.
  * @param {HTMLElement} parent
  * @param {Child[]} children
  */
 export function patch(parent, ...children) {
   const focused = document.activeElement;
   patchChildren(parent, nodes(children));
-  // A node loses focus when it moves, or goes.
+  // A node loses focus when it is moved or removed.
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
     (focused.isConnected ? focused : parent).focus({ preventScroll: true });
   }
@@ -81,7 +81,7 @@ function identity(node) {
  */
 function update(old, wanted) {
   if (old instanceof Element && wanted instanceof Element) {
-    // Whether a <details> is open is for the user to say.
+    // Keep a <details> open or closed, as the user left it.
     wanted.toggleAttribute("open", old.hasAttribute("open"));
     for (const name of old.getAttributeNames()) {
       if (!wanted.hasAttribute(name)) old.removeAttribute(name);
@@ -98,7 +98,7 @@ function update(old, wanted) {
 }
 
 /**
- * A form that hands over the fields that are filled in, and never leaves the page.
+ * A form that passes its non-empty fields to `submit`, without leaving the page.
  * @param {string} className
  * @param {(fields: Record<string, string>) => unknown} submit
  * @param {Child[]} children

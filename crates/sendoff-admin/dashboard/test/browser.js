@@ -1,4 +1,4 @@
-// Chromium, behind a proxy that mounts Sendoff under a path and can stand in its way.
+// Chromium, behind a proxy that mounts Sendoff under a path and can fail or delay requests.
 
 /** @import { Locator } from "playwright-core" */
 /** @import { AddressInfo } from "node:net" */
@@ -12,7 +12,7 @@ import { chromium } from "playwright-core";
 
 const PREFIX = "/ops/outbox";
 /** Only a failing test waits this long. */
-const PATIENCE_MS = 120_000;
+const TIMEOUT_MS = 120_000;
 
 /** @param {string} origin where Sendoff listens */
 export async function startProxy(origin) {
@@ -50,9 +50,9 @@ export async function startBrowser(url) {
   if (!executablePath) throw new Error("chromium is not on PATH; run scripts/servers tools");
   // Playwright adds the flags that turn off background networking, updates and sync.
   const args = ["--disable-gpu", "--disable-quic", "--no-proxy-server"];
-  const browser = await chromium.launch({ executablePath, args, timeout: PATIENCE_MS });
+  const browser = await chromium.launch({ executablePath, args, timeout: TIMEOUT_MS });
   const page = await browser.newPage();
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.setDefaultTimeout(TIMEOUT_MS);
 
   /** @type {string[]} */
   const complaints = [];
@@ -72,7 +72,7 @@ export async function startBrowser(url) {
   });
 
   await page.clock.install();
-  /** Waits for something that takes a refresh, and cuts short the rests between refreshes. */
+  /** Waits for something that takes a refresh, and skips the delays between refreshes. */
   const hurryUntil = async (/** @type {Locator} */ target) => {
     const arrival = target.waitFor().then(() => true);
     while (!(await Promise.race([arrival, setTimeout(250)]))) {

@@ -23,9 +23,9 @@ const see = (/** @type {string} */ text) => page.getByText(text).first().waitFor
 const arrive = (/** @type {string | RegExp} */ name) =>
   main.getByRole("heading", { name, level: 1 }).waitFor();
 
-/** @param {string} favour */
-async function askFor(favour) {
-  console.log(favour);
+/** @param {string} request */
+async function askFor(request) {
+  console.log(request);
   await once(process.stdin, "data");
 }
 
@@ -138,7 +138,7 @@ async function releaseTheRest() {
   await page.locator("dialog").waitFor({ state: "detached" });
   assert.ok(await hasFocus(button("Retry…")));
 
-  await askFor("mend the receiver");
+  await askFor("fix the receiver");
   await press(button("Retry all failed…"));
   await see(`Retry ${failed} messages?`);
   proxy.isBroken = true;

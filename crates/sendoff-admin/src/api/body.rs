@@ -1,4 +1,4 @@
-//! A request's JSON, within limits of size and time.
+//! Reads a request's JSON body, with limits on its size and on the time to receive it.
 
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use tokio::time::timeout;
 
 use crate::problem::{Problem, Result};
 
-/// Room for the most ids that a filter takes.
-const MOST_BYTES: usize = 64 * 1024;
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Enough for a filter with the maximum number of ids.
+const MAX_BYTES: usize = 64 * 1024;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// No body reads as `{}`.
+/// A JSON body. An empty body is read as `{}`.
 pub(super) struct Body<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
@@ -23,13 +23,14 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let is_json = is_json(&request);
-        let Ok(bytes) = timeout(PATIENCE, to_bytes(request.into_body(), MOST_BYTES)).await else {
-            let detail = format!("the body did not arrive within {PATIENCE:?}; send it again");
+        let Ok(bytes) = timeout(READ_TIMEOUT, to_bytes(request.into_body(), MAX_BYTES)).await
+        else {
+            let detail = format!("the body did not arrive within {READ_TIMEOUT:?}; send it again");
             return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail));
         };
         let bytes = bytes.map_err(|_| {
             let detail = format!(
-                "the body is larger than {MOST_BYTES} bytes, or was cut off; send a smaller one"
+                "the body is larger than {MAX_BYTES} bytes, or was cut off; send a smaller one"
             );
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
         })?;
@@ -39,7 +40,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
                 let detail = "the body must be JSON; send `Content-Type: application/json`";
                 return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
             }
-            // Serde would also fill a struct from a list.
+            // Only an object is accepted, although serde could also fill a struct from an array.
             json @ [b'{', ..] => json,
             _ => return Err(Problem::bad_request("the body must be a JSON object")),
         };

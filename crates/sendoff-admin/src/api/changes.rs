@@ -1,4 +1,4 @@
-//! The routes that change something. Each request makes at most one batch.
+//! The routes that change messages or destinations. Each request changes at most one batch.
 
 use std::num::NonZeroU64;
 
@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::body::Body;
 use super::filter;
-use super::parameters::{Call, Parameters};
+use super::parameters::{OutboxRequest, Parameters};
 use crate::problem::{Problem, Result};
 
 #[derive(Default, Deserialize)]
@@ -49,7 +49,7 @@ impl Change {
         Ok(filter)
     }
 
-    async fn make(
+    async fn apply(
         self,
         action: Action,
         filter: MessageFilter,
@@ -80,23 +80,23 @@ impl Change {
 
 pub(super) async fn messages(
     action: Action,
-    call: Call,
+    call: OutboxRequest,
     Body(mut change): Body<Change>,
 ) -> Result<Json<Progress>> {
     let (outbox, filter) = (call.finish()?, change.take_filter()?);
-    let progress = outbox.change(|operations| change.make(action, filter, operations));
+    let progress = outbox.change(|operations| change.apply(action, filter, operations));
     progress.await.map(Json)
 }
 
-/// Refuses any field, so that a `dry_run` is not ignored where there is none.
+/// A body that must have no fields, so that `dry_run` is an error on a route that has no dry run.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct EmptyBody {}
 
 pub(super) async fn pause(
-    call: Call,
+    call: OutboxRequest,
     Path(name): Path<String>,
-    _: Body<Nothing>,
+    _: Body<EmptyBody>,
 ) -> Result<Json<Value>> {
     let pause = |operations: Operations| async move { operations.pause_destination(&name).await };
     Ok(Json(
@@ -105,9 +105,9 @@ pub(super) async fn pause(
 }
 
 pub(super) async fn resume(
-    call: Call,
+    call: OutboxRequest,
     Path(name): Path<String>,
-    _: Body<Nothing>,
+    _: Body<EmptyBody>,
 ) -> Result<Json<Value>> {
     let resume = |operations: Operations| async move { operations.resume_destination(&name).await };
     Ok(Json(
@@ -122,7 +122,7 @@ pub(super) struct Rename {
 }
 
 pub(super) async fn rename(
-    call: Call,
+    call: OutboxRequest,
     Path(old): Path<String>,
     Body(new): Body<Rename>,
 ) -> Result<Json<Rename>> {
@@ -140,7 +140,7 @@ pub(super) struct Removal {
 }
 
 pub(super) async fn remove(
-    call: Call,
+    call: OutboxRequest,
     Path(name): Path<String>,
     Body(Removal { cursor }): Body<Removal>,
 ) -> Result<Json<Batch>> {

@@ -1,4 +1,4 @@
-//! The filter, which is the same in a query and in a body.
+//! Reads the message filter, which has the same fields in a query string and in a body.
 
 use std::time::SystemTime;
 

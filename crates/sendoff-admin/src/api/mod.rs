@@ -29,7 +29,7 @@ fn table() -> Vec<(&'static str, MethodRouter<Outboxes>)> {
         ("/api/v1/history", get(reads::history)),
         ("/api/v1/activity", get(reads::activity)),
         ("/api/v1/messages", get(reads::messages)),
-        ("/api/v1/messages/{id}", get(reads::story)),
+        ("/api/v1/messages/{id}", get(reads::details)),
         ("/api/v1/messages/{id}/payload", get(reads::payload)),
         ("/api/v1/failures", get(reads::failures)),
         ("/api/v1/retry", change(Action::Retry)),

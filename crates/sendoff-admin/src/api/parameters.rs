@@ -1,4 +1,5 @@
-//! Named values from a query or a JSON object. A name exists because it is asked for.
+//! Reads parameters from a query string or a JSON object. A name becomes known when a route reads
+//! it, and any name that was never read is an error.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -25,7 +26,7 @@ impl Parameters {
         }
     }
 
-    /// A list is read like a repeated name.
+    /// Reads the fields of a JSON object. An array is read like a repeated query parameter.
     pub fn of_object(object: Map<String, Value>) -> Result<Self> {
         let mut parameters = Self::of_query(None);
         for (name, value) in object {
@@ -36,13 +37,15 @@ impl Parameters {
             for value in values {
                 let text = match value {
                     Value::String(text) => text,
-                    // Any other number has lost its spelling, and would name another id.
+                    // Only integers are accepted. A float has lost its original digits, and could
+                    // name a different id.
                     Value::Number(number) if !number.is_f64() => number.to_string(),
-                    // Taking null or [] for "not set" would widen a change that was meant for none.
+                    // If null or [] meant "not set", a change that was meant for no messages would
+                    // apply to many.
                     other => {
                         let why =
                             format!("{other} is not a string or a 64-bit integer; send a string");
-                        return Err(refusal(&name, why));
+                        return Err(invalid(&name, why));
                     }
                 };
                 parameters.given.push((name.clone(), text));
@@ -59,11 +62,11 @@ impl Parameters {
         self.known.push(name);
         let texts = self.given.iter().filter(|(given, _)| given == name);
         let values = texts.map(|(_, text)| match text.as_str() {
-            "" => Err(refusal(
+            "" => Err(invalid(
                 name,
                 "it is empty; give it a value, or leave it out",
             )),
-            text => parse(text).map_err(|why| refusal(name, why)),
+            text => parse(text).map_err(|why| invalid(name, why)),
         });
         values.collect()
     }
@@ -75,7 +78,7 @@ impl Parameters {
     ) -> Result<Option<T>> {
         let mut values = self.all(name, parse)?;
         if values.len() > 1 {
-            return Err(refusal(name, "it has several values; send only one"));
+            return Err(invalid(name, "it has several values; send only one"));
         }
         Ok(values.pop())
     }
@@ -84,12 +87,16 @@ impl Parameters {
         self.one(name, str::parse::<String>)
     }
 
-    pub fn word<T: Copy>(&mut self, name: &'static str, words: &[(&str, T)]) -> Result<Option<T>> {
+    pub fn one_of<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Result<Option<T>> {
         self.one(name, |text| {
-            let found = words.iter().find(|(word, _)| *word == text);
+            let found = choices.iter().find(|(one_of, _)| *one_of == text);
             found.map(|(_, value)| *value).ok_or_else(|| {
-                let words = Vec::from_iter(words.iter().map(|(word, _)| *word));
-                format!("{text:?} is not known; use {}", words.join(" or "))
+                let choices = Vec::from_iter(choices.iter().map(|(one_of, _)| *one_of));
+                format!("{text:?} is not known; use {}", choices.join(" or "))
             })
         })
     }
@@ -105,7 +112,7 @@ impl Parameters {
         Ok(limit?.unwrap_or(Paging::default().limit))
     }
 
-    /// Refuses any name that was not asked for, since a misspelt filter would choose too much.
+    /// Rejects any parameter that was not read, because a misspelt filter would select too much.
     pub fn finish(self) -> Result<()> {
         let mut names = self.given.iter().map(|(name, _)| name.as_str());
         match names.find(|name| !self.known.contains(name)) {
@@ -118,25 +125,26 @@ impl Parameters {
     }
 }
 
-fn refusal(name: &str, why: impl Display) -> Problem {
+fn invalid(name: &str, why: impl Display) -> Problem {
     Problem::bad_request(format!("{name} is invalid: {why}"))
 }
 
 /// The outbox that a request is about, and the rest of its query.
-pub(super) struct Call {
+pub(super) struct OutboxRequest {
     outbox: Arc<Outbox>,
     pub query: Parameters,
 }
 
-impl Call {
-    /// Gives the outbox only once the query has been read to its end.
+impl OutboxRequest {
+    /// Returns the outbox after checking for unknown parameters, so that no route can forget that
+    /// check.
     pub fn finish(self) -> Result<Arc<Outbox>> {
         self.query.finish()?;
         Ok(self.outbox)
     }
 }
 
-impl FromRequestParts<Outboxes> for Call {
+impl FromRequestParts<Outboxes> for OutboxRequest {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, outboxes: &Outboxes) -> Result<Self> {

@@ -12,7 +12,7 @@ use sendoff::operations::{Action, Paging, Story};
 use serde_json::{Value, json};
 
 use super::filter;
-use super::parameters::{Call, Parameters};
+use super::parameters::{OutboxRequest, Parameters};
 use crate::outboxes::Outboxes;
 use crate::problem::{Problem, Result};
 
@@ -24,7 +24,7 @@ const ACTIONS: [(&str, Action); 3] = [
     ("replay", Action::Replay),
 ];
 
-/// For what is JSON already.
+/// Builds a response from text that is already JSON.
 pub(super) fn json(text: impl Into<Body>) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], text.into()).into_response()
 }
@@ -34,27 +34,27 @@ pub(super) async fn tables(
     RawQuery(query): RawQuery,
 ) -> Result<Json<Value>> {
     let mut query = Parameters::of_query(query.as_deref());
-    // So that a client can add it to every request.
+    // `table` is accepted and ignored, so that a client can add it to every request.
     query.text("table")?;
     query.finish()?;
     Ok(Json(json!({"tables": outboxes.tables()})))
 }
 
-pub(super) async fn overview(call: Call) -> Result<Response> {
+pub(super) async fn overview(call: OutboxRequest) -> Result<Response> {
     let overview = call.finish()?.overview().await?;
     Ok(Json(Arc::as_ref(&overview)).into_response())
 }
 
-pub(super) async fn destinations(call: Call) -> Result<Json<Value>> {
+pub(super) async fn destinations(call: OutboxRequest) -> Result<Json<Value>> {
     let overview = call.finish()?.overview().await?;
     Ok(Json(json!({"destinations": overview.destinations})))
 }
 
-pub(super) async fn history(call: Call) -> Result<Json<Value>> {
+pub(super) async fn history(call: OutboxRequest) -> Result<Json<Value>> {
     Ok(Json(json!({"samples": call.finish()?.history.view()})))
 }
 
-pub(super) async fn activity(call: Call) -> Result<Response> {
+pub(super) async fn activity(call: OutboxRequest) -> Result<Response> {
     let outbox = call.finish()?;
     let answer = outbox.read("activity", |operations| async move {
         Ok(operations.activity(HOUR).await?)
@@ -62,44 +62,44 @@ pub(super) async fn activity(call: Call) -> Result<Response> {
     answer.await.map(json)
 }
 
-pub(super) async fn messages(mut call: Call) -> Result<Response> {
+pub(super) async fn messages(mut call: OutboxRequest) -> Result<Response> {
     let mut filter = filter::read(&mut call.query)?;
-    filter.eligible_for = call.query.word("eligible_for", &ACTIONS)?;
+    filter.eligible_for = call.query.one_of("eligible_for", &ACTIONS)?;
     let mut paging = Paging::default();
     let order = call
         .query
-        .word("order", &[("newest", false), ("oldest", true)])?;
+        .one_of("order", &[("newest", false), ("oldest", true)])?;
     paging.oldest_first = order.unwrap_or_default();
     paging.limit = call.query.limit()?;
     paging.cursor = call.query.text("cursor")?;
 
-    let (outbox, question) = (call.finish()?, format!("messages {filter:?} {paging:?}"));
-    let answer = outbox.read(&question, |operations| async move {
+    let (outbox, cache_key) = (call.finish()?, format!("messages {filter:?} {paging:?}"));
+    let answer = outbox.read(&cache_key, |operations| async move {
         Ok(operations.list(&filter, &paging).await?)
     });
     answer.await.map(json)
 }
 
-pub(super) async fn failures(mut call: Call) -> Result<Response> {
+pub(super) async fn failures(mut call: OutboxRequest) -> Result<Response> {
     let (filter, limit) = (filter::read(&mut call.query)?, call.query.limit()?);
-    let (outbox, question) = (call.finish()?, format!("failures {filter:?} {limit}"));
-    let answer = outbox.read(&question, |operations| async move {
+    let (outbox, cache_key) = (call.finish()?, format!("failures {filter:?} {limit}"));
+    let answer = outbox.read(&cache_key, |operations| async move {
         Ok(json!({"failures": operations.group_by_error(&filter, limit).await?}))
     });
     answer.await.map(json)
 }
 
-/// Not cached, since it is cheap to read, and its payload may be large to keep.
-pub(super) async fn story(call: Call, Path(id): Path<String>) -> Result<Json<Story>> {
+/// A message's details are not cached, because they are cheap to read and the payload may be large.
+pub(super) async fn details(call: OutboxRequest, Path(id): Path<String>) -> Result<Json<Story>> {
     let (outbox, id) = (call.finish()?, id.parse()?);
-    let _turn = outbox.readers.acquire().await;
+    let _permit = outbox.readers.acquire().await;
     Ok(Json(outbox.operations.show(id).await?))
 }
 
-pub(super) async fn payload(call: Call, id: Path<String>) -> Result<Response> {
-    let Json(story) = story(call, id).await?;
-    story.payload.map(json).ok_or_else(|| {
-        let id = story.message.message_id;
+pub(super) async fn payload(call: OutboxRequest, id: Path<String>) -> Result<Response> {
+    let Json(details) = details(call, id).await?;
+    details.payload.map(json).ok_or_else(|| {
+        let id = details.message.message_id;
         let detail = format!("the payload of {id} is over the size limit; read it with SQL");
         Problem::new(StatusCode::CONFLICT, detail)
     })

@@ -1,4 +1,4 @@
-//! The routes of schedules.
+//! The routes for schedules.
 
 use axum::Json;
 use axum::extract::Path;
@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::Body;
-use super::changes::Nothing;
-use super::parameters::{Call, Parameters};
+use super::changes::EmptyBody;
+use super::parameters::{OutboxRequest, Parameters};
 use super::reads::json;
 use crate::problem::{Problem, Result};
 
@@ -30,7 +30,7 @@ fn paging(query: &mut Parameters) -> Result<Paging> {
     Ok(paging)
 }
 
-async fn change<F, T>(call: Call, change: impl FnOnce(Schedules) -> F) -> Result<Json<T>>
+async fn change<F, T>(call: OutboxRequest, change: impl FnOnce(Schedules) -> F) -> Result<Json<T>>
 where
     F: Future<Output = Result<T, sendoff::Error>> + Send + 'static,
     T: Send + 'static,
@@ -41,7 +41,7 @@ where
     changed.await.map(Json)
 }
 
-pub(super) async fn list(mut call: Call) -> Result<Response> {
+pub(super) async fn list(mut call: OutboxRequest) -> Result<Response> {
     let (query, filter) = (&mut call.query, ScheduleFilter::default());
     let filter = query
         .text("owner")?
@@ -58,8 +58,8 @@ pub(super) async fn list(mut call: Call) -> Result<Response> {
     let mut paging = paging(query)?;
     paging.oldest_first = true;
 
-    let (outbox, question) = (call.finish()?, format!("schedules {filter:?} {paging:?}"));
-    let answer = outbox.read(&question, |operations| async move {
+    let (outbox, cache_key) = (call.finish()?, format!("schedules {filter:?} {paging:?}"));
+    let answer = outbox.read(&cache_key, |operations| async move {
         let page = operations.schedules().list(&filter, &paging).await?;
         let total = operations.schedules().count(&filter).await?;
         Ok(json!({"schedules": page.items, "total": total, "next": page.next}))
@@ -67,18 +67,21 @@ pub(super) async fn list(mut call: Call) -> Result<Response> {
     answer.await.map(json)
 }
 
-pub(super) async fn show(call: Call, path: Path<String>) -> Result<Json<Schedule>> {
+pub(super) async fn show(call: OutboxRequest, path: Path<String>) -> Result<Json<Schedule>> {
     let (outbox, id) = (call.finish()?, id(path)?);
     Ok(Json(outbox.operations.schedules().get(id).await?))
 }
 
-pub(super) async fn history(mut call: Call, path: Path<String>) -> Result<Json<Value>> {
+pub(super) async fn history(mut call: OutboxRequest, path: Path<String>) -> Result<Json<Value>> {
     let (paging, outbox, id) = (paging(&mut call.query)?, call.finish()?, id(path)?);
     let page = outbox.operations.schedules().history(id, &paging).await?;
     Ok(Json(json!({"history": page.items, "next": page.next})))
 }
 
-pub(super) async fn add(call: Call, Body(new): Body<NewSchedule>) -> Result<Json<Schedule>> {
+pub(super) async fn add(
+    call: OutboxRequest,
+    Body(new): Body<NewSchedule>,
+) -> Result<Json<Schedule>> {
     change(call, |schedules| async move { schedules.add(&new).await }).await
 }
 
@@ -88,7 +91,7 @@ pub(super) struct Import {
     schedules: Vec<NewSchedule>,
 }
 
-pub(super) async fn import(call: Call, Body(all): Body<Import>) -> Result<Json<Value>> {
+pub(super) async fn import(call: OutboxRequest, Body(all): Body<Import>) -> Result<Json<Value>> {
     let add = |schedules: Schedules| async move {
         Ok(json!({"ids": schedules.add_all(&all.schedules).await?}))
     };
@@ -96,7 +99,7 @@ pub(super) async fn import(call: Call, Body(all): Body<Import>) -> Result<Json<V
 }
 
 pub(super) async fn update(
-    call: Call,
+    call: OutboxRequest,
     path: Path<String>,
     Body(update): Body<ScheduleUpdate>,
 ) -> Result<Json<Schedule>> {
@@ -108,27 +111,27 @@ pub(super) async fn update(
 }
 
 pub(super) async fn pause(
-    call: Call,
+    call: OutboxRequest,
     path: Path<String>,
-    _: Body<Nothing>,
+    _: Body<EmptyBody>,
 ) -> Result<Json<Schedule>> {
     let id = id(path)?;
     change(call, |schedules| async move { schedules.pause(id).await }).await
 }
 
 pub(super) async fn resume(
-    call: Call,
+    call: OutboxRequest,
     path: Path<String>,
-    _: Body<Nothing>,
+    _: Body<EmptyBody>,
 ) -> Result<Json<Schedule>> {
     let id = id(path)?;
     change(call, |schedules| async move { schedules.resume(id).await }).await
 }
 
 pub(super) async fn delete(
-    call: Call,
+    call: OutboxRequest,
     path: Path<String>,
-    _: Body<Nothing>,
+    _: Body<EmptyBody>,
 ) -> Result<Json<Value>> {
     let id = id(path)?;
     let delete = |schedules: Schedules| async move {
@@ -139,13 +142,16 @@ pub(super) async fn delete(
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Syncing {
+pub(super) struct SyncRequest {
     dry_run: bool,
 }
 
-/// It can take minutes, so it does not take the turn that an operator's changes wait for.
-pub(super) async fn sync(call: Call, Body(syncing): Body<Syncing>) -> Result<Json<SyncReport>> {
+/// A sync can take minutes, so it bypasses `Outbox::change`, which would make other changes wait.
+pub(super) async fn sync(
+    call: OutboxRequest,
+    Body(request): Body<SyncRequest>,
+) -> Result<Json<SyncReport>> {
     let schedules = call.finish()?.operations.schedules().clone();
-    let task = tokio::spawn(async move { schedules.sync(syncing.dry_run).await });
+    let task = tokio::spawn(async move { schedules.sync(request.dry_run).await });
     Ok(Json(task.await.map_err(Problem::internal)??))
 }

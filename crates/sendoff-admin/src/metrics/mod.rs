@@ -23,23 +23,24 @@ use self::writer::Writer;
 use crate::outboxes::{Outbox, Outboxes};
 use crate::problem::{Problem, Result};
 
-/// Within Prometheus's default timeout, so that a slow database does not cost the counters too.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// The overview is left out if it takes longer than this. It is less than Prometheus's default
+/// timeout, so that a slow database does not lose the counters too.
+const OVERVIEW_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What one scrape finds of one table.
+/// The values of one table in one scrape.
 #[derive(Debug)]
-struct Reading {
+struct TableMetrics {
     table: String,
     is_ready: bool,
     is_routing: bool,
     counters: Counters,
     stalls: Vec<Stall>,
-    /// Only from the routing relay, so that a sum over replicas counts a backlog once.
+    /// Only the router reports the overview, so that a sum over replicas counts each message once.
     overview: Option<Arc<Overview>>,
 }
 
 #[derive(Debug)]
-struct Scrape(Vec<Reading>);
+struct Scrape(Vec<TableMetrics>);
 
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
@@ -64,12 +65,12 @@ pub(crate) async fn scrape(State(outboxes): State<Outboxes>) -> Result<impl Into
     ))
 }
 
-async fn read(outbox: &Outbox, monitor: &Monitor) -> Reading {
+async fn read(outbox: &Outbox, monitor: &Monitor) -> TableMetrics {
     let (is_routing, mut overview) = (monitor.is_routing(), None);
-    if is_routing && let Ok(answer) = timeout(PATIENCE, outbox.overview()).await {
+    if is_routing && let Ok(answer) = timeout(OVERVIEW_TIMEOUT, outbox.overview()).await {
         overview = answer.ok();
     }
-    Reading {
+    TableMetrics {
         table: outbox.table().to_owned(),
         is_ready: monitor.is_ready(),
         is_routing,

@@ -1,12 +1,12 @@
-//! The gauges of a whole outbox, which only its routing relay gives.
+//! The gauges of a whole outbox, which only its router reports.
 
 use std::fmt;
 use std::time::Duration;
 
 use sendoff::operations::DestinationState;
 
-use super::Reading;
-use super::writer::{Writer, at};
+use super::TableMetrics;
+use super::writer::{Writer, destination_labels};
 
 const STATES: [DestinationState; 5] = [
     DestinationState::Up,
@@ -16,7 +16,7 @@ const STATES: [DestinationState; 5] = [
     DestinationState::Removing,
 ];
 
-pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
+pub(super) fn write(writer: &mut Writer, readings: &[TableMetrics]) -> fmt::Result {
     let overviews = || {
         let all = readings.iter();
         all.filter_map(|r| Some((&*r.table, r.overview.as_deref()?)))
@@ -60,7 +60,7 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
         "1 for the state that the destination is in, and 0 for the others.",
         destinations().flat_map(|(table, d)| {
             STATES.map(|state| {
-                let labels = at(table, &d.name, Some(("state", state.as_str())));
+                let labels = destination_labels(table, &d.name, Some(("state", state.as_str())));
                 (labels, (d.state == state).into())
             })
         }),
@@ -68,17 +68,19 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
     writer.gauge(
         "sendoff_destination_waiting_messages",
         "Messages in the destination's backlog, including held messages.",
-        destinations().map(|(table, d)| (at(table, &d.name, None), d.waiting as f64)),
+        destinations()
+            .map(|(table, d)| (destination_labels(table, &d.name, None), d.waiting as f64)),
     )?;
     writer.gauge(
         "sendoff_destination_failed_messages",
         "Messages that failed at this destination and are still in the table.",
-        destinations().map(|(table, d)| (at(table, &d.name, None), d.failed as f64)),
+        destinations()
+            .map(|(table, d)| (destination_labels(table, &d.name, None), d.failed as f64)),
     )?;
     writer.gauge(
         "sendoff_destination_lag_seconds",
         "Age of the oldest message in the destination's backlog, or 0.",
-        destinations().map(|(table, d)| (at(table, &d.name, None), seconds(d.lag))),
+        destinations().map(|(table, d)| (destination_labels(table, &d.name, None), seconds(d.lag))),
     )
 }
 

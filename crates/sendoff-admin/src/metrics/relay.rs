@@ -1,13 +1,13 @@
-//! The metrics that every relay has of itself.
+//! The metrics that every relay reports about itself.
 
 use std::fmt;
 
 use sendoff::operations::StallKind;
 
-use super::Reading;
-use super::writer::{Writer, at};
+use super::TableMetrics;
+use super::writer::{Writer, destination_labels};
 
-pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
+pub(super) fn write(writer: &mut Writer, readings: &[TableMetrics]) -> fmt::Result {
     let tables = || readings.iter().map(|r| (vec![("table", &*r.table)], r));
     writer.gauge(
         "sendoff_relay_ready",
@@ -61,22 +61,28 @@ pub(super) fn write(writer: &mut Writer, readings: &[Reading]) -> fmt::Result {
                 ("retried", d.retried),
                 ("failed", d.failed),
             ];
-            outcomes.map(|(outcome, n)| (at(table, &d.name, Some(("outcome", outcome))), n))
+            outcomes.map(|(outcome, n)| {
+                (
+                    destination_labels(table, &d.name, Some(("outcome", outcome))),
+                    n,
+                )
+            })
         }),
     )?;
     writer.counter(
         "sendoff_send_errors",
         "Attempts that were not accepted, for any reason, including outages.",
-        destinations().map(|(table, d)| (at(table, &d.name, None), d.errors)),
+        destinations().map(|(table, d)| (destination_labels(table, &d.name, None), d.errors)),
     )?;
     writer.histogram(
         "sendoff_delivery_seconds",
         "Time from when a message was due until the destination accepted it.",
-        destinations().map(|(table, d)| (at(table, &d.name, None), &d.delivery_time)),
+        destinations()
+            .map(|(table, d)| (destination_labels(table, &d.name, None), &d.delivery_time)),
     )?;
     writer.histogram(
         "sendoff_send_seconds",
         "Duration of one call to the destination.",
-        destinations().map(|(table, d)| (at(table, &d.name, None), &d.send_time)),
+        destinations().map(|(table, d)| (destination_labels(table, &d.name, None), &d.send_time)),
     )
 }

@@ -1,4 +1,4 @@
-//! Writes one metric with all its series, which the format wants together.
+//! Writes a metric with all its series, which the Prometheus format requires to be together.
 
 use std::fmt;
 
@@ -8,8 +8,8 @@ use sendoff::Histogram;
 
 pub(super) type Labels<'a> = Vec<(&'static str, &'a str)>;
 
-/// The labels of a destination's series, with any more.
-pub(super) fn at<'a>(
+/// The labels of a destination's series, with an optional extra label.
+pub(super) fn destination_labels<'a>(
     table: &'a str,
     destination: &'a str,
     more: Option<(&'static str, &'a str)>,
@@ -32,7 +32,7 @@ impl Writer<'_> {
         })
     }
 
-    /// The name gets `_total` added.
+    /// The encoder appends `_total` to the name.
     pub fn counter<'a>(
         &mut self,
         name: &str,

@@ -1,4 +1,4 @@
-//! Who is let in.
+//! Who may use the API and the dashboard.
 
 use std::net::SocketAddr;
 

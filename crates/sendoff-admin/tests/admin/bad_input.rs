@@ -1,4 +1,4 @@
-//! Each mistake gets a problem that names it, and changes nothing.
+//! Each bad request gets an error that names the mistake, and changes nothing.
 
 use sendoff_admin::Access;
 use sendoff_testkit::Backend;

@@ -1,4 +1,4 @@
-//! Calls the service with no socket in between, and remembers what was said.
+//! Calls the service directly, without a socket, and records each request and response.
 
 use std::sync::Mutex;
 
@@ -59,7 +59,7 @@ impl Client {
         exchange
     }
 
-    /// A path with no slash in front is under `/api/v1`.
+    /// A path without a leading slash is relative to `/api/v1`.
     pub async fn get(&self, path: &str) -> Exchange {
         self.send(request("GET", &full(path)), "").await
     }
@@ -69,7 +69,7 @@ impl Client {
         self.send(request, &body.to_string()).await
     }
 
-    /// Asks until the answer suits, since answers are cached.
+    /// Repeats a request until the response meets a condition, because responses are cached.
     pub async fn get_until(&self, path: &str, suits: impl Fn(&Exchange) -> bool) -> Exchange {
         let mut last = None;
         eventually(path, async || suits(last.insert(self.get(path).await))).await;

@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 
 use crate::rig::{Rig, Running};
 
-/// The embedded metric format's rules, and those of CloudWatch for names and values.
-/// `None` means that one is broken.
+/// Checks a line against the embedded metric format, and against CloudWatch's rules for names and
+/// values. Returns `None` if a rule is broken.
 fn check(line: &str) -> Option<Value> {
     let holds = |rule: bool| rule.then_some(());
     let is_name = |name: &Value, most| {
@@ -26,7 +26,7 @@ fn check(line: &str) -> Option<Value> {
     holds(line.len() < 16 * 1024 && !line.contains('\n') && line.trim() == line)?;
     let root: Value = serde_json::from_str(line).ok()?;
     has_only(&root["_aws"], &["Timestamp", "CloudWatchMetrics"])?;
-    // Milliseconds, and no other unit.
+    // The timestamp must be in milliseconds.
     holds((10_u64.pow(12)..10_u64.pow(13)).contains(&root["_aws"]["Timestamp"].as_u64()?))?;
     for directive in root["_aws"]["CloudWatchMetrics"].as_array()? {
         has_only(directive, &["Namespace", "Dimensions", "Metrics"])?;
@@ -84,7 +84,8 @@ async fn the_routing_relay_alone_writes_valid_lines() {
         assert_eq!(check(&line.replace(right, wrong)), None, "{wrong}");
     }
 
-    // The next to write is the one that takes over, for a minute in which nothing finished.
+    // The next line comes from the relay that takes over, and covers a minute in which nothing
+    // finished.
     rig.clock.advance(std::time::Duration::from_secs(120));
     first.stop().await;
     let root = check(&next().await).unwrap();

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::client::{Exchange, request};
 use crate::rig::Rig;
-use crate::tools::judge;
-use crate::{bad_input, operating, schedules};
+use crate::tools::run_tool;
+use crate::{bad_input, operations, schedules};
 
 const MANUAL: &str = include_str!("../../../../docs/reference/http-api.md");
 
@@ -61,13 +61,13 @@ async fn an_outside_validator_accepts_the_served_document() {
     let rig = Rig::new(Backend::Sqlite).await;
     let served = rig.client(Access::Open).get("/api/openapi.json").await;
     assert_eq!(served.json(), document());
-    judge(".", "openapi-spec-validator -", &served.text)
+    run_tool(".", "openapi-spec-validator -", &served.text)
         .await
         .unwrap();
 }
 
 #[tokio::test]
-async fn each_route_takes_the_described_methods_and_parameters() {
+async fn each_route_accepts_the_described_methods_and_parameters() {
     let (rig, document) = (Rig::new(Backend::Sqlite).await, document());
     let api = rig.client(Access::Open);
     for operation in operations() {
@@ -120,8 +120,10 @@ fn the_manual_lists_each_route() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs check-jsonschema; run scripts/test"]
 async fn real_requests_and_answers_fit_the_schemas() {
-    let (toured, mistaken) =
-        tokio::join!(operating::tour(Backend::Sqlite), bad_input::make_mistakes());
+    let (toured, mistaken) = tokio::join!(
+        operations::tour(Backend::Sqlite),
+        bad_input::make_mistakes()
+    );
     for path in ["/healthz", "/readyz", "/metrics", "/api/openapi.json"] {
         mistaken.get(path).await;
     }
@@ -162,7 +164,8 @@ async fn real_requests_and_answers_fit_the_schemas() {
         }
     }
 
-    // The document leaves room for later fields. Today it must have them all.
+    // The document allows extra fields, for later versions. This test forbids them, so that every
+    // present field must be documented.
     let mut components = document["components"].take();
     for schema in components["schemas"].as_object_mut().unwrap().values_mut() {
         schema["additionalProperties"] = json!(false);
@@ -176,7 +179,7 @@ async fn real_requests_and_answers_fit_the_schemas() {
     std::fs::write(dir.path().join("schema.json"), schema.to_string()).unwrap();
     let check = async |values: &[Value]| {
         let line = "check-jsonschema --schemafile schema.json -";
-        judge(&dir, line, &json!(values).to_string()).await
+        run_tool(&dir, line, &json!(values).to_string()).await
     };
     check(&values).await.unwrap();
 

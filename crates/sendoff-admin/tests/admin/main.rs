@@ -1,4 +1,4 @@
-//! The service, as its callers and the application that mounts it meet it.
+//! Tests the service as its clients, and the application that mounts it, use it.
 
 mod access;
 mod bad_input;
@@ -6,9 +6,9 @@ mod client;
 mod cloudwatch;
 mod contract;
 mod metrics;
-mod mounting;
-mod operating;
+mod nested_service;
+mod operations;
 mod rig;
 mod schedules;
-mod serving;
+mod server;
 mod tools;

@@ -9,7 +9,7 @@ use sendoff_testkit::{Backend, eventually};
 
 use crate::client::{Client, Exchange};
 use crate::rig::{Rig, Running};
-use crate::tools::judge;
+use crate::tools::run_tool;
 
 const MANUAL: &str = include_str!("../../../../docs/reference/metrics.md");
 const RULES: &str = include_str!("../../../../deploy/prometheus/alerts.yml");
@@ -41,7 +41,7 @@ fn assert_values(scrape: &Exchange, wanted: &[(&str, u32)]) {
     }
 }
 
-/// A scrape that has the gauges, which one lacks if the database was slow.
+/// Scrapes until the outbox's gauges are present. They are missing if the database was slow.
 async fn whole(api: &Client) -> Exchange {
     api.get_until("/metrics", |scrape| value(scrape, "relays").is_some())
         .await
@@ -115,7 +115,7 @@ impl Destination for Refusing {
 }
 
 #[tokio::test]
-async fn an_outage_is_told_from_a_retry() {
+async fn an_outage_is_distinguished_from_a_retry() {
     let rig = Rig::new(Backend::Sqlite).await;
     rig.save(["1:fine"]).await;
     let relay = rig
@@ -124,7 +124,7 @@ async fn an_outage_is_told_from_a_retry() {
     let relay = Running::start(relay.destination("picky", Refusing(FailureKind::Rejected))).await;
     let api = Client::of(rig.admin(&relay));
     let scrape = api.get_until("/metrics", |scrape| {
-        // So that the probes come due.
+        // Advance the clock, so that the probes become due.
         rig.clock.advance(Duration::from_millis(100));
         value(scrape, "destination_state destination=out state=down") == Some(1.0)
             && value(scrape, "deliveries_total destination=picky outcome=retried") >= Some(1.0)
@@ -181,10 +181,12 @@ async fn promtool_accepts_a_scrape_and_the_manual_and_the_rules_have_its_names()
         .with_relay(other.operations(), others.monitor.clone());
     let scrape = whole(&Client::of(admin)).await.text;
     assert!(scrape.contains(r#"sendoff_relay_ready{table="other"}"#));
-    judge(".", "promtool check metrics", &scrape).await.unwrap();
+    run_tool(".", "promtool check metrics", &scrape)
+        .await
+        .unwrap();
     let nameless = scrape.replace("# HELP sendoff_relays", "#");
     assert!(
-        judge(".", "promtool check metrics", &nameless)
+        run_tool(".", "promtool check metrics", &nameless)
             .await
             .is_err()
     );
@@ -199,10 +201,10 @@ async fn promtool_accepts_a_scrape_and_the_manual_and_the_rules_have_its_names()
 #[ignore = "needs promtool; run scripts/test"]
 async fn the_alert_rules_pass_their_tests() {
     let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/prometheus");
-    judge(dir, "promtool check rules alerts.yml", "")
+    run_tool(dir, "promtool check rules alerts.yml", "")
         .await
         .unwrap();
-    judge(dir, "promtool test rules alerts.test.yml", "")
+    run_tool(dir, "promtool test rules alerts.test.yml", "")
         .await
         .unwrap();
     let cases = std::fs::read_to_string(format!("{dir}/alerts.test.yml")).unwrap();

@@ -15,19 +15,19 @@ use tokio::task::JoinHandle;
 
 use crate::client::Client;
 
-/// It must stay text wherever it goes.
+/// An error text with markup and special characters, which must come back unchanged everywhere.
 pub const ERROR: &str = "no <b>account</b> for 100%_\"x\"";
 
-/// While it is broken, it refuses for good the payloads that have `bad` in them.
+/// A destination that, until it is fixed, permanently rejects payloads that contain `bad`.
 #[derive(Clone, Default)]
 pub struct Billing {
-    is_mended: Arc<AtomicBool>,
+    is_fixed: Arc<AtomicBool>,
     received: Arc<Mutex<Vec<String>>>,
 }
 
 impl Billing {
-    pub fn mend(&self) {
-        self.is_mended.store(true, Ordering::SeqCst);
+    pub fn fix(&self) {
+        self.is_fixed.store(true, Ordering::SeqCst);
     }
 
     pub fn received(&self) -> Vec<String> {
@@ -39,7 +39,7 @@ impl Destination for Billing {
     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
         let take = |delivery: &Delivery| {
             let payload = delivery.message().payload();
-            if payload.contains("bad") && !self.is_mended.load(Ordering::SeqCst) {
+            if payload.contains("bad") && !self.is_fixed.load(Ordering::SeqCst) {
                 return Err(Failure::permanent(ERROR));
             }
             self.received.lock().unwrap().push(payload.to_owned());
@@ -66,7 +66,7 @@ macro_rules! with_outbox {
     }};
 }
 
-/// Its clock stands still, so that nothing leaves a window of time while a test is slow.
+/// The clock is stopped, so that no message drops out of a time window while a test is slow.
 pub struct Rig {
     pub database: TestDatabase,
     pub clock: ManualClock,

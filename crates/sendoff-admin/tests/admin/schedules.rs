@@ -13,7 +13,7 @@ async fn schedules_are_managed_over_http(backend: Backend) {
     tour(backend).await;
 }
 
-/// Uses each route, rightly and wrongly.
+/// Calls each route with valid and with invalid input.
 pub async fn tour(backend: Backend) -> Client {
     let rig = Rig::new(backend).await;
     let api = rig.client(Access::Open);

@@ -1,4 +1,4 @@
-//! Other people's programs, which judge what the service says.
+//! Runs third-party tools that validate the service's output.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -7,8 +7,8 @@ use sendoff_testkit::in_time;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-/// Runs a command line in a directory. An error has all that it printed.
-pub async fn judge(dir: impl AsRef<Path>, line: &str, input: &str) -> Result<(), String> {
+/// Runs a command line in a directory. An error contains everything that the command printed.
+pub async fn run_tool(dir: impl AsRef<Path>, line: &str, input: &str) -> Result<(), String> {
     let path = ["SENDOFF_TEST_TOOLS", "PATH"].map(|name| std::env::var(name).ok());
     let (program, arguments) = line.split_once(' ').unwrap();
     let mut command = Command::new(program);

@@ -18,7 +18,8 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, config: Config) -> Result<()> {
-    // What is configured for this table stays, so that a wrong guess can be put right.
+    // Any settings already configured for this table are kept, so that the user can correct a wrong
+    // guess and run the command again.
     let configured = config.select_tables(Some(args.table.as_str())).ok();
     let table = configured.and_then(<[_]>::first).unwrap_or(&args.table);
     let adoption = with_outbox!(&config.database, table, |outbox| outbox.adopt().await?);

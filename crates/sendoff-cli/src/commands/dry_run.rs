@@ -2,7 +2,7 @@
 
 use sendoff::{DryRun, DryRunMessage, Table};
 
-use super::migrate::with_stand_ins;
+use super::migrate::with_placeholder_destinations;
 use super::operate::{InTable, time};
 use super::run::require_destinations;
 use crate::config::Config;
@@ -10,15 +10,15 @@ use crate::database::with_outbox;
 use crate::error::Result;
 use crate::output::{columns, count, print, print_json};
 
-const MOST_NAMED: usize = 100;
+const MAX_LISTED: usize = 100;
 
 pub async fn execute(config: Config, as_json: bool) -> Result<()> {
     require_destinations(&config)?;
     for table in &config.tables {
         let relay = with_outbox!(&config.database, table, |outbox| outbox.relay());
         let relay = relay.with_settings(config.relay.settings.clone());
-        let item = with_stand_ins(relay, &config.destinations)
-            .dry_run(MOST_NAMED)
+        let item = with_placeholder_destinations(relay, &config.destinations)
+            .dry_run(MAX_LISTED)
             .await?;
         if as_json {
             let table = table.as_str();
@@ -35,8 +35,8 @@ fn text(table: &Table, run: &DryRun) -> String {
     if !run.messages.is_empty() {
         let header = ["ROW", "MESSAGE ID", "EVENT", "AGGREGATE", "WOULD"];
         lines.push(columns(header, run.messages.iter().map(cells)));
-        let unnamed = run.total - run.messages.len() as u64;
-        lines.extend((unnamed > 0).then(|| format!("and {unnamed} more")));
+        let unlisted = run.total - run.messages.len() as u64;
+        lines.extend((unlisted > 0).then(|| format!("and {unlisted} more")));
         lines.push(String::new());
     }
     lines.push(format!(
@@ -57,7 +57,7 @@ fn text(table: &Table, run: &DryRun) -> String {
         (run.invalid, "would fail, because they are not valid"),
     ];
     let others = others.into_iter().filter(|&(number, _)| number > 0);
-    lines.extend(others.map(|(number, fate)| format!("  {number} {fate}")));
+    lines.extend(others.map(|(number, outcome)| format!("  {number} {outcome}")));
     lines.push("Nothing was sent or changed.".into());
     lines.join("\n")
 }

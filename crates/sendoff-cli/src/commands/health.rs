@@ -9,7 +9,7 @@ use crate::config::{Config, Listen};
 use crate::error::{Error, Result};
 use crate::output::{print, print_json};
 
-/// Below the five seconds that ECS gives a health check by default.
+/// Shorter than the five seconds that ECS allows a health check by default.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ async fn probe(address: SocketAddr, route: &str) -> Result<(), String> {
         let how = if error.is_timeout() { " in time" } else { "" };
         format!("no relay answers on {address}{how}; check that `sendoff run` is running there")
     };
-    // Plain HTTP needs no certificates, and they are slow to load.
+    // Plain HTTP needs no root certificates, and loading them is slow.
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
     let client = client.redirect(reqwest::redirect::Policy::none());
     let client = client.timeout(TIMEOUT).build().map_err(no_answer)?;

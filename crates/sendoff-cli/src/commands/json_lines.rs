@@ -12,10 +12,10 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 
-/// The largest payload, and room for the other columns even if every character is escaped.
-const LONGEST_LINE: usize = limits::PAYLOAD_BYTES + 128 * 1024;
+/// Room for the largest payload, and for the other columns even if every character is escaped.
+const MAX_LINE_BYTES: usize = limits::PAYLOAD_BYTES + 128 * 1024;
 
-const SHAPE: &str = "each line must be one whole JSON object";
+const FORMAT_HINT: &str = "each line must be one whole JSON object";
 
 pub struct Lines {
     name: String,
@@ -40,18 +40,18 @@ impl Lines {
         })
     }
 
-    /// What `parse` makes of the next line that is not blank, and its number.
+    /// Parses the next line that is not blank, and returns the line's number with the result.
     pub fn next_parsed<T>(
         &mut self,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Option<(u64, T)>> {
         loop {
             self.number += 1;
-            let refuse = |lines: &Self, why| lines.refusal(lines.number..=lines.number, why);
+            let refuse = |lines: &Self, why| lines.error_at(lines.number..=lines.number, why);
             let Some(line) = self.next_line().map_err(|why| refuse(self, why))? else {
                 return Ok(None);
             };
-            // On any line, because files get joined.
+            // A byte order mark is allowed on any line, because files may have been concatenated.
             let line = line.trim_start_matches('\u{feff}').trim_end();
             if !line.is_empty() {
                 let item = parse(line).map_err(|why| refuse(self, why))?;
@@ -60,8 +60,8 @@ impl Lines {
         }
     }
 
-    /// The error for a fault somewhere in these lines.
-    pub fn refusal(&self, numbers: RangeInclusive<u64>, why: impl Display) -> Error {
+    /// Builds the error for a problem in a range of lines.
+    pub fn error_at(&self, numbers: RangeInclusive<u64>, why: impl Display) -> Error {
         let (first, last) = numbers.into_inner();
         let lines = if first == last {
             format!("line {first}")
@@ -73,12 +73,12 @@ impl Lines {
 
     fn next_line(&mut self) -> Result<Option<String>, String> {
         let mut bytes = Vec::new();
-        let mut bounded = self.reader.by_ref().take(LONGEST_LINE as u64 + 1);
+        let mut bounded = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1);
         match bounded.read_until(b'\n', &mut bytes) {
             Err(error) => Err(format!("cannot read it: {error}")),
             Ok(0) => Ok(None),
-            Ok(length) if length > LONGEST_LINE => Err(format!(
-                "the line is longer than {LONGEST_LINE} bytes; put each object on a line of its own, \
+            Ok(length) if length > MAX_LINE_BYTES => Err(format!(
+                "the line is longer than {MAX_LINE_BYTES} bytes; put each object on a line of its own, \
                  with a payload of at most {} bytes",
                 limits::PAYLOAD_BYTES
             )),
@@ -93,13 +93,13 @@ impl Lines {
 pub fn json_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     // serde would also fill the fields from an array, by position.
     if !text.trim_start().starts_with('{') {
-        return Err(format!("the line does not start with {{; {SHAPE}"));
+        return Err(format!("the line does not start with {{; {FORMAT_HINT}"));
     }
     let mut parser = serde_json::Deserializer::from_str(text);
     let object = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
         let key = error.path().to_string();
         match describe(error.into_inner()) {
-            // The others name their key or their place already.
+            // The other kinds of error already name their key or their position.
             why if why.starts_with("invalid ") => format!("{key}: {why}"),
             why => why,
         }
@@ -107,7 +107,8 @@ pub fn json_object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     parser.end().map(|()| object).map_err(describe)
 }
 
-/// A string, or the digits of an integer. `42.0` is refused: it may or may not mean the id `42`.
+/// Reads a JSON string, or the digits of an integer. `42.0` is rejected, because it may or may not
+/// mean the id `42`.
 pub fn scalar(key: &str, value: Option<&RawValue>) -> Result<Option<String>, String> {
     let Some(json) = value.map(RawValue::get) else {
         return Ok(None);
@@ -121,7 +122,8 @@ pub fn scalar(key: &str, value: Option<&RawValue>) -> Result<Option<String>, Str
     serde_json::from_str(json).map_err(|_| format!("{key} must be a Unicode string or an integer"))
 }
 
-/// The parser saw this line alone, so its "line 1" would mislead.
+/// Describes a JSON error without serde's line number. The parser saw only one line, so it would
+/// always say "line 1".
 fn describe(error: serde_json::Error) -> String {
     let text = error.to_string();
     let position = format!(" at line {} column {}", error.line(), error.column());
@@ -130,7 +132,7 @@ fn describe(error: serde_json::Error) -> String {
         format!("{what:.400}")
     } else {
         format!(
-            "the line is not JSON: {what} at byte {}; {SHAPE}",
+            "the line is not JSON: {what} at byte {}; {FORMAT_HINT}",
             error.column()
         )
     }

@@ -28,7 +28,7 @@ pub async fn execute(args: Args, config: Config) -> Result<()> {
     let mut names: Vec<_> = config.destinations.iter().map(|d| d.name.clone()).collect();
     names.extend(config.schedules.destination());
 
-    // Printed at the end, so that a closed pipe cannot leave a table undone.
+    // The output is printed at the end, so that a closed pipe cannot leave a table unmigrated.
     let mut lines = Vec::new();
     for table in &config.tables {
         let (applied, relay) = with_outbox!(&database, table, |outbox| (
@@ -41,7 +41,7 @@ pub async fn execute(args: Args, config: Config) -> Result<()> {
         });
         if !names.is_empty() {
             let relay = relay.with_settings(config.relay.settings.clone());
-            with_stand_ins(relay, &config.destinations)
+            with_placeholder_destinations(relay, &config.destinations)
                 .register()
                 .await?;
             lines.push(format!("{table}: registered {}", names.join(", ")));
@@ -50,9 +50,12 @@ pub async fn execute(args: Args, config: Config) -> Result<()> {
     print(lines.join("\n"))
 }
 
-/// For what needs only names and filters and sends nothing, so that whoever does it needs no
-/// credentials for the destinations.
-pub fn with_stand_ins(mut relay: Relay, destinations: &[DestinationConfig]) -> Relay {
+/// Adds each destination with its real name and settings, but as a placeholder that discards.
+/// Commands that send nothing use this, so that they need no credentials for the destinations.
+pub fn with_placeholder_destinations(
+    mut relay: Relay,
+    destinations: &[DestinationConfig],
+) -> Relay {
     for DestinationConfig { name, settings, .. } in destinations {
         relay = relay
             .destination(name, Discard)

@@ -84,43 +84,48 @@ enum Command {
 
 impl Cli {
     pub async fn execute(self) -> Result<()> {
-        // Not left to clap, which refuses the empty value that a compose file passes for "unset".
+        // The variable is read here, because clap rejects an empty value, which is how a Compose
+        // file passes "unset".
         let variable = std::env::var_os("SENDOFF_CONFIG").filter(|path| !path.is_empty());
         let path = self.config.clone().or(variable.map(PathBuf::from));
         let path = path.as_deref();
-        let outboxes = || start(path).map(|config| Outboxes::new(config, self.config.as_deref()));
+        let outboxes =
+            || load_config(path).map(|config| Outboxes::new(config, self.config.as_deref()));
         let change = async |action, args| {
-            (outboxes()?.with(async |all| change::execute(action, args, all).await)).await
+            (outboxes()?.run_and_close(async |all| change::execute(action, args, all).await)).await
         };
         match self.command {
             Command::Demo(args) => demo::execute(args, Shutdown::on_signals()?).await,
             Command::Init => init::execute(path),
-            Command::Adopt(args) => adopt::execute(args, start(path)?).await,
-            Command::Migrate(args) => migrate::execute(args, start(path)?).await,
-            Command::Run(args) if args.dry_run => dry_run::execute(start(path)?, args.json).await,
+            Command::Adopt(args) => adopt::execute(args, load_config(path)?).await,
+            Command::Migrate(args) => migrate::execute(args, load_config(path)?).await,
+            Command::Run(args) if args.dry_run => {
+                dry_run::execute(load_config(path)?, args.json).await
+            }
             Command::Run(args) => {
-                // First, so that a signal during start-up is a clean stop too.
+                // The handlers come first, so that a signal during start-up also causes a clean
+                // shutdown.
                 let shutdown = Shutdown::on_signals()?;
-                run::execute(args, start_for(path, Purpose::Run)?, shutdown).await
+                run::execute(args, load_config_for(path, Purpose::Run)?, shutdown).await
             }
             Command::Bench(args) => {
                 let shutdown = Shutdown::on_signals()?;
                 bench::execute(args, Config::load(path, Purpose::Other)?, shutdown).await
             }
-            Command::Send(args) => send::execute(*args, start(path)?).await,
+            Command::Send(args) => send::execute(*args, load_config(path)?).await,
             Command::Status(args) => {
                 outboxes()?
-                    .with(async |all| status::execute(args, all).await)
+                    .run_and_close(async |all| status::execute(args, all).await)
                     .await
             }
             Command::List(args) => {
                 outboxes()?
-                    .with(async |all| list::execute(args, all).await)
+                    .run_and_close(async |all| list::execute(args, all).await)
                     .await
             }
             Command::Show(args) => {
                 outboxes()?
-                    .with(async |all| show::execute(args, all).await)
+                    .run_and_close(async |all| show::execute(args, all).await)
                     .await
             }
             Command::Retry(args) => change(Action::Retry, args).await,
@@ -128,30 +133,30 @@ impl Cli {
             Command::Replay(args) => change(Action::Replay, args).await,
             Command::Destination(args) => {
                 outboxes()?
-                    .with(async |all| destination::execute(args, all).await)
+                    .run_and_close(async |all| destination::execute(args, all).await)
                     .await
             }
-            Command::Schedule(args) => schedule::execute(*args, start(path)?).await,
+            Command::Schedule(args) => schedule::execute(*args, load_config(path)?).await,
             Command::Doctor(args) => doctor::execute(args, outboxes()).await,
-            Command::Health(args) => health::execute(args, || start(path)).await,
+            Command::Health(args) => health::execute(args, || load_config(path)).await,
             Command::Completions { shell } => completions(shell),
         }
     }
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
-    // Not straight to stdout, where a closed pipe would make it panic.
+    // Generated into a buffer, because `clap_complete` panics if stdout is a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "sendoff", &mut script);
     print(String::from_utf8_lossy(&script).trim_end())
 }
 
-fn start(path: Option<&Path>) -> Result<Config> {
-    start_for(path, Purpose::Other)
+fn load_config(path: Option<&Path>) -> Result<Config> {
+    load_config_for(path, Purpose::Other)
 }
 
-/// Reads the configuration, and starts the logs as it says.
-fn start_for(path: Option<&Path>, purpose: Purpose) -> Result<Config> {
+/// Loads the configuration, and starts logging with its settings.
+fn load_config_for(path: Option<&Path>, purpose: Purpose) -> Result<Config> {
     let config = Config::load(path, purpose)?;
     logging::start(config.log.clone());
     for warning in &config.warnings {

@@ -41,11 +41,13 @@ pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<(
     };
     let operations: Vec<_> = config.tables.iter().map(open).collect();
     let outcome = run(&args, config, &schedules, &operations, &shutdown).await;
-    // A courtesy to the database's log, which must not hold up the exit.
+    // Closing connections cleanly keeps warnings out of the database's log, but must not delay the
+    // exit for long.
     let closed = join_all(operations.iter().map(Operations::close));
     let _ = tokio::join!(timeout(Duration::from_secs(1), closed), traces.stop());
     match outcome {
-        // Whatever collects a service's logs should also get its last words in their format.
+        // The final error goes through the logger, so that a log collector gets it in the usual
+        // format.
         Err(Error::Failed(text)) => {
             tracing::error!("{text}");
             Err(Error::Logged)
@@ -62,10 +64,10 @@ async fn run(
     shutdown: &Shutdown,
 ) -> Result<()> {
     if !config.relay.enabled {
-        return stand_by(args, &config, operations, shutdown).await;
+        return run_without_relay(args, &config, operations, shutdown).await;
     }
     let relays = tokio::select! {
-        relays = prepare(&mut config, schedules) => relays?,
+        relays = build_relays(&mut config, schedules) => relays?,
         () = shutdown.requested() => return stopped(args),
     };
     let mut routes = Admin::new();
@@ -90,7 +92,8 @@ async fn deliver(relay: Relay, until_empty: bool, shutdown: Shutdown) -> Result<
     } else {
         relay.run(shutdown.requested()).await
     };
-    // A process that went on with only some of its tables would look well and not be.
+    // If one table's relay fails, all the relays stop. Otherwise the process would look healthy
+    // while a table is not being delivered.
     Ok(outcome.inspect_err(|_| shutdown.request())?)
 }
 
@@ -105,13 +108,15 @@ pub fn require_destinations(config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// One relay for each table. Nothing is sent unless every table and destination can be used.
-async fn prepare(config: &mut Config, schedules: &ScheduleSettings) -> Result<Vec<Relay>> {
+/// Builds one relay for each table. It fails before anything is sent if any table or destination
+/// cannot be used.
+async fn build_relays(config: &mut Config, schedules: &ScheduleSettings) -> Result<Vec<Relay>> {
     require_destinations(config)?;
     let mut relays = Vec::new();
     for table in &config.tables {
         let relay = with_outbox!(&config.database, table, |outbox| {
-            // A relay checks its own table, but the others' would be sending by then.
+            // Each relay checks its own table when it starts, but by then the other relays would
+            // already be sending.
             if config.tables.len() > 1 {
                 outbox.check().await?;
             }
@@ -135,8 +140,9 @@ async fn prepare(config: &mut Config, schedules: &ScheduleSettings) -> Result<Ve
     Ok(relays)
 }
 
-/// Stays up and healthy, since a supervisor would restart a process that exits.
-async fn stand_by(
+/// Runs without a relay, for `relay.enabled = false`. The process stays up and healthy, because a
+/// supervisor would restart it if it exited.
+async fn run_without_relay(
     args: &Args,
     config: &Config,
     operations: &[Operations],
@@ -153,7 +159,8 @@ async fn stand_by(
     Ok(())
 }
 
-/// A script takes success of `--until-empty` to mean that the outbox is empty.
+/// The result of a run that a signal ended. With `--until-empty` that is an error, because scripts
+/// rely on success to mean that the outbox is empty.
 fn stopped(args: &Args) -> Result<()> {
     if args.until_empty {
         let text = "stopped before the outbox was empty; run again to deliver the rest";

@@ -1,4 +1,4 @@
-//! One event, as text or as JSON.
+//! Formats one log event as text or as JSON.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -61,7 +61,7 @@ pub struct Fields {
 }
 
 impl Fields {
-    /// Adds an enclosing span's fields. The innermost of a name wins.
+    /// Adds the fields of an enclosing span. If two fields have the same name, the innermost wins.
     pub fn inherit(&mut self, outer: &Self) {
         for (name, value) in &outer.others {
             self.others.entry(name).or_insert_with(|| value.clone());

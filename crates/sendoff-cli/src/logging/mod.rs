@@ -1,4 +1,4 @@
-//! Logs: one line an event, on stderr.
+//! Logging: one line for each event, on stderr.
 
 mod line;
 
@@ -38,22 +38,24 @@ impl LogSettings {
 
 pub fn start(LogSettings { levels, format }: LogSettings) {
     let wanted = move |metadata: &Metadata| {
-        // Drivers and HTTP clients log statements, bodies and whole URLs, so they get no level.
-        // Spans pass at every level, since their fields tell a warning's table and relay.
+        // Other crates are never logged, because drivers and HTTP clients log statements, bodies
+        // and whole URLs. Spans pass at every level, because their fields say which table and relay
+        // a warning is about.
         metadata.target().starts_with("sendoff")
             && (metadata.is_span() || levels.would_enable(metadata.target(), metadata.level()))
     };
     let subscriber = tracing_subscriber::registry()
         .with(filter_fn(wanted))
-        .with(Lines(format));
-    // This fails only on a second call, when the first one's logs go on.
+        .with(FlatLines(format));
+    // This fails only on a second call, and then the first subscriber stays in place.
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
-/// The stock JSON format nests the fields of spans, which makes them hard to search by.
-struct Lines(Format);
+/// Writes each event with the fields of its spans at the top level. The JSON format of
+/// `tracing_subscriber` nests those fields, which makes them hard to search.
+struct FlatLines(Format);
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for FlatLines {
     fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
         if let Some(span) = context.span(id) {
             let mut fields = Fields::default();

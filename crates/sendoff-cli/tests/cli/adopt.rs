@@ -1,4 +1,4 @@
-//! From `sendoff adopt` to delivery, as the guide has it.
+//! From `sendoff adopt` to delivery, following the guide.
 
 use std::cell::Cell;
 
@@ -22,7 +22,7 @@ on_every_database!(
 
 const GUIDE: &str = include_str!("../../../../docs/guides/adopt-a-table.md");
 
-/// Its payload has its number, in the spelling that every JSON type keeps.
+/// A row whose payload contains its number, formatted so that no JSON column type rewrites it.
 fn row(number: u32, state: OldState) -> OldRow {
     OldRow {
         id: MessageId::from_u128(number.into()),
@@ -49,7 +49,7 @@ async fn adopted(db: &TestDatabase, table: &str, destination: &str) -> Project {
     let outcome = project.run(&format!("adopt {table}")).await;
     let printed = &outcome.succeeds().stdout;
     project.write("sendoff.toml", format!("{printed}{destination}"));
-    // From here on the printed URL must do.
+    // From here on, the URL that `adopt` printed must work.
     project.unset("SENDOFF_DATABASE");
     if let Some(password) = url::Url::parse(db.url()).unwrap().password() {
         assert!(!printed.contains(&format!(":{password}@")));
@@ -63,7 +63,7 @@ async fn adopted(db: &TestDatabase, table: &str, destination: &str) -> Project {
 
 async fn five_tables_go_from_adopt_to_delivery_in_order(backend: Backend) {
     let db = TestDatabase::create(backend).await;
-    // Each with what a row looks like once it is delivered.
+    // Each table shape comes with what its row looks like after delivery.
     for (shape, name, delivered) in [
         (
             OldTable::BoundedContext,
@@ -90,7 +90,8 @@ async fn five_tables_go_from_adopt_to_delivery_in_order(backend: Backend) {
             .map(|(number, state)| row(number, state))
             .collect();
         save(&db, shape, name, &old).await;
-        // Messages that must wait have the table's missing words and columns to do without.
+        // Make messages wait, which must work although the table lacks status values and columns
+        // for that.
         let receiver = Receiver::start(|request| match request.header("sendoff-attempt") {
             Some("1") if number_of(request) % 20 == 2 => Reply::status(500),
             _ => Reply::ok(),
@@ -321,7 +322,8 @@ async fn the_guide_leads_there_and_back(backend: Backend) {
         .succeeds()
         .prints("1 would wait for their scheduled time");
 
-    // As those do who migrate with a tool of their own, and give the relay a user of its own.
+    // Follow the steps of users who migrate with their own tool, and give the relay its own
+    // database user.
     let sql = project.run("migrate --print").await;
     db.execute(&sql.succeeds().hides("ALTER").stdout).await;
     if backend != Backend::Sqlite {
@@ -353,7 +355,7 @@ async fn the_guide_leads_there_and_back(backend: Backend) {
             .says("[source]");
     }
 
-    // What was waiting is the old worker's again.
+    // The old worker can pick up the messages that were still waiting.
     let drops = blocks("sql")[0];
     match backend {
         Backend::Sqlite => drop(db.execute(drops.replace(',', "; DROP TABLE")).await),

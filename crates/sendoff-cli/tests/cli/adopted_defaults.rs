@@ -88,7 +88,7 @@ pub async fn as_printed(db: &TestDatabase, more: &str) -> (Project, Outcome) {
     (project, printed)
 }
 
-/// Migrates and drains, and gives one field of each message that reached the console.
+/// Migrates and drains, and returns one field of each message that reached the console.
 async fn deliver(project: &Project, field: &str) -> Vec<Value> {
     project.run("migrate").await.succeeds();
     let messages = project.run("run --until-empty").await.succeeds().messages();
@@ -104,10 +104,10 @@ async fn a_row_that_the_old_worker_put_off_keeps_its_place(backend: Backend) {
     ))
     .await;
     let (project, _) = as_printed(&db, CONSOLE).await;
-    // The third was never tried, so its time is the application's wish.
+    // The third row was never attempted, so its time was set by the application and must be obeyed.
     assert_eq!(deliver(&project, "payload").await, [1, 2]);
 
-    // Workers without a count leave other signs.
+    // A table without an attempt count shows earlier attempts in other columns.
     let more = ", scheduled_at DATETIME(6), last_error TEXT";
     for sign in [
         "'PENDING', 'timed out'",
@@ -139,7 +139,7 @@ async fn rows_that_get_their_numbers_late_keep_their_order(backend: Backend) {
          status VARCHAR(20), created_at {time})"
     ))
     .await;
-    // The keys fall, and MySQL stores rows by their keys.
+    // The keys descend, and MySQL stores rows in key order.
     let save = async |number: u128| {
         let id = MessageId::from_u128(9 - number);
         db.execute(format!(

@@ -24,7 +24,7 @@ async fn it_measures_every_case_and_leaves_only_the_users_tables(backend: Backen
     let send = "send --aggregate-type ORDER --aggregate-id 1 --event-type E --payload {}";
     project.run(send).await.succeeds();
 
-    // One at a time, since a command has a minute.
+    // Run one case at a time, because a command times out after a minute.
     let mut report = serde_json::json!({});
     for case in ["drain", "latency", "enqueue", "schedules"] {
         let command = format!("bench --case {case} --messages 1200 --seconds 1 --rounds 1 --json");
@@ -76,7 +76,8 @@ async fn the_long_cases_end_with_their_tables() {
     for text in ["Sendoff drains", "Ten times as many", "WORST LAG MS"] {
         assert!(outcome.stdout.contains(text), "{}", outcome.stdout);
     }
-    // At a trial's rate, a machine that has become busy since would never catch up.
+    // Use a fixed rate. At a trial's rate, a machine that has since become busy would never catch
+    // up.
     let outage = project
         .run("bench --case outage --seconds 1 --rate 400")
         .await;

@@ -22,17 +22,17 @@ const ORDERS: usize = 600;
 const EVENTS: [&str; 2] = ["ORDER_CREATED", "ORDER_PAID"];
 const MARKUP: &str =
     "<img src=x onerror=alert(1)> &amp; 100%_#?/WWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWW";
-/// Parsing and printing it again would change each line.
+/// Every line of this payload would change if it were parsed and printed again.
 const PAYLOAD: &str = "{ \"z\":1.10,\r\n\t\"big\": 12345678901234567890123,\n\
     \"a\": \"</pre><img src=x onerror=alert(1)> \\u00e9 é 📦\" }";
 
 #[tokio::test]
 #[ignore = "needs Node.js, Chromium and npm packages; see CONTRIBUTING.md"]
 async fn an_engineer_finds_the_cause_and_releases_the_messages() {
-    let mended = Arc::new(AtomicBool::new(false));
-    let is_mended = mended.clone();
+    let fixed = Arc::new(AtomicBool::new(false));
+    let is_fixed = fixed.clone();
     let receiver = Receiver::start(move |_| {
-        if is_mended.load(Ordering::SeqCst) {
+        if is_fixed.load(Ordering::SeqCst) {
             Reply::ok()
         } else {
             Reply::status(422).body(format!("unknown currency {MARKUP}"))
@@ -73,10 +73,10 @@ async fn an_engineer_finds_the_cause_and_releases_the_messages() {
     let mut answers = user.stdin.take().unwrap();
     while let Some(favour) = favours.next_line().await.unwrap() {
         match favour.as_str() {
-            "mend the receiver" => {
+            "fix the receiver" => {
                 // The first message of each order was tried once, and the one with markup.
                 assert_eq!(receiver.requests().len(), ORDERS + 1);
-                mended.store(true, Ordering::SeqCst);
+                fixed.store(true, Ordering::SeqCst);
             }
             "check the order" => {
                 receiver.wait_for_accepted(all).await;

@@ -11,7 +11,7 @@ use crate::support::{Process, Project, SECRET, webhook};
 
 on_every_database!(to_a_flaky_webhook, from_two_shards, to_a_flaky_fifo_queue);
 
-/// At one failure in twenty, no message of any run uses these up.
+/// With one failure in twenty requests, no message reaches this retry limit.
 const RETRY: &str = "retry = { max_retries = 12, initial_backoff = '20ms', multiplier = 2 }";
 
 fn size() -> usize {
@@ -60,7 +60,7 @@ impl Run {
         }
     }
 
-    /// Waits until all is recorded, stops the relays, and gives the rate.
+    /// Waits until all is recorded, stops the relays, and returns the rate.
     async fn settle(&mut self) -> f64 {
         let unfinished = "SELECT COUNT(*) FROM outbox WHERE status IN ('PENDING', 'PROCESSING')";
         eventually("every outcome", async || {

@@ -1,4 +1,5 @@
-//! What a release has stored still opens, and what it owed is delivered. `scripts/format-dumps` made the dumps.
+//! A database written by an earlier release still opens, and its undelivered messages are
+//! delivered. `scripts/format-dumps` made the dumps.
 
 use sendoff_testkit::{Backend, TestDatabase, on_every_database};
 use serde_json::{Value, json};
@@ -6,8 +7,8 @@ use serde_json::{Value, json};
 use crate::support::{Project, column};
 
 on_every_database!(
-    the_first_format_opens_and_delivers_what_is_owed,
-    the_second_format_opens_and_delivers_what_is_owed
+    the_first_format_opens_and_delivers_what_is_left,
+    the_second_format_opens_and_delivers_what_is_left
 );
 
 /// The dumps only get older, so nothing may expire.
@@ -25,7 +26,7 @@ async fn deliver(project: &Project) -> Vec<Value> {
     messages.iter().map(was).collect()
 }
 
-async fn the_first_format_opens_and_delivers_what_is_owed(backend: Backend) {
+async fn the_first_format_opens_and_delivers_what_is_left(backend: Backend) {
     let dump = match backend {
         Backend::MySql => include_str!("../formats/1/mysql.sql"),
         Backend::MariaDb => include_str!("../formats/1/mariadb.sql"),
@@ -35,7 +36,7 @@ async fn the_first_format_opens_and_delivers_what_is_owed(backend: Backend) {
     opens_and_delivers(backend, dump).await;
 }
 
-async fn the_second_format_opens_and_delivers_what_is_owed(backend: Backend) {
+async fn the_second_format_opens_and_delivers_what_is_left(backend: Backend) {
     let dump = match backend {
         Backend::MySql => include_str!("../formats/2/mysql.sql"),
         Backend::MariaDb => include_str!("../formats/2/mariadb.sql"),
@@ -68,7 +69,7 @@ async fn opens_and_delivers(backend: Backend, dump: &str) {
     assert!(run("show 3").await.contains("needs {payload.absent}"));
     assert!(run("list --aggregate-id 4").await.contains("skipped"));
 
-    // It must find the stored line of its aggregate, and wait in it.
+    // A new message must find its aggregate's stored queue, and wait in it.
     let send = r#"send --aggregate-type SHOP --payload {"was":"new"} --event-type"#;
     run(&format!("{send} INVOICE --aggregate-id 3")).await;
     run(&format!(

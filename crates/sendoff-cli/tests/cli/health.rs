@@ -94,7 +94,7 @@ async fn a_disabled_relay_is_healthy() {
 
 #[tokio::test]
 async fn a_taken_port_is_an_error_only_if_it_was_chosen() {
-    // If this fails, something else has the port, which serves as well.
+    // If this fails, another process has the port, which suits the test just as well.
     let _taken = TcpListener::bind("127.0.0.1:8780");
     let (mut project, db) = Project::migrated(Backend::Sqlite, CONSOLE).await;
     insert(&db, "outbox", "1", "{}").await;

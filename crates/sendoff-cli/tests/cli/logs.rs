@@ -4,7 +4,7 @@ use crate::support::{CONSOLE, Process, Project, SECRET, closed_port, insert, web
 
 on_every_database!(no_level_shows_a_secret_a_path_or_a_payload);
 
-/// A project whose one message fails twice, and so for good.
+/// A project whose only message fails twice, and then becomes FAILED.
 async fn failing(aggregate_id: &str) -> (Project, impl Sized + use<>) {
     let receiver = Receiver::start(|_| Reply::status(400)).await;
     let retry = "retry = { max_retries = 2, initial_backoff = '1ms' }";

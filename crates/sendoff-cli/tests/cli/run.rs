@@ -107,7 +107,7 @@ async fn a_table_that_can_no_longer_be_relayed_stops_the_process() {
     insert(&db, "payments", "1", "{}").await;
     relay.printed("ORDER_CREATED").await;
 
-    // A relay that has lost its lease looks at the schema when it joins again.
+    // A relay that has lost its lease checks the schema when it joins again.
     db.execute("INSERT INTO payments_migrations VALUES (99, 99, 0); DELETE FROM payments_relays")
         .await;
     relay.finish().await.exits(1).says("payments").says("99");

@@ -145,7 +145,7 @@ async fn a_file_keeps_its_order_and_its_payloads(backend: Backend) {
 }
 
 #[tokio::test]
-async fn stdin_takes_integer_ids_nulls_and_repeated_keys() {
+async fn stdin_accepts_integer_ids_nulls_and_repeated_keys() {
     let (project, db) = Project::migrated(Backend::Sqlite, "").await;
     let message = json!({
         "aggregate_type": "파일", "aggregate_id": 9_007_199_254_740_993_u64, "event_type": "E",

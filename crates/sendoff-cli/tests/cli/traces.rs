@@ -10,7 +10,7 @@ use sendoff_testkit::{Backend, Receiver, Reply, TestDatabase};
 
 use crate::support::{CONSOLE, Project, closed_port, insert, webhook};
 
-/// Enqueues within a new span, and gives the ids of its trace and of itself.
+/// Enqueues within a new span, and returns the trace id and the span id.
 async fn produce(db: &TestDatabase) -> (String, String) {
     let tracer = SdkTracerProvider::builder().build().tracer("shop");
     let context = Context::new().with_span(tracer.start("checkout"));

@@ -32,8 +32,8 @@ where
 {
     let outbox = Outbox::new(pool.clone());
     let mut cancelled = 0;
-    // A call does not wait for an answer that is there already, so one sweep can miss a step, and
-    // one enqueue that finishes does not show that there are no more.
+    // A call does not yield if its reply has already arrived. So one sweep can miss an await point,
+    // and an enqueue that finishes does not prove that there are no more. Hence the repeats.
     for is_cold in [true, true, false, false] {
         let mut finished = 0;
         for waits in 1.. {
@@ -79,7 +79,7 @@ async fn a_cancelled_call_of_the_library_leaves_no_transaction_or_lock(backend: 
     rig.judge_exactly_once().await;
 }
 
-/// Registering is a relay's transaction in small: it begins, takes the relays' lock, and commits.
+/// Registering is the smallest relay transaction: it begins, takes the relays' lock, and commits.
 async fn cancel_registrations<DB: Database>(rig: &Rig, pool: Pool<DB>)
 where
     for<'c> &'c Pool<DB>: Executor<'c, Database = DB>,
@@ -114,7 +114,8 @@ async fn cancel_at<T>(mut waits: usize, future: impl Future<Output = T>) -> Opti
     .await
 }
 
-/// Only outside a transaction is the next user's write seen by others at once.
+/// Writes through the pool, and checks that others see the write at once, which they would not
+/// inside a transaction that was left open.
 async fn assert_no_open_transaction<DB: Database>(rig: &Rig, pool: &Pool<DB>, waits: usize)
 where
     for<'c> &'c Pool<DB>: Executor<'c, Database = DB>,

@@ -41,7 +41,7 @@ async fn nothing_is_early_late_or_doubled_across_zones_and_wrong_clocks(backend:
     // Each relay has the work alone once, and each sees the other's lease.
     let mut working = relay_off_by(&rig, -10).await;
     for (minutes, next) in [(-10, 10), (10, -10)] {
-        // Or the new one could find the work free, and take it first.
+        // Otherwise the new relay could find the work unclaimed, and take it first.
         working.logged(r#""sending":"hook""#).await;
         let waiting = relay_off_by(&rig, next).await;
         let soon = [Row::new("soon")];

@@ -1,4 +1,4 @@
-//! The way to the database breaks, and the relay must mend it without a restart.
+//! The connection to the database breaks, and the relay must recover without a restart.
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,7 @@ on_every_server!(
 async fn an_outcome_outlasts_the_database_going_away(backend: Backend) {
     let gate = Gate::default();
     let held = gate.clone();
-    // Shorter than the absence, which must not matter to a relay that nobody has replaced.
+    // The lease is shorter than the outage, which must not matter if no other relay has taken over.
     let toml = "relay.lease = '2s'\ndestinations.hook.timeout = '1h'";
     let mut rig = Rig::replying(backend, toml, move |_| Reply::ok().after(held.opened())).await;
     let proxy = match backend {
@@ -75,7 +75,7 @@ async fn every_loop_outlives_killed_connections(backend: Backend) {
     })
     .await;
 
-    // Sending and recording, cleaning, and renewing.
+    // Check that delivery, the clean-up and lease renewal all work again.
     rig.deliver("last").await;
     rig.until_none("1 = 1").await;
     let latest = rig
@@ -89,7 +89,7 @@ async fn every_loop_outlives_killed_connections(backend: Backend) {
         relay.becomes("/readyz", 200).await;
         relay.stop().await;
     }
-    rig.judge_uncharged().await;
+    rig.judge_no_retries().await;
 }
 
 async fn kill(rig: &Rig, session: &str) {
@@ -239,7 +239,7 @@ async fn a_password_login_without_tls_works_after_mysql_restarts() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL and PgBouncer; run scripts/test"]
 async fn relays_work_behind_pgbouncer() {
-    // Failures take the statements that have parameters.
+    // Failures exercise the statements that have parameters.
     let toml = format!("{LONG_LEASE}\nretry.initial_backoff = '10ms'\nretention.completed = '1ms'");
     let mut rig = Rig::replying(Backend::Postgres, &toml, |request| {
         let fails = aggregate_of(request) == "7" && request.header("sendoff-attempt") == Some("1");
@@ -267,7 +267,8 @@ async fn sending_works_behind_pgbouncer() {
     let mut rig = Rig::new(Backend::Postgres, LONG_LEASE).await;
     let pooler = PgBouncer::to(&rig.relay_url, ADMIT_SQLX).await;
     rig.project.set("SENDOFF_DATABASE", pooler.url());
-    // Each is a new client, which meets what the last left on the server's connections.
+    // Each command is a new client, which inherits whatever the last one left on the pooled
+    // connections.
     let send = "send --aggregate-type A --aggregate-id 1 --event-type E --payload 1";
     for key in 0..4 {
         let send = format!("{send} --idempotency-key {key}");

@@ -17,7 +17,7 @@ on_every_database!(
     clean_up_outruns_writers_and_spares_unfinished_rows,
     memory_stays_bounded_with_large_rows_and_endless_replies,
     memory_stays_bounded_through_an_outage,
-    a_long_line_behind_a_failing_message_is_not_reread,
+    a_long_queue_behind_a_failing_message_is_not_reread,
     many_failing_aggregates_are_not_reread,
     reads_follow_the_batch_size_despite_statistics_of_an_empty_table,
 );
@@ -89,7 +89,8 @@ async fn clean_up_outruns_writers_and_spares_unfinished_rows(backend: Backend) {
     let rows: Vec<_> = (0..expired).map(|_| Row::new("expired")).collect();
     let completed = [old, ("status", "'COMPLETED'"), ("processed_at", &long_ago)];
     rig.plant(&rows, &completed).await;
-    // As old, but one is scheduled, one waits for its retry, and one waits behind that.
+    // These rows are just as old, but one is scheduled, one waits for a retry, and one waits behind
+    // that.
     let scheduled = [old, ("scheduled_at", &rig.time(24 * 3600))];
     rig.plant(&[Row::new("scheduled")], &scheduled).await;
     let failing = [Row::new("failing"), Row::new("failing")];
@@ -170,7 +171,7 @@ async fn memory_stays_bounded(backend: Backend, has_outage: bool) {
     rig.judge_exactly_once().await;
 }
 
-async fn a_long_line_behind_a_failing_message_is_not_reread(backend: Backend) {
+async fn a_long_queue_behind_a_failing_message_is_not_reread(backend: Backend) {
     let rows = (0..sized(3000, 500_000)).map(|_| Row::new("failing"));
     a_backlog_costs_nothing(backend, rows.collect()).await;
 }
@@ -230,7 +231,8 @@ async fn reads_follow_the_batch_size_despite_statistics_of_an_empty_table(backen
     };
     let started = Instant::now();
     let relay = relay_without_charts(&rig);
-    // Not by asking the database, which would count the test's own reads.
+    // Wait on the receiver, because polling the database would add the test's own reads to the
+    // count.
     rig.receiver.wait_for_distinct(messages).await;
     measured(format!("{messages} messages in {:.1?}", started.elapsed()));
     relay.terminate().await.succeeds();

@@ -27,7 +27,7 @@ async fn a_thawed_relay_changes_nothing_and_starts_nothing(backend: Backend) {
     rig.commit_all(["a", "a", "b", "c"].map(Row::new)).await;
     let frozen = rig.relay().await;
     rig.receiver.wait_for_requests(1).await;
-    // Nothing can take SQLite's one lock from a frozen process, so it must not have it.
+    // A frozen process would keep SQLite's only lock for ever, so hold that lock while freezing it.
     let mut lock = rig.db.connect().await;
     if backend == Backend::Sqlite {
         lock.execute("BEGIN IMMEDIATE").await;
@@ -57,7 +57,7 @@ async fn a_thawed_relay_changes_nothing_and_starts_nothing(backend: Backend) {
     let requests = rig.receiver.requests();
     assert_eq!(requests.iter().filter(|r| r.target == "/hook").count(), 1);
     assert_eq!(rig.db.count("SELECT COUNT(*) FROM outbox_lines").await, 0);
-    rig.judge_uncharged().await;
+    rig.judge_no_retries().await;
 }
 
 async fn repeated_sigterm_repeats_nothing_and_charges_nothing(backend: Backend) {

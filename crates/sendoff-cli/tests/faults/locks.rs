@@ -169,7 +169,7 @@ async fn reusing_keys_during_clean_up_gives_no_lock_error(backend: Backend) {
     rig.judge_exactly_once().await;
 }
 
-/// Goes round keys of its own, which are free again only when they have been cleaned up.
+/// Cycles through its own idempotency keys, each of which is free again only after the clean-up.
 async fn reuse_keys<DB: Database>(rig: &Rig, pool: &Pool<DB>, writer: usize) {
     let (outbox, aggregate) = (Outbox::new(pool.clone()), writer.to_string());
     let mut keys = (0..25).cycle();

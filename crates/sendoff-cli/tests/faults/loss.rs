@@ -1,4 +1,4 @@
-//! Ways in which a relay could pass over a committed message.
+//! Ways in which a relay could miss a committed message.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -35,7 +35,7 @@ async fn a_late_commit_arrives_before_its_aggregates_next_message(backend: Backe
     first.execute(format!("COMMIT; {}", next.insert())).await;
     late.committed(&rig.checker);
     next.committed(&rig.checker);
-    assert_eq!(rig.judge_uncharged().await.committed, 202);
+    assert_eq!(rig.judge_no_retries().await.committed, 202);
 }
 
 async fn delivery_goes_on_after_a_restore_and_after_emptying_the_table(backend: Backend) {

@@ -1,4 +1,4 @@
-//! Migrations that meet the application's own, each other, or SIGKILL.
+//! Migrations that run beside the application's own, run concurrently, or are killed.
 
 use futures_util::future::join_all;
 use rustix::process::Signal;

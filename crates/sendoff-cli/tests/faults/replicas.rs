@@ -1,4 +1,4 @@
-//! What more relays give: a takeover, and speed.
+//! What more relays provide: failover and speed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,7 +31,7 @@ async fn another_relay_carries_on_after_a_kill_or_a_freeze(backend: Backend) {
             "carried on {:.2?} after {name}, with a lease of {lease} s",
             struck.elapsed()
         ));
-        rig.judge_uncharged().await;
+        rig.judge_no_retries().await;
         second.stop().await;
     }
 }
@@ -64,7 +64,8 @@ async fn shards_spread_a_slow_destination_over_the_relays(backend: Backend) {
     ));
 }
 
-/// From the first acceptance to the last, so that an uneven share counts against it.
+/// Measures the rate from the first acceptance to the last, so that an uneven share of work lowers
+/// it.
 async fn rate(backend: Backend, relays: usize) -> f64 {
     let (rig, done) = (
         Rig::new(backend, "").await,

@@ -26,7 +26,8 @@ with_a_replica!(
 async fn the_backlog_ends_after_a_failover_that_loses_completions(backend: Backend) {
     const MESSAGES: usize = 300;
     const FORGOTTEN: usize = 100;
-    // The lease and the sends outlast the failover, so that the relay still has its lines in memory.
+    // The lease and the sends outlast the failover, so that the relay still has its queues in
+    // memory.
     let toml = "relay.lease = '30s'
         destinations.hook.timeout = '1h'
         retry = { max_retries = 'unlimited', initial_backoff = '20ms', max_backoff = '1s' }";

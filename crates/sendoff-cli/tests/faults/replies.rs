@@ -8,7 +8,7 @@ use crate::support::{Project, column};
 on_every_database!(a_long_broken_reply_is_stored_short_and_readable);
 
 async fn a_long_broken_reply_is_stored_short_and_readable(backend: Backend) {
-    // The body of the second is past the most that is read.
+    // The second body is larger than the most that the relay reads.
     let mut sizes = [10_000, 1_000_000].into_iter();
     let reply = move |_: &_| {
         let rest = "😀".repeat(sizes.next().unwrap() / 4);

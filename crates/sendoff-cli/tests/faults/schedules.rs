@@ -15,7 +15,7 @@ use crate::support::{Project, column};
 on_every_database!(each_tick_gives_one_message);
 on_every_server!(rules_end_equal_to_the_database);
 
-/// Each is as AWS takes it.
+/// Expressions that AWS also accepts.
 const EXPRESSIONS: [&str; 3] = [
     "cron(0 3 * * ? *)",
     "cron(15 10 ? * 6L *)",

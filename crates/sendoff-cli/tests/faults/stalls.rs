@@ -10,7 +10,7 @@ on_every_server!(
     a_lock_on_the_relays_own_table_is_a_stall_with_its_cause,
 );
 
-/// Waits until every place that an operator looks at reports a stall.
+/// Waits until the stall is reported everywhere that an operator would check.
 async fn reported(rig: &Rig, relay: &Relay, kind: &str, cause: &str) {
     eventually(cause, async || {
         rig.project.run("status").await.stdout.contains(cause)
@@ -106,7 +106,7 @@ async fn updates_that_have_no_effect_cause_no_loop() {
         relay.logged("cannot be marked COMPLETED").await;
         relay.shows("/metrics", r#"kind="stuck_row"} 5"#).await;
         rig.db.execute(allow).await;
-        rig.judge_uncharged().await;
+        rig.judge_no_retries().await;
         assert!(rig.receiver.requests().len() <= most_requests);
     }
 }
@@ -180,7 +180,7 @@ async fn a_lock_on_the_relays_own_table_is_a_stall_with_its_cause(backend: Backe
     assert_eq!(relay.health("/readyz").await, Some(503));
 
     someone.execute("COMMIT").await;
-    rig.judge_uncharged().await;
+    rig.judge_no_retries().await;
     no_longer_reported(&rig).await;
     relay.becomes("/readyz", 200).await;
 }

@@ -1,5 +1,5 @@
 /** @import { Destination, DestinationState, Relay } from "../../schema.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { switchButton } from "../actions.js";
 import { api } from "../api.js";
@@ -16,7 +16,7 @@ import {
   section,
   table,
   time,
-} from "../parts.js";
+} from "../components.js";
 
 /** @returns {Promise<Page>} */
 export async function destinationsPage() {
@@ -36,7 +36,7 @@ export async function destinationsPage() {
 }
 
 /**
- * Why nothing is sent to a destination, if that is so.
+ * A notice that explains why nothing is being sent to a destination, or null if it is up.
  * @param {string} name
  * @param {DestinationState} state
  * @param {string | null} outage

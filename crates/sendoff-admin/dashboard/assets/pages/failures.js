@@ -1,18 +1,18 @@
 /** @import { ErrorGroup } from "../../schema.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { changeButton } from "../actions.js";
 import { api } from "../api.js";
 import { h } from "../dom.js";
 import { number } from "../format.js";
-import { buttons, errorText, heading, hint, messagesUrl, notice, time } from "../parts.js";
+import { buttons, errorText, heading, hint, messagesUrl, notice, time } from "../components.js";
 
-const MOST_GROUPS = 50;
+const MAX_GROUPS = 50;
 
 /** @returns {Promise<Page>} */
 export async function failuresPage() {
-  const { failures } = await api.failures(MOST_GROUPS);
-  const isCut = failures.length === MOST_GROUPS;
+  const { failures } = await api.failures(MAX_GROUPS);
+  const isCut = failures.length === MAX_GROUPS;
   const mayRetry = isCut || failures.some(({ failed }) => failed > 0);
   return {
     title: "Failures",
@@ -27,7 +27,7 @@ export async function failuresPage() {
           )
         : notice("good", "No message has failed or is waiting for a retry"),
       h("div.stack", {}, failures.map(group)),
-      isCut && hint(`These are the ${MOST_GROUPS} most common errors. There may be more.`),
+      isCut && hint(`These are the ${MAX_GROUPS} most common errors. There may be more.`),
     ],
   };
 }

@@ -1,6 +1,6 @@
 /** @import { Delivery, Remedy, Story } from "../../schema.js" */
 /** @import { Child } from "../dom.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { changeButton } from "../actions.js";
 import { api } from "../api.js";
@@ -19,38 +19,38 @@ import {
   notice,
   section,
   time,
-} from "../parts.js";
+} from "../components.js";
 import { destinationNotice } from "./destinations.js";
 
 /** Laying out megabytes of text would freeze the tab. */
-const MOST_CHARACTERS = 200_000;
+const MAX_CHARACTERS = 200_000;
 
 /**
  * @param {string} id
  * @returns {Promise<Page>}
  */
 export async function messagePage(id) {
-  const story = await api.message(id);
-  const { aggregate_type, aggregate_id, event_type, deliveries, not_routed_to: others } = story;
+  const details = await api.message(id);
+  const { aggregate_type, aggregate_id, event_type, deliveries, not_routed_to: others } = details;
   const aggregate = `${aggregate_type} ${aggregate_id}`;
   const about = facts({
-    "Message id": h("code", {}, story.message_id),
-    Row: String(story.row),
-    "Idempotency key": story.idempotency_key,
-    "Max retries": story.max_retries?.toString(),
-    Headers: Object.keys(story.headers).length > 0 && facts(story.headers),
+    "Message id": h("code", {}, details.message_id),
+    Row: String(details.row),
+    "Idempotency key": details.idempotency_key,
+    "Max retries": details.max_retries?.toString(),
+    Headers: Object.keys(details.headers).length > 0 && facts(details.headers),
   });
   return {
     title: `${event_type} of ${aggregate}`,
     content: [
       heading(
-        [event_type, " ", badge(story.status)],
+        [event_type, " ", badge(details.status)],
         link(messagesUrl({ aggregate_type, aggregate_id }), `All messages of ${aggregate}`),
       ),
       h(
         "div.stack",
         {},
-        story.remedies.map((remedy) => remedyNotice(remedy, story)),
+        details.remedies.map((remedy) => remedyNotice(remedy, details)),
       ),
       h(
         "div.columns",
@@ -60,34 +60,37 @@ export async function messagePage(id) {
           h(
             "div.stack",
             {},
-            deliveries.map((delivery) => deliveryCard(delivery, story.message_id)),
+            deliveries.map((delivery) => deliveryCard(delivery, details.message_id)),
           ),
           others.length > 0 &&
             hint(
               `Not routed to ${others.join(", ")}: the filter does not match this message, or was added later.`,
             ),
         ),
-        section("Timeline", timeline(story), h("div.card", {}, about)),
+        section("Timeline", timeline(details), h("div.card", {}, about)),
       ),
-      section("Payload", payload(story)),
+      section("Payload", payload(details)),
     ],
   };
 }
 
 /**
  * @param {Remedy} remedy
- * @param {Story} story
+ * @param {Story} details
  */
-function remedyNotice({ kind, message_id, destination }, story) {
-  const delivery = story.deliveries.find((each) => each.destination === destination);
+function remedyNotice({ kind, message_id, destination }, details) {
+  const delivery = details.deliveries.find((each) => each.destination === destination);
   if (kind === "retry" && message_id) {
-    const isOwn = message_id === story.message_id;
+    const isOwn = message_id === details.message_id;
     const filter = { ids: [message_id], ...(destination && { destination }) };
     const which = isOwn ? "" : " the earlier message";
     return notice(
       "bad",
       `${isOwn ? "This message failed" : "This message is held by an earlier one that failed"}${destination ? ` at ${destination}` : ""}`,
-      ["Fix the cause and retry, or skip the message to give up on it.", !delivery && errorText(story.error)],
+      [
+        "Fix the cause and retry, or skip the message to give up on it.",
+        !delivery && errorText(details.error),
+      ],
       changeButton("retry", filter, { label: `Retry${which}`, primary: true }),
       changeButton("skip", filter, { label: `Skip${which}` }),
     );
@@ -157,14 +160,14 @@ function explain({ stage, behind, next_attempt_at: next }) {
   }[stage];
 }
 
-/** @param {Story} story */
-function timeline(story) {
+/** @param {Story} details */
+function timeline(details) {
   /** @type {[string | null, string, Child?][]} */
   const events = [
-    [story.created_at, "Saved"],
-    [story.scheduled_at, "Scheduled time"],
+    [details.created_at, "Saved"],
+    [details.scheduled_at, "Scheduled time"],
   ];
-  for (const { destination, ...delivery } of story.deliveries) {
+  for (const { destination, ...delivery } of details.deliveries) {
     events.push(
       [delivery.replayed_at, `Replayed to ${destination}`],
       [
@@ -179,7 +182,7 @@ function timeline(story) {
       [delivery.skipped_at, `Skipped at ${destination}`],
     );
   }
-  events.push([story.processed_at, story.status === "FAILED" ? "Failed" : "Completed"]);
+  events.push([details.processed_at, details.status === "FAILED" ? "Failed" : "Completed"]);
   const items = events
     .flatMap(([at, what, detail]) => (at ? { at, what, detail } : []))
     .sort((a, b) => Date.parse(a.at) - Date.parse(b.at))
@@ -189,7 +192,7 @@ function timeline(story) {
   return h("ol.card.timeline", {}, items);
 }
 
-/** @param {Story} story */
+/** @param {Story} details */
 function payload({ payload, message_id }) {
   if (payload === null) return hint("The payload is over the size limit, so it is not shown.");
   const file = new Blob([payload], { type: "application/json" });
@@ -199,11 +202,11 @@ function payload({ payload, message_id }) {
     URL.revokeObjectURL(href);
   };
   const cut =
-    payload.length > MOST_CHARACTERS
-      ? ` The first ${number(MOST_CHARACTERS)} characters are shown.`
+    payload.length > MAX_CHARACTERS
+      ? ` The first ${number(MAX_CHARACTERS)} characters are shown.`
       : "";
   return [
-    h("pre.card", { tabindex: 0 }, payload.slice(0, MOST_CHARACTERS)),
+    h("pre.card", { tabindex: 0 }, payload.slice(0, MAX_CHARACTERS)),
     h(
       "div.line",
       {},

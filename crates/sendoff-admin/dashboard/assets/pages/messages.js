@@ -1,5 +1,5 @@
 /** @import { Action, Filter, Message } from "../../schema.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { changeButton } from "../actions.js";
 import { api } from "../api.js";
@@ -16,10 +16,10 @@ import {
   messageUrl,
   table,
   time,
-} from "../parts.js";
+} from "../components.js";
 
 const PAGE_SIZE = 50;
-/** After this long a search shows what it has, and offers to go on. */
+/** After this long a search shows what it has found, and offers to continue. */
 const SEARCH_MS = 5000;
 
 /** @type {Record<string, Action[]>} */
@@ -59,8 +59,7 @@ export async function messagesPage(parameters) {
       h(
         "div.line",
         {},
-        messages.length > 0 &&
-          h("small", {}, `${count(messages.length, "message")}, newest first`),
+        messages.length > 0 && h("small", {}, `${count(messages.length, "message")}, newest first`),
         cursor && h("a.button", { href: messagesUrl(filter), "data-key": "newest" }, "Newest"),
         next && h("a.button", { href: messagesUrl({ ...filter, cursor: next }) }, "Older"),
       ),
@@ -69,7 +68,7 @@ export async function messagesPage(parameters) {
 }
 
 /**
- * One call searches only so many rows, so a page can take several.
+ * One API call scans a limited number of rows, so filling a page can need several calls.
  * @param {Filter} filter
  * @param {string | null} cursor
  */

@@ -1,11 +1,11 @@
 /** @import { Overview, Sample } from "../../schema.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { api } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { count, duration, number } from "../format.js";
-import { messagesUrl, notice, section } from "../parts.js";
+import { messagesUrl, notice, section } from "../components.js";
 import { destinationNotice, destinationTable } from "./destinations.js";
 
 /** @returns {Promise<Page>} */

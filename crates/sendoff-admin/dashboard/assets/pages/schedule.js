@@ -1,5 +1,5 @@
 /** @import { Schedule, ScheduleChange } from "../../schema.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { api, query } from "../api.js";
 import { Dialog } from "../dialog.js";
@@ -17,7 +17,7 @@ import {
   section,
   table,
   time,
-} from "../parts.js";
+} from "../components.js";
 import { schedulesUrl } from "./schedules.js";
 
 const PAGE_SIZE = 50;
@@ -86,7 +86,9 @@ function scheduleFacts({ id, owner, payload, runner, ...schedule }) {
 /** @param {Schedule} schedule */
 function nextTimes({ next, status }) {
   if (!next.length)
-    return hint(status === "INACTIVE" ? "None while it is paused." : "Its last run time has passed.");
+    return hint(
+      status === "INACTIVE" ? "None while it is paused." : "Its last run time has passed.",
+    );
   return h(
     "ol.times",
     {},

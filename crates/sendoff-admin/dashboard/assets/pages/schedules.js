@@ -1,10 +1,10 @@
 /** @import { ScheduleSummary } from "../../schema.js" */
-/** @import { Page } from "../parts.js" */
+/** @import { Page } from "../components.js" */
 
 import { api, query } from "../api.js";
 import { form, h } from "../dom.js";
 import { count } from "../format.js";
-import { badge, errorText, heading, hint, link, table, time } from "../parts.js";
+import { badge, errorText, heading, hint, link, table, time } from "../components.js";
 
 const PAGE_SIZE = 50;
 const STATUSES = ["PENDING", "ACTIVE", "INACTIVE"];
@@ -30,7 +30,9 @@ export async function schedulesPage(parameters) {
             "div.card",
             {},
             h("h2", {}, "No schedule matches"),
-            hint("The owner and the name must match exactly. Add a schedule with “sendoff schedule add”."),
+            hint(
+              "The owner and the name must match exactly. Add a schedule with “sendoff schedule add”.",
+            ),
           ),
       h(
         "div.line",

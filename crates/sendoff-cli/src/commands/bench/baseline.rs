@@ -1,5 +1,5 @@
-//! What the relay is measured against: the same table, one statement at a time, with no delivery,
-//! order or lease.
+//! The two baselines that the relay is compared with. They use the same table, one statement at a
+//! time, and have no delivery, ordering or leases.
 
 use sendoff::Dialect;
 
@@ -7,7 +7,8 @@ use super::Bench;
 use crate::error::Result;
 
 impl Bench {
-    /// Reads 1,000 rows, and finishes them with one statement.
+    /// The least work that any poller must do: reads 1,000 rows, and completes them with one
+    /// statement.
     pub async fn floor(self) -> Result<()> {
         let driver = &self.tables.driver;
         loop {
@@ -19,15 +20,16 @@ impl Bench {
             driver
                 .run(format!(
                     "{}{} WHERE id IN ({ids})",
-                    self.plans(),
+                    self.planner_settings(),
                     self.finish()
                 ))
                 .await?;
-            self.go_on()?;
+            self.check_shutdown()?;
         }
     }
 
-    /// Claims and finishes each of 100 rows on its own, in one transaction, and never sleeps.
+    /// A typical hand-written poller: claims and completes 100 rows one by one in a transaction. It
+    /// never sleeps.
     pub async fn textbook(self) -> Result<()> {
         let (lock, id) = match self.tables.dialect {
             Dialect::Sqlite => ("", "?"),
@@ -43,17 +45,18 @@ impl Bench {
         while self
             .tables
             .driver
-            .each_twice(&select, [&claim, &finish])
+            .update_each_row(&select, [&claim, &finish])
             .await?
             > 0
         {
-            self.go_on()?;
+            self.check_shutdown()?;
         }
         Ok(())
     }
 
-    /// A new table has no statistics, and the baselines should not suffer for that.
-    fn plans(&self) -> &'static str {
+    /// Makes PostgreSQL use the index. A new table has no statistics, and a bad query plan would be
+    /// unfair to the baselines.
+    fn planner_settings(&self) -> &'static str {
         match self.tables.dialect {
             Dialect::Postgres => {
                 "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;"
@@ -62,7 +65,7 @@ impl Bench {
         }
     }
 
-    fn index(&self, name: &str) -> String {
+    fn table_with_index(&self, name: &str) -> String {
         match self.tables.dialect {
             Dialect::MySql | Dialect::MariaDb => {
                 format!("{} FORCE INDEX ({name})", self.tables.name)
@@ -75,15 +78,15 @@ impl Bench {
         format!(
             "{}SELECT id, message_id, aggregate_type, aggregate_id, event_type, payload FROM {} \
              WHERE status = 'PENDING' ORDER BY processed_at, id LIMIT {limit}",
-            self.plans(),
-            self.index("by_status"),
+            self.planner_settings(),
+            self.table_with_index("by_status"),
         )
     }
 
     fn finish(&self) -> String {
         format!(
             "UPDATE {} SET status = 'COMPLETED', processed_at = CURRENT_TIMESTAMP",
-            self.index("PRIMARY")
+            self.table_with_index("PRIMARY")
         )
     }
 }

@@ -10,11 +10,11 @@ use sendoff::{Dialect, Message, MessageId, Outbox, Relay, Table};
 use sqlx::pool::PoolOptions;
 use sqlx::{AssertSqlSafe, Pool, Row};
 
-use super::schedules::Forward;
+use super::schedules::ShiftedClock;
 use crate::database::{Database, with_pool};
 use crate::error::{Error, Result};
 
-/// Enough for the writers, and for one more who watches.
+/// One connection for each of the four writers, and one for measuring.
 const CONNECTIONS: u32 = 5;
 
 type Call<'a, T> = BoxFuture<'a, Result<T>>;
@@ -22,19 +22,20 @@ type Call<'a, T> = BoxFuture<'a, Result<T>>;
 pub trait Driver: Send + Sync {
     fn migrate(&self) -> Call<'_, usize>;
     fn relay(&self) -> Relay;
-    fn relay_by(&self, clock: Forward) -> Relay;
+    fn relay_with_clock(&self, clock: ShiftedClock) -> Relay;
     fn schedules(&self) -> Schedules;
     fn wake(&self);
     fn run(&self, sql: String) -> Call<'_, ()>;
-    /// Fetches whole rows, and gives their first column.
+    /// Fetches whole rows, and returns their first column.
     fn numbers(&self, sql: String) -> Call<'_, Vec<i64>>;
     fn texts(&self, sql: String) -> Call<'_, Vec<String>>;
-    /// Runs two prepared statements for each id, in one transaction with the query that gave them.
-    fn each_twice<'a>(&'a self, select: &'a str, updates: [&'a str; 2]) -> Call<'a, usize>;
-    /// Commits messages, with one more statement in their transaction.
+    /// In one transaction, runs `select` and then both `updates` for each id that it returned.
+    /// Returns the number of rows.
+    fn update_each_row<'a>(&'a self, select: &'a str, updates: [&'a str; 2]) -> Call<'a, usize>;
+    /// Commits messages. The statement in `also` runs in the same transaction.
     fn save(&self, messages: Vec<Message>, also: Option<String>) -> Call<'_, ()>;
-    /// Saves messages one by one in a transaction, with a prepared `INSERT` or else through the
-    /// library. Gives the time of those calls alone.
+    /// Saves messages one by one in a transaction, with the prepared `insert` or else through the
+    /// library. Returns the time that saving took, without the commit.
     fn save_each<'a>(
         &'a self,
         messages: Vec<Message>,
@@ -53,7 +54,7 @@ macro_rules! driver {
                 self.1.relay()
             }
 
-            fn relay_by(&self, clock: Forward) -> Relay {
+            fn relay_with_clock(&self, clock: ShiftedClock) -> Relay {
                 self.1.clone().with_clock(clock).relay()
             }
 
@@ -82,7 +83,7 @@ macro_rules! driver {
                 async { texts.try_collect().await.map_err(failed) }.boxed()
             }
 
-            fn each_twice<'a>(&'a self, select: &'a str, updates: [&'a str; 2]) -> Call<'a, usize> {
+            fn update_each_row<'a>(&'a self, select: &'a str, updates: [&'a str; 2]) -> Call<'a, usize> {
                 let work = async move {
                     let mut tx = self.0.begin().await?;
                     let rows = sqlx::raw_sql(AssertSqlSafe(select)).fetch_all(&mut *tx).await?;
@@ -135,7 +136,7 @@ macro_rules! driver {
 
 driver!(sqlx::MySql, sqlx::Postgres, sqlx::Sqlite);
 
-fn widen<DB: sendoff::Database>(pool: &Pool<DB>, table: &Table) -> Arc<dyn Driver>
+fn driver_with_own_pool<DB: sendoff::Database>(pool: &Pool<DB>, table: &Table) -> Arc<dyn Driver>
 where
     (Pool<DB>, Outbox<DB>): Driver,
 {
@@ -154,7 +155,7 @@ fn failed(error: sqlx::Error) -> Error {
 pub struct Tables {
     pub driver: Arc<dyn Driver>,
     pub dialect: Dialect,
-    /// Random, so that no table but ours starts with it.
+    /// The name is random, so that only the benchmark's tables start with it.
     pub name: Table,
 }
 
@@ -162,7 +163,7 @@ impl Tables {
     pub fn new(database: &Database) -> Result<Self> {
         let random = MessageId::generate().as_u128() as u64;
         let name: Table = format!("sendoff_bench_{random:016x}").parse()?;
-        let driver = with_pool!(database, |pool| widen(&pool, &name));
+        let driver = with_pool!(database, |pool| driver_with_own_pool(&pool, &name));
         Ok(Self {
             driver,
             dialect: database.dialect(),
@@ -170,7 +171,7 @@ impl Tables {
         })
     }
 
-    pub async fn renew(&self) -> Result<()> {
+    pub async fn recreate(&self) -> Result<()> {
         self.remove().await?;
         self.driver.migrate().await.map(drop)
     }
@@ -202,7 +203,8 @@ impl Tables {
         })
     }
 
-    /// `rest` follows the table's name: a side table's suffix, or a `WHERE`.
+    /// Counts rows. `rest` is appended to the table's name, and is a side table's suffix or a
+    /// `WHERE` clause.
     pub async fn count(&self, rest: &str) -> Result<u64> {
         self.number(format!("SELECT COUNT(*) FROM {}{rest}", self.name))
             .await
@@ -217,14 +219,14 @@ impl Tables {
             .map_or(0, |n| n.unsigned_abs()))
     }
 
-    /// The size of the outbox with its indexes. On SQLite, of the file.
+    /// The size of the outbox table with its indexes. On SQLite it is the size of the whole file.
     pub async fn bytes(&self) -> Result<u64> {
         let table = &self.name;
         self.number(match self.dialect {
             Dialect::Sqlite => "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size".into(),
             Dialect::Postgres => format!("SELECT pg_total_relation_size('{table}')"),
             _ => {
-                // Or the size would be from a cache.
+                // Without this, MySQL reports a cached size.
                 self.driver.run(format!("ANALYZE TABLE {table}")).await?;
                 format!(
                     "SELECT CAST(data_length + index_length AS SIGNED) FROM information_schema.tables \

@@ -1,18 +1,18 @@
-//! The cases that time the draining of a backlog, by the production relay with its defaults.
+//! The cases that measure how fast a relay with default settings delivers waiting messages.
 
 use std::ops::Range;
 use std::time::Instant;
 
 use serde_json::json;
 
-use super::figures::{Report, median};
 use super::load::AGGREGATES;
 use super::receiver::Receiver;
+use super::report::{Report, median};
 use super::{Bench, in_task};
 use crate::error::{Error, Result};
 use crate::output::{columns, to_stderr};
 
-/// The textbook poller is so slow that a part of the messages is enough to time it.
+/// The textbook poller is so slow that it is timed on only this fraction of the messages.
 const TEXTBOOK_DIVISOR: u64 = 20;
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ const RELAY: Drainer = Drainer::Discard {
     aggregates: AGGREGATES,
 };
 
-/// Each has its key in the JSON, and its title.
+/// The JSON key and the title of each drainer.
 const DRAINERS: [(&str, &str, Drainer); 5] = [
     ("floor", "The floor (batched SQL only)", Drainer::Floor),
     ("textbook", "The textbook poller", Drainer::Textbook),
@@ -117,11 +117,12 @@ impl Bench {
         })
     }
 
-    /// Saves messages, in new tables if they are the first, and times their draining.
+    /// Saves the messages with these numbers, drains them, and returns the messages per second. The
+    /// tables are recreated if the numbers start at 0.
     async fn rate(&self, title: &str, drainer: Drainer, numbers: Range<u64>) -> Result<f64> {
         let (first, end) = (numbers.start, numbers.end);
         if first == 0 {
-            self.tables.renew().await?;
+            self.tables.recreate().await?;
         }
         let aggregates = match drainer {
             Drainer::Discard { aggregates } => aggregates,
@@ -144,8 +145,8 @@ impl Bench {
                 Drainer::Textbook => bench.textbook().await,
                 Drainer::Discard { .. } | Drainer::Webhook => {
                     relay.run_until_empty(bench.shutdown.requested()).await?;
-                    bench.go_on()?;
-                    receiver.require(end - first)
+                    bench.check_shutdown()?;
+                    receiver.check_arrivals(end - first)
                 }
             }
         })

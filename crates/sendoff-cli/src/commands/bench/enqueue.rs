@@ -3,15 +3,15 @@
 use sendoff::Dialect;
 use serde_json::json;
 
-use super::figures::{Report, median};
 use super::load::{AGGREGATES, message};
+use super::report::{Report, median};
 use super::{Bench, in_task};
 use crate::error::Result;
 use crate::output::columns;
 
-/// The ways take turns, a transaction of so many messages each.
+/// The methods take turns, and each saves this many messages in one transaction per turn.
 const PER_TURN: u64 = 50;
-const WAYS: [(&str, &str); 3] = [
+const METHODS: [(&str, &str); 3] = [
     ("no_checks", "INSERT, with no checks or indexes"),
     ("insert", "INSERT into the outbox"),
     ("library", "The library's enqueue"),
@@ -24,7 +24,7 @@ impl Bench {
         let rounds = self.rounds(rounds, round).await?;
 
         let (mut json, mut rows) = (json!({}), Vec::new());
-        for (at, (key, title)) in WAYS.into_iter().enumerate() {
+        for (at, (key, title)) in METHODS.into_iter().enumerate() {
             let (time, of_insert) = (
                 median(&rounds, |r| r[at]),
                 median(&rounds, |r| r[at] / r[1]),
@@ -52,7 +52,7 @@ impl Bench {
             ),
             _ => ("BIGINT AUTO_INCREMENT", "?, ?, ?, ?"),
         };
-        tables.renew().await?;
+        tables.recreate().await?;
         let bare = format!(
             "CREATE TABLE {name}_bare (id {key} PRIMARY KEY, aggregate_type VARCHAR(255), \
              aggregate_id VARCHAR(255), event_type VARCHAR(255), payload TEXT)"
@@ -64,13 +64,13 @@ impl Bench {
 
         let mut times = [0.0; 3];
         for turn in 0..turns {
-            self.go_on()?;
-            for (way, time) in times.iter_mut().enumerate() {
+            self.check_shutdown()?;
+            for (method, time) in times.iter_mut().enumerate() {
                 let numbers = turn * PER_TURN..(turn + 1) * PER_TURN;
                 let messages = numbers.map(|n| message(n, AGGREGATES)).collect();
                 let took = tables
                     .driver
-                    .save_each(messages, inserts.get(way).map(String::as_str));
+                    .save_each(messages, inserts.get(method).map(String::as_str));
                 *time += took.await?.as_secs_f64() * 1e6 / (turns * PER_TURN) as f64;
             }
         }

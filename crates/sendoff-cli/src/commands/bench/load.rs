@@ -1,4 +1,5 @@
-//! The messages. Message `n` is of the aggregate `n % aggregates`, and its payload starts with `n`.
+//! Generates and writes the benchmark's messages. Message `n` belongs to the aggregate `n %
+//! aggregates`, and its payload starts with `n`.
 
 use std::ops::Range;
 
@@ -35,8 +36,9 @@ impl Bench {
             .await
     }
 
-    /// Commits a block of messages a transaction, each once `may_write` has allowed its last
-    /// number. Where the aggregates divide evenly, four writers share them.
+    /// Commits `block` messages per transaction. Before each block it awaits `may_write` with the
+    /// block's last number, and stops if that returns false. Four writers share the work if each
+    /// aggregate always falls to the same writer, which keeps the aggregate's messages in order.
     pub async fn write(
         &self,
         numbers: Range<u64>,
@@ -54,7 +56,7 @@ impl Bench {
                 if !may_write(end - 1).await {
                     break;
                 }
-                self.go_on()?;
+                self.check_shutdown()?;
                 let messages = (first..end).map(|n| message(n, aggregates)).collect();
                 self.tables.driver.save(messages, None).await?;
             }

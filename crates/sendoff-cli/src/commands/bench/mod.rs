@@ -4,10 +4,10 @@ mod baseline;
 mod database;
 mod drain;
 mod enqueue;
-mod figures;
 mod latency;
 mod load;
 mod receiver;
+mod report;
 mod schedules;
 mod steady;
 
@@ -20,8 +20,8 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 use self::database::Tables;
-use self::figures::Report;
 use self::load::PAYLOAD_BYTES;
+use self::report::Report;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::logging::{self, LogSettings};
@@ -80,10 +80,10 @@ enum Case {
 }
 
 pub async fn execute(args: Args, config: Config, shutdown: Shutdown) -> Result<()> {
-    // The relay's usual lines would bury the progress.
+    // The relay's info logs would bury the progress lines.
     logging::start(LogSettings::at(tracing::Level::WARN));
     let tables = Tables::new(&config.database.create_if_missing())?;
-    // The first call is the library's, whose errors say what to do.
+    // The library makes the first connection, because its errors say what to do.
     tables.driver.migrate().await?;
     let bench = Bench { tables, shutdown };
     let reports = bench.run(&args).await;
@@ -160,8 +160,12 @@ impl Bench {
         Ok(results)
     }
 
-    /// Runs a relay for as long as some work takes.
-    async fn beside<T>(&self, relay: Relay, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Starts a relay, runs `work` once the relay is ready, and then stops the relay.
+    async fn with_relay<T>(
+        &self,
+        relay: Relay,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let ((stop, stopped), monitor) = (oneshot::channel::<()>(), relay.monitor());
         let task = tokio::spawn(async { Ok(relay.run(async { drop(stopped.await) }).await?) });
         let result = async {
@@ -197,12 +201,12 @@ impl Bench {
             () = sleep_until(time) => {}
             () = self.shutdown.requested() => {}
         }
-        self.go_on()
+        self.check_shutdown()
     }
 
-    /// A stop is heeded between statements, since a cancelled one could leave a lock that keeps
-    /// the tables from being dropped.
-    fn go_on(&self) -> Result<()> {
+    /// Fails if shutdown was requested. It is called between statements, because a cancelled
+    /// statement could leave a lock that prevents dropping the tables.
+    fn check_shutdown(&self) -> Result<()> {
         if self.shutdown.is_requested() {
             let text = "stopped before the end; the benchmark's tables were removed";
             return Err(Error::Failed(text.to_owned()));
@@ -211,7 +215,7 @@ impl Bench {
     }
 }
 
-/// What is timed runs in a task, as in a real program. The main thread is slower to wake.
+/// Runs timed work in a spawned task, as a real program would. The main thread is slower to wake.
 async fn in_task<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {

@@ -1,4 +1,4 @@
-//! Where the messages go. Every arrival is checked for its order.
+//! Receives the benchmark's messages, and checks that each arrives once and in order.
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -16,46 +16,47 @@ use tokio::net::TcpListener;
 use super::load;
 use crate::error::{Error, Result};
 
-/// It protects nothing. It only makes the relay sign.
+/// This is not a real secret. It is set only so that the cost of signing is measured.
 const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
-/// As a destination it discards, or refuses to connect while it is down.
+/// Used as a destination, the receiver discards messages, or fails as unreachable while it is down.
 #[derive(Clone)]
-pub struct Receiver(Arc<Tally>);
+pub struct Receiver(Arc<Counts>);
 
-struct Tally {
+struct Counts {
     /// The number that each aggregate's next message must have.
     next: Vec<AtomicU64>,
     in_order: AtomicU64,
     out_of_order: AtomicU64,
     is_down: AtomicBool,
-    watch: Box<dyn Fn(u64) + Send + Sync>,
+    on_arrival: Box<dyn Fn(u64) + Send + Sync>,
 }
 
 impl Receiver {
-    /// `first` has the first number of each aggregate. `watch` gets each number that arrives.
-    pub fn new(first: Range<u64>, watch: impl Fn(u64) + Send + Sync + 'static) -> Self {
+    /// `first` contains the number of each aggregate's first message. `on_arrival` is called with
+    /// the number of each message that arrives in order.
+    pub fn new(first: Range<u64>, on_arrival: impl Fn(u64) + Send + Sync + 'static) -> Self {
         let (aggregates, mut next): (_, Vec<_>) = (first.end - first.start, first.collect());
         next.sort_by_key(|n| n % aggregates);
-        Self(Arc::new(Tally {
+        Self(Arc::new(Counts {
             next: next.into_iter().map(AtomicU64::new).collect(),
             in_order: 0.into(),
             out_of_order: 0.into(),
             is_down: false.into(),
-            watch: Box::new(watch),
+            on_arrival: Box::new(on_arrival),
         }))
     }
 
     fn receive(&self, payload: &str) {
-        let (tally, aggregates) = (&self.0, self.0.next.len() as u64);
+        let (counts, aggregates) = (&self.0, self.0.next.len() as u64);
         let is_next =
-            |&n: &u64| tally.next[(n % aggregates) as usize].swap(n + aggregates, Relaxed) == n;
+            |&n: &u64| counts.next[(n % aggregates) as usize].swap(n + aggregates, Relaxed) == n;
         match load::number(payload).filter(is_next) {
             Some(n) => {
-                (tally.watch)(n);
-                tally.in_order.fetch_add(1, Relaxed)
+                (counts.on_arrival)(n);
+                counts.in_order.fetch_add(1, Relaxed)
             }
-            None => tally.out_of_order.fetch_add(1, Relaxed),
+            None => counts.out_of_order.fetch_add(1, Relaxed),
         };
     }
 
@@ -67,7 +68,7 @@ impl Receiver {
         self.0.is_down.store(is_down, Relaxed);
     }
 
-    pub fn require(&self, messages: u64) -> Result<()> {
+    pub fn check_arrivals(&self, messages: u64) -> Result<()> {
         let (in_order, out_of_order) = (self.arrived(), self.0.out_of_order.load(Relaxed));
         if (in_order, out_of_order) == (messages, 0) {
             return Ok(());
@@ -77,7 +78,7 @@ impl Receiver {
         )))
     }
 
-    /// Serves HTTP on loopback, and gives a signed webhook that posts to it.
+    /// Serves HTTP on loopback, and returns a signed webhook that posts to that server.
     pub async fn webhook(&self) -> Result<Webhook> {
         let failed = |error: &dyn std::error::Error| {
             Error::Failed(format!("cannot start a receiver: {error}"))
@@ -129,7 +130,7 @@ mod tests {
             for &n in numbers {
                 receiver.receive(load::message(n, 2).payload());
             }
-            receiver.require(4).is_ok()
+            receiver.check_arrivals(4).is_ok()
         };
         assert!(is_sound(&[4, 3, 5, 6]));
         assert!(!is_sound(&[3, 4, 5]) && !is_sound(&[3, 4, 5, 6, 6]) && !is_sound(&[5, 4, 3, 6]));

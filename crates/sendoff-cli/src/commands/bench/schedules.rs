@@ -9,30 +9,31 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Bench;
-use super::figures::{Report, median};
 use super::load::{AGGREGATES, message};
+use super::report::{Report, median};
 use crate::error::{Error, Result};
 
-const MOST: u64 = 10_000;
+const MAX_SCHEDULES: u64 = 10_000;
 const PER_OWNER: u64 = 10;
-/// Time for the relay to start, before the minute does.
+/// How long the relay has to start before the schedules are due.
 const LEAD: Duration = Duration::from_secs(2);
 
-/// Runs at the usual speed, and is set so that nobody has to wait for the minute.
-pub struct Forward {
-    shows: SystemTime,
+/// A clock that runs at normal speed but is set ahead, so that the benchmark need not wait for the
+/// schedules to be due.
+pub struct ShiftedClock {
+    start_time: SystemTime,
     at: Instant,
 }
 
-impl Clock for Forward {
+impl Clock for ShiftedClock {
     fn now(&self) -> SystemTime {
-        self.shows + self.at.elapsed()
+        self.start_time + self.at.elapsed()
     }
 }
 
 impl Bench {
     pub async fn schedules(&self, messages: u64, rounds: u32) -> Result<Report> {
-        let count = messages.min(MOST);
+        let count = messages.min(MAX_SCHEDULES);
         let rounds = self
             .rounds(rounds, async || self.one_minute(count).await)
             .await?;
@@ -46,10 +47,10 @@ impl Bench {
         })
     }
 
-    /// The seconds that adding took, and those that firing took.
+    /// Returns the seconds that it took to add the schedules, and to fire them.
     async fn one_minute(&self, count: u64) -> Result<[f64; 2]> {
         let tables = &self.tables;
-        tables.renew().await?;
+        tables.recreate().await?;
         let schedule = |n: u64| {
             let (owner, name) = (
                 (n / PER_OWNER).to_string(),
@@ -70,8 +71,8 @@ impl Bench {
         schedules.close().await;
 
         let at = Instant::now();
-        let relay = tables.driver.relay_by(Forward {
-            shows: tick - LEAD,
+        let relay = tables.driver.relay_with_clock(ShiftedClock {
+            start_time: tick - LEAD,
             at,
         });
         let firing = async {
@@ -83,7 +84,7 @@ impl Bench {
             self.until_delivered().await.map(|()| took)
         };
         let took = self
-            .beside(relay.destination("discard", Discard), firing)
+            .with_relay(relay.destination("discard", Discard), firing)
             .await?;
         let fired = format!("SELECT COUNT(DISTINCT aggregate_id) FROM {}", tables.name);
         if (tables.count("").await?, tables.number(fired).await?) != (count, count) {

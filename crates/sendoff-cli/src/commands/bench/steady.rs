@@ -1,4 +1,4 @@
-//! Writers, the relay and its clean-up, all at once and for long.
+//! The long-running cases, in which writers, the relay and its clean-up all work at once.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -10,22 +10,22 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Bench;
-use super::figures::Report;
 use super::load::AGGREGATES;
 use super::receiver::Receiver;
+use super::report::Report;
 use crate::error::Result;
 use crate::output::{columns, to_stderr};
 
 const PER_TRANSACTION: u64 = 100;
-/// Short, so that nearly all of a run has the clean-up at work.
+/// The retention is short, so that the clean-up is working for nearly the whole run.
 const RETENTION: Duration = Duration::from_secs(5);
 const STEP: Duration = Duration::from_millis(100);
 const WINDOWS: u32 = 10;
-/// The part of the trial's rate that is then held, since a machine's speed drifts.
+/// The steady case runs at this fraction of the trial's rate, because a machine's speed drifts.
 const MARGIN: f64 = 0.85;
 
-/// A load at an even pace. Lag counts from when a message should have been saved, so writers
-/// that fall behind show in it too.
+/// Paces the writers. Lag is measured from when a message should have been saved, so it also shows
+/// writers that fall behind.
 struct Pace {
     started: Instant,
     rate: u64,
@@ -52,7 +52,7 @@ impl Pace {
         self.started + Duration::from_secs_f64(end_of_block as f64 / self.rate as f64)
     }
 
-    /// In milliseconds, since the last call.
+    /// The worst lag since the last call, in milliseconds.
     fn worst_lag(&self) -> u64 {
         self.worst_lag.swap(0, Relaxed)
     }
@@ -66,8 +66,8 @@ impl Bench {
         relay.destination("discard", receiver.clone())
     }
 
-    /// Runs the relay and the writers for as long as `watch` takes, and checks what arrived.
-    /// `wait` holds back the block that ends with a number.
+    /// Runs the relay and the writers until `watch` finishes, and then checks what arrived. Before
+    /// each block, a writer awaits `wait` with the number of the block's last message.
     async fn under_load<T>(
         &self,
         receiver: &Receiver,
@@ -91,13 +91,14 @@ impl Bench {
             let figures = written.and(watched)?;
             self.until_delivered().await.map(|()| figures)
         };
-        let figures = self.beside(self.cleaning_relay(receiver), work).await?;
-        receiver.require(written.get()).map(|()| figures)
+        let figures = self.with_relay(self.cleaning_relay(receiver), work).await?;
+        receiver.check_arrivals(written.get()).map(|()| figures)
     }
 
-    /// Lets the writers go as fast as delivery and clean-up follow, and gives most of that rate.
+    /// The trial run: lets the writers go as fast as delivery and the clean-up can keep up, and
+    /// returns that rate less a margin.
     pub async fn find_rate(&self, time: Duration) -> Result<u64> {
-        self.tables.renew().await?;
+        self.tables.recreate().await?;
         let (receiver, allowed) = (Receiver::new(0..AGGREGATES, drop), Cell::new(0));
         let wait = async |last| {
             while last >= allowed.get() {
@@ -108,13 +109,14 @@ impl Bench {
             let lowest = format!("SELECT COALESCE(MIN(id), 0) FROM {}", self.tables.name);
             let (started, mut history) = (Instant::now(), Vec::new());
             while started.elapsed() < time {
-                self.go_on()?;
+                self.check_shutdown()?;
                 let (now, arrived) = (Instant::now(), receiver.arrived());
                 history.push((now, arrived));
                 let overdue = history
                     .iter()
                     .rfind(|(at, _)| now - *at > RETENTION * 3 / 2);
-                // Row numbers run a little ahead of the count, so this errs towards writing.
+                // Row numbers run a little ahead of the message count, so this check errs towards
+                // letting the writers continue.
                 let removed = self.tables.number(lowest.clone()).await?;
                 if removed == 0 || overdue.is_none_or(|&(_, count)| removed >= count) {
                     allowed.set(arrived + AGGREGATES / 2);
@@ -130,7 +132,7 @@ impl Bench {
     }
 
     pub async fn steady(&self, rate: u64, time: Duration) -> Result<Report> {
-        self.tables.renew().await?;
+        self.tables.recreate().await?;
         let (pace, receiver) = Pace::start(rate);
         let watch = async {
             let mut windows = Vec::new();
@@ -164,9 +166,10 @@ impl Bench {
         })
     }
 
-    /// Takes the destination down for a time, and waits until no message needs the backlog.
+    /// Takes the destination down for `time`, and measures how long the relay then needs to empty
+    /// its backlog.
     pub async fn outage(&self, rate: u64, time: Duration) -> Result<Report> {
-        self.tables.renew().await?;
+        self.tables.recreate().await?;
         let (pace, receiver) = Pace::start(rate);
         let watch = async {
             self.sleep_until(pace.started + time / 10).await?;
@@ -180,8 +183,8 @@ impl Bench {
 
             let ended = Instant::now();
             let stored = format!("SELECT 1 FROM {}_lines LIMIT 1", self.tables.name);
-            let (mut last_behind, patience) = (ended, 10 * time + Duration::from_secs(60));
-            while last_behind.elapsed() < time / 10 && ended.elapsed() < patience {
+            let (mut last_behind, max_wait) = (ended, 10 * time + Duration::from_secs(60));
+            while last_behind.elapsed() < time / 10 && ended.elapsed() < max_wait {
                 self.sleep_until(Instant::now() + STEP).await?;
                 let is_late = pace.due(receiver.arrived()).elapsed() > Duration::from_secs(1);
                 if is_late || self.tables.number(stored.clone()).await? > 0 {
@@ -190,7 +193,7 @@ impl Bench {
             }
             Ok((
                 behind,
-                (ended.elapsed() < patience).then(|| (last_behind - ended).as_secs_f64()),
+                (ended.elapsed() < max_wait).then(|| (last_behind - ended).as_secs_f64()),
             ))
         };
         let wait = async |last| sleep_until(pace.due(last)).await;

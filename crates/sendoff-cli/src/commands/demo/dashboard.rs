@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 use sendoff_admin::{Access, Admin};
 
 use super::failed;
-use crate::admin::{Port, Running};
+use crate::admin::{AdminServer, Port};
 use crate::config::{self, Listen};
 use crate::error::Result;
 use crate::output::print;
 
-/// Serves where a relay with no configuration file would, or else on any free port.
-pub async fn serve(admin: Admin) -> Result<Option<Running>> {
+/// Serves the dashboard on the address that a relay without a configuration file would use. If that
+/// port is in use, any free port is chosen.
+pub async fn serve(admin: Admin) -> Result<Option<AdminServer>> {
     let (listen, token) = config::admin_of_environment()?;
     let (Listen::Default(address) | Listen::Chosen(address)) = listen else {
         return Ok(None);
@@ -22,10 +23,13 @@ pub async fn serve(admin: Admin) -> Result<Option<Running>> {
             .await
             .map_err(|error| failed(format!("cannot listen on {address}: {error}")))?,
     };
-    let note = match port.access {
+    let seen_message = match port.access {
         Access::Closed => " (set SENDOFF_ADMIN__TOKEN to open it)",
         _ => "",
     };
-    print(format!("Dashboard: http://{}/{note}\n", port.address))?;
+    print(format!(
+        "Dashboard: http://{}/{seen_message}\n",
+        port.address
+    ))?;
     Ok(Some(port.serve(admin)))
 }

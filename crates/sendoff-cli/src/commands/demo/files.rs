@@ -15,7 +15,7 @@ use crate::output::escape;
 
 const DATABASE: &str = "demo.db";
 
-/// What has a meaning in a URL, in a TOML string or in a `${NAME}`.
+/// The characters that are special in a URL, in a TOML string or in `${NAME}`.
 const SPECIAL: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'"').add(b'\\').add(b'$');
 
 pub enum Files {

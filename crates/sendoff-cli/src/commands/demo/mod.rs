@@ -1,10 +1,10 @@
 //! `sendoff demo`: a shop, a relay and a flaky webhook receiver in one process.
 
+mod checker;
 mod dashboard;
+mod event_log;
 mod files;
-mod ledger;
 mod shop;
-mod story;
 mod warehouse;
 
 use std::fmt::Display;
@@ -20,10 +20,10 @@ use sqlx::Sqlite;
 use tokio::sync::oneshot;
 use tracing::Level;
 
+use self::checker::Checker;
+use self::event_log::EventLog;
 use self::files::Files;
-use self::ledger::Ledger;
 use self::shop::Shop;
-use self::story::Story;
 use crate::error::{Error, Result};
 use crate::logging::{self, LogSettings};
 use crate::output::print;
@@ -43,31 +43,31 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
-    // The story tells of the retries, which the relay would log as warnings.
+    // The demo prints the retries itself, so the relay's warnings about them are not logged.
     logging::start(LogSettings::at(Level::ERROR));
     let files = Files::create(args.dir.as_deref())?;
     let pool = files.open_database().await?;
     let outbox = Outbox::new(pool.clone());
     outbox.migrate().await?;
 
-    let story = Story::new(args.messages);
-    let ledger = Arc::new(Ledger::default());
-    let url = warehouse::start(story, ledger.clone()).await?;
+    let log = EventLog::new(args.messages);
+    let checker = Arc::new(Checker::default());
+    let url = warehouse::start(log, checker.clone()).await?;
     let webhook = Webhook::new(&url).map_err(failed)?;
     let shop = Shop {
         pool: &pool,
         outbox: &outbox,
-        ledger: &ledger,
-        story,
+        checker: &checker,
+        log,
     };
-    story.begin()?;
+    log.print_intro()?;
     let (running, operations) = (relay(&outbox, &webhook), outbox.operations());
     let admin = Admin::new().with_relay(operations.clone(), running.monitor());
     let dashboard = dashboard::serve(admin).await?;
 
     let (close, closed) = oneshot::channel();
-    let trade = async {
-        let outcome = shop.trade(args.messages, &shutdown).await;
+    let take_orders = async {
+        let outcome = shop.take_orders(args.messages, &shutdown).await;
         let _ = close.send(());
         outcome
     };
@@ -75,12 +75,12 @@ pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
         let outcome = running.run(async { drop(closed.await) }).await;
         outcome.inspect_err(|_| shutdown.request())
     };
-    let (traded, delivered) = tokio::join!(trade, deliver);
-    traded?;
+    let (ordered, delivered) = tokio::join!(take_orders, deliver);
+    ordered?;
     delivered?;
     relay(&outbox, &webhook).run_until_empty(pending()).await?;
 
-    let summary = ledger.summary(operations.exact_overview().await?.completed);
+    let summary = checker.summary(operations.exact_overview().await?.completed);
     drop(dashboard);
     operations.close().await;
     pool.close().await;
@@ -95,7 +95,7 @@ pub async fn execute(args: Args, shutdown: Shutdown) -> Result<()> {
 }
 
 fn relay(outbox: &Outbox<Sqlite>, webhook: &Webhook) -> Relay {
-    // Soon enough to watch.
+    // A short backoff, so that the user does not have to wait long for a retry.
     let retry = RetryPolicy::default().initial_backoff(Duration::from_millis(1500));
     let relay = outbox.relay().destination(DESTINATION, webhook.clone());
     relay.configure(DESTINATION, DestinationSettings::default().retry(retry))

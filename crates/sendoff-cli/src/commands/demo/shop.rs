@@ -4,9 +4,9 @@ use sendoff::{Message, MessageId, Outbox};
 use sqlx::{Sqlite, SqlitePool};
 use tokio::time::MissedTickBehavior;
 
+use super::checker::{Checker, SeenMessage};
+use super::event_log::EventLog;
 use super::failed;
-use super::ledger::{Ledger, Note};
-use super::story::Story;
 use crate::error::Result;
 use crate::shutdown::Shutdown;
 
@@ -15,13 +15,13 @@ const STEPS: [&str; 3] = ["ORDER_CREATED", "ORDER_PAID", "ORDER_SHIPPED"];
 pub struct Shop<'a> {
     pub pool: &'a SqlitePool,
     pub outbox: &'a Outbox<Sqlite>,
-    pub ledger: &'a Ledger,
-    pub story: Story,
+    pub checker: &'a Checker,
+    pub log: EventLog,
 }
 
 impl Shop<'_> {
-    /// Takes orders until so many messages are committed, or until it is told to stop.
-    pub async fn trade(&self, messages: Option<u32>, shutdown: &Shutdown) -> Result<()> {
+    /// Takes orders until `messages` messages are committed, or until shutdown.
+    pub async fn take_orders(&self, messages: Option<u32>, shutdown: &Shutdown) -> Result<()> {
         let create = "CREATE TABLE orders (id INTEGER PRIMARY KEY, last_event TEXT NOT NULL)";
         sqlx::query(create)
             .execute(self.pool)
@@ -29,10 +29,11 @@ impl Shop<'_> {
             .map_err(failed)?;
 
         let mut left = messages.map_or(u64::MAX, u64::from);
-        let mut pace = tokio::time::interval(self.story.pace);
+        let mut pace = tokio::time::interval(self.log.pace);
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for order in 1_u64.. {
-            // Out of stock, which the shop finds only after it has saved the message.
+            // Some orders are out of stock. The shop finds that out after saving the message, and
+            // rolls back.
             let in_stock = order % 7 != 2;
             for event_type in &STEPS[..if in_stock { STEPS.len() } else { 1 }] {
                 tokio::select! {
@@ -50,11 +51,11 @@ impl Shop<'_> {
     }
 
     async fn change(&self, order: u64, event_type: &str, commit: bool) -> Result<()> {
-        let note = Note {
+        let seen_message = SeenMessage {
             id: MessageId::generate(),
             body: format!(r#"{{"orderId": {order}}}"#),
         };
-        let message = Message::new("ORDER", order.to_string(), event_type, &note.body);
+        let message = Message::new("ORDER", order.to_string(), event_type, &seen_message.body);
 
         let mut tx = self
             .pool
@@ -65,18 +66,18 @@ impl Shop<'_> {
         let save = save.bind(order.cast_signed()).bind(event_type);
         save.execute(&mut *tx).await.map_err(failed)?;
         self.outbox
-            .enqueue(&mut tx, message.with_id(note.id))
+            .enqueue(&mut tx, message.with_id(seen_message.id))
             .await?;
 
         let what = if commit {
             tx.commit().await.map_err(failed)?;
-            self.ledger.committed(order, note);
+            self.checker.committed(order, seen_message);
             "saved"
         } else {
             tx.rollback().await.map_err(failed)?;
-            self.ledger.rolled_back();
+            self.checker.rolled_back();
             "rolled back: out of stock, so the message is never sent"
         };
-        self.story.tell("shop", order, event_type, what)
+        self.log.print_event("shop", order, event_type, what)
     }
 }

@@ -1,4 +1,4 @@
-//! What to do about a destination, in the same words wherever it is said.
+//! Describes destinations and what to do about their problems, in the same words for every command.
 
 use sendoff::operations::{DestinationOverview, DestinationState};
 
@@ -6,8 +6,9 @@ use super::Outboxes;
 use super::outboxes::Outbox;
 use crate::output::columns;
 
-/// Why a destination is not being sent to, and the remedy. Neither is escaped.
-pub fn trouble(
+/// Returns why a destination's messages are not being sent, and the remedy. Neither text is
+/// escaped.
+pub fn problem(
     outboxes: &Outboxes,
     outbox: &Outbox,
     destination: &DestinationOverview,
@@ -29,7 +30,10 @@ pub fn trouble(
             ),
         ),
         DestinationState::Down => (
-            format!("{name} is {}", state(destination)),
+            format!(
+                "{name} is {}",
+                state(destination.state, destination.outage.as_deref())
+            ),
             "fix the cause; delivery then resumes automatically, in order".to_owned(),
         ),
         _ if destination.unserved_events.is_empty() => return None,
@@ -46,8 +50,9 @@ pub fn trouble(
     })
 }
 
-fn state(destination: &DestinationOverview) -> String {
-    match (destination.state, &destination.outage) {
+/// Describes a destination's state, with the reason if it is down. The text is not escaped.
+pub fn state(state: DestinationState, outage: Option<&str>) -> String {
+    match (state, outage) {
         (DestinationState::Unserved, _) => "no running relay sends to it".to_owned(),
         (DestinationState::Down, Some(reason)) => format!("down: {reason}"),
         (DestinationState::Up, _) => "ok".to_owned(),
@@ -55,7 +60,7 @@ fn state(destination: &DestinationOverview) -> String {
     }
 }
 
-pub fn destinations(destinations: &[DestinationOverview]) -> String {
+pub fn destination_table(destinations: &[DestinationOverview]) -> String {
     if destinations.is_empty() {
         return "No destination is registered. Configure one, then run `sendoff migrate`."
             .to_owned();
@@ -65,8 +70,8 @@ pub fn destinations(destinations: &[DestinationOverview]) -> String {
             d.name.clone(),
             d.waiting.to_string(),
             d.failed.to_string(),
-            d.lag.map_or("-".to_owned(), super::time::length),
-            state(d),
+            d.lag.map_or("-".to_owned(), super::time::format_duration),
+            state(d.state, d.outage.as_deref()),
         ]
     });
     columns(["DESTINATION", "WAITING", "FAILED", "LAG", "STATE"], rows)

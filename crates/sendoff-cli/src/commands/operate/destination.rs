@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::change::confirm::{self, Consent};
+use super::change::confirm::{self, Confirmation};
 use super::change::progress::Progress;
 use super::outboxes::Outbox;
 use super::{Common, Outboxes, advice};
@@ -48,7 +48,7 @@ enum Verb {
         name: String,
 
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirmation,
     },
     /// Remove a destination, and skip its undelivered messages. Stop its relays first
     Remove {
@@ -56,34 +56,28 @@ enum Verb {
         name: String,
 
         #[command(flatten)]
-        consent: Consent,
+        confirm: Confirmation,
     },
 }
 
 pub async fn execute(Args { verb, common }: Args, outboxes: &Outboxes) -> Result<()> {
-    let table = common.table.as_deref();
+    let select = |name| outboxes.with_destination(common.table.as_deref(), name);
     let (name, (text, mut json)) = match &verb {
         Verb::List => return list(outboxes, &common).await,
-        Verb::Pause { name } | Verb::Resume { name } => {
-            let (having, pause) = (
-                outboxes.having(table, name).await?,
-                matches!(verb, Verb::Pause { .. }),
-            );
-            (name, set_paused(&having, name, pause).await?)
-        }
+        Verb::Pause { name } => (name, set_paused(&select(name).await?, name, true).await?),
+        Verb::Resume { name } => (name, set_paused(&select(name).await?, name, false).await?),
         Verb::Rename { name, new_name } => {
-            for outbox in outboxes.having(table, name).await? {
+            for outbox in select(name).await? {
                 outbox.operations.rename_destination(name, new_name).await?;
             }
             let text = format!("Renamed {name} to {new_name}.{}", reminder(outboxes, name));
             (name, (text, json!({"new_name": new_name})))
         }
-        Verb::Narrow { name, consent } => (
-            name,
-            narrow(&outboxes.having(table, name).await?, name, consent).await?,
-        ),
-        Verb::Remove { name, consent } => {
-            let (text, json) = remove(&outboxes.having(table, name).await?, name, consent).await?;
+        Verb::Narrow { name, confirm } => {
+            (name, narrow(&select(name).await?, name, confirm).await?)
+        }
+        Verb::Remove { name, confirm } => {
+            let (text, json) = remove(&select(name).await?, name, confirm).await?;
             (name, (text + &reminder(outboxes, name), json))
         }
     };
@@ -94,14 +88,16 @@ pub async fn execute(Args { verb, common }: Args, outboxes: &Outboxes) -> Result
     }
 }
 
-/// For people, and for programs.
+/// A command's result, as text and as JSON.
 type Outcome = (String, serde_json::Value);
 
 async fn list(outboxes: &Outboxes, common: &Common) -> Result<()> {
     let (mut all, mut blocks) = (Vec::new(), Vec::new());
     for outbox in outboxes.chosen(common.table.as_deref())? {
         let found = outbox.operations.destinations().await?;
-        blocks.push(outboxes.heading(outbox, !blocks.is_empty()) + &advice::destinations(&found));
+        blocks.push(
+            outboxes.heading(outbox, !blocks.is_empty()) + &advice::destination_table(&found),
+        );
         all.extend(found.into_iter().map(|one| outbox.label(one)));
     }
     match common.json {
@@ -110,9 +106,9 @@ async fn list(outboxes: &Outboxes, common: &Common) -> Result<()> {
     }
 }
 
-async fn set_paused(having: &[&Outbox], name: &str, pause: bool) -> Result<Outcome> {
+async fn set_paused(selected: &[&Outbox], name: &str, pause: bool) -> Result<Outcome> {
     let mut changed = false;
-    for outbox in having {
+    for outbox in selected {
         changed |= match pause {
             true => outbox.operations.pause_destination(name).await?,
             false => outbox.operations.resume_destination(name).await?,
@@ -127,9 +123,9 @@ async fn set_paused(having: &[&Outbox], name: &str, pause: bool) -> Result<Outco
     Ok((text, json!({"paused": pause, "changed": changed})))
 }
 
-async fn narrow(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Outcome> {
+async fn narrow(selected: &[&Outbox], name: &str, confirm: &Confirmation) -> Result<Outcome> {
     let mut events = BTreeSet::new();
-    for outbox in having {
+    for outbox in selected {
         let all = outbox.operations.destinations().await?.into_iter();
         events.extend(
             all.filter(|found| found.name == name)
@@ -137,51 +133,55 @@ async fn narrow(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Out
         );
     }
     let listed = Vec::from_iter(events.iter().cloned()).join(", ");
-    let deed =
+    let description =
         format!("collecting {listed} for {name}, and skip the waiting messages of those types");
-    if !events.is_empty() && !consent.dry_run && consent.must_ask(&format!("stop {deed}"))? {
-        confirm::ask(&escape(&format!("Stop {deed}?")))?;
+    if !events.is_empty() && !confirm.dry_run && confirm.must_ask(&format!("stop {description}"))? {
+        confirm::ask(&escape(&format!("Stop {description}?")))?;
     }
-    // Also with nothing to drop, because an earlier run may have been interrupted.
+    // This runs even if there are no event types to drop, because an earlier run may have been
+    // interrupted before it skipped all the messages.
     let mut changed = 0;
-    for outbox in having.iter().filter(|_| !consent.dry_run) {
+    for outbox in selected.iter().filter(|_| !confirm.dry_run) {
         changed += outbox.operations.narrow_destination(name).await?;
     }
     let skipped = count(changed, "message");
-    let text = match (events.is_empty(), consent.dry_run) {
+    let text = match (events.is_empty(), confirm.dry_run) {
         (true, _) if changed > 0 => {
             format!("Skipped {skipped} that the filter of {name} no longer matches.")
         }
         (true, _) => format!(
             "{name} has no event types to drop. First restart all its relays with the narrower filter."
         ),
-        (false, true) => format!("Would stop {deed}. Nothing was changed."),
+        (false, true) => format!("Would stop {description}. Nothing was changed."),
         (false, false) => format!("{name} no longer gets {listed}. Skipped {skipped}."),
     };
     Ok((
         text,
-        json!({"dry_run": consent.dry_run, "events": events, "changed": changed}),
+        json!({"dry_run": confirm.dry_run, "events": events, "changed": changed}),
     ))
 }
 
-async fn remove(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Outcome> {
-    let owed = owed_to(having, name).await?;
-    let deed = format!("{name} and skip its {}", count(owed, "undelivered message"));
-    let json =
-        |changed: u64| json!({"dry_run": consent.dry_run, "count": owed, "changed": changed});
-    if consent.dry_run {
+async fn remove(selected: &[&Outbox], name: &str, confirm: &Confirmation) -> Result<Outcome> {
+    let undelivered = count_undelivered(selected, name).await?;
+    let description = format!(
+        "{name} and skip its {}",
+        count(undelivered, "undelivered message")
+    );
+    let dry_run = confirm.dry_run;
+    let json = |changed: u64| json!({"dry_run": dry_run, "count": undelivered, "changed": changed});
+    if dry_run {
         return Ok((
-            format!("Would remove {deed}. Nothing was changed."),
+            format!("Would remove {description}. Nothing was changed."),
             json(0),
         ));
     }
-    if consent.must_ask(&format!("remove {deed}"))? {
-        confirm::ask(&escape(&format!("Remove {deed}?")))?;
+    if confirm.must_ask(&format!("remove {description}"))? {
+        confirm::ask(&escape(&format!("Remove {description}?")))?;
     }
-    let mut progress = Progress::start(&escape(&format!("Removing {name}")), Some(owed))?;
-    let outcome = remove_in_batches(having, name, &mut progress).await;
+    let mut progress = Progress::start(&escape(&format!("Removing {name}")), Some(undelivered))?;
+    let outcome = remove_in_batches(selected, name, &mut progress).await;
     let changed = progress.finish();
-    outcome.map_err(|error| error.and("To finish, run the same command again."))?;
+    outcome.map_err(|error| error.with_note("To finish, run the same command again."))?;
     let skipped = count(changed, "message");
     Ok((
         format!("Removed {name}, and skipped {skipped}."),
@@ -189,13 +189,14 @@ async fn remove(having: &[&Outbox], name: &str, consent: &Consent) -> Result<Out
     ))
 }
 
-/// Refuses here what the removal would refuse, so that nobody is asked in vain.
-async fn owed_to(having: &[&Outbox], name: &str) -> Result<u64> {
-    let mut owed = 0;
-    for outbox in having {
+/// Counts the messages that a removal would skip. It fails wherever the removal itself would fail,
+/// so that the user is not asked to confirm something impossible.
+async fn count_undelivered(selected: &[&Outbox], name: &str) -> Result<u64> {
+    let mut undelivered = 0;
+    for outbox in selected {
         let all = outbox.operations.exact_overview().await?.destinations;
         match all.iter().find(|found| found.name == name) {
-            Some(found) if !found.served => owed += found.waiting + found.failed,
+            Some(found) if !found.served => undelivered += found.waiting + found.failed,
             Some(_) => {
                 return Err(Error::Failed(format!(
                     "a running relay is configured with {name}, and would register it again; \
@@ -210,14 +211,18 @@ async fn owed_to(having: &[&Outbox], name: &str) -> Result<u64> {
             }
         }
     }
-    Ok(owed)
+    Ok(undelivered)
 }
 
-async fn remove_in_batches(having: &[&Outbox], name: &str, progress: &mut Progress) -> Result<()> {
-    for outbox in having {
+async fn remove_in_batches(
+    selected: &[&Outbox],
+    name: &str,
+    progress: &mut Progress,
+) -> Result<()> {
+    for outbox in selected {
         let mut cursor = None;
         loop {
-            progress.go_on()?;
+            progress.check_shutdown()?;
             let batch = outbox
                 .operations
                 .remove_destination(name, cursor.as_deref())
@@ -232,6 +237,7 @@ async fn remove_in_batches(having: &[&Outbox], name: &str, progress: &mut Progre
     Ok(())
 }
 
+/// A warning to append if the old name is still in the configuration.
 fn reminder(outboxes: &Outboxes, name: &str) -> String {
     match outboxes.is_configured(name) {
         true => format!(

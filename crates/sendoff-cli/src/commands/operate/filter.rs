@@ -8,7 +8,8 @@ use sendoff::operations::{MessageFilter, MessageRef};
 
 use super::time;
 
-/// No text can be empty, or an unset shell variable in `--error "$TEXT"` would choose everything.
+/// Empty values are rejected. Otherwise an unset shell variable in `--error "$TEXT"` would select
+/// every message.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filter {
@@ -65,7 +66,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn of_library(&self) -> MessageFilter {
+    pub fn to_message_filter(&self) -> MessageFilter {
         let mut filter = MessageFilter::default();
         filter.ids.clone_from(&self.ids);
         filter.status = self.status;

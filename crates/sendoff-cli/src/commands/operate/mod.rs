@@ -1,4 +1,5 @@
-//! The commands of whoever is on call. They format and ask; the library's operations do the work.
+//! The commands for operators. They only format results and ask for confirmation; the library's
+//! operations do the work.
 
 mod advice;
 pub mod change;
@@ -13,7 +14,7 @@ pub mod time;
 
 pub use self::outboxes::{InTable, Outboxes};
 
-/// The flags that all of them have.
+/// The flags that every operator command has.
 #[derive(clap::Args)]
 pub struct Common {
     /// Use only this outbox table [default: all configured tables]

@@ -18,12 +18,13 @@ pub struct Outboxes {
 
 pub struct Outbox {
     pub operations: Operations,
-    /// The flags with which another command finds the same configuration, and this table in it.
+    /// The `--config` and `--table` flags to add to a suggested command, so that it finds the same
+    /// configuration and table. Each is empty if it is not needed.
     config_flag: String,
     table_flag: String,
 }
 
-/// A result of the library, with its table beside its own keys.
+/// A result from the library, serialized with an added `table` key.
 #[derive(Serialize)]
 pub struct InTable<'a, T> {
     pub table: &'a str,
@@ -36,7 +37,7 @@ impl Outbox {
         self.operations.table()
     }
 
-    /// A command line that can be pasted as it is.
+    /// Builds a command line for this table that the user can paste as it is.
     pub fn command(&self, arguments: impl AsRef<str>) -> String {
         self.command_for_all_tables(&format!("{}{}", arguments.as_ref(), self.table_flag))
     }
@@ -60,9 +61,9 @@ impl Outbox {
 }
 
 impl Outboxes {
-    /// `config_flag` is the value of `--config`. Nothing connects yet.
+    /// Opens no connection yet. `config_flag` is the value of `--config`.
     pub fn new(config: Config, config_flag: Option<&Path>) -> Self {
-        let config_flag = config_flag.map(|path| shell_word(&path.to_string_lossy()));
+        let config_flag = config_flag.map(|path| shell_quote(&path.to_string_lossy()));
         let config_flag = config_flag.map_or(String::new(), |path| format!(" --config {path}"));
         let outbox = |table: &Table| Outbox {
             operations: with_outbox!(&config.database, table, |outbox| outbox.operations()),
@@ -76,9 +77,9 @@ impl Outboxes {
         Self { config, all }
     }
 
-    /// Runs a command, and then says goodbye to the database, which would otherwise log each
-    /// connection as aborted.
-    pub async fn with(self, command: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
+    /// Runs a command, and then closes the connections, which the database would otherwise log as
+    /// aborted.
+    pub async fn run_and_close(self, command: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
         let outcome = command(&self).await;
         for outbox in &self.all {
             outbox.operations.close().await;
@@ -86,14 +87,15 @@ impl Outboxes {
         outcome
     }
 
-    fn are_several(&self) -> bool {
+    fn has_several_tables(&self) -> bool {
         self.all.len() > 1
     }
 
-    /// What goes above one table's part of a result, if there can be other parts.
+    /// The heading above one table's part of the output. It is empty if only one table is
+    /// configured.
     pub fn heading(&self, outbox: &Outbox, follows_another: bool) -> String {
         let gap = if follows_another { "\n" } else { "" };
-        match self.are_several() {
+        match self.has_several_tables() {
             true => format!("{gap}In {}:\n", outbox.table()),
             false => String::new(),
         }
@@ -104,40 +106,50 @@ impl Outboxes {
             || self.config.schedules.destination().as_deref() == Some(destination)
     }
 
-    /// The one that `--table` names, or all.
+    /// The outbox that `--table` names, or all outboxes.
     pub fn chosen(&self, table: Option<&str>) -> Result<Vec<&Outbox>> {
         let tables = self.config.select_tables(table)?;
         let is_chosen = |outbox: &&Outbox| tables.contains(outbox.table());
         Ok(self.all.iter().filter(is_chosen).collect())
     }
 
-    /// Those of the chosen that have a destination. If none has, it gives them all, so that the
-    /// library's error says which names there are.
-    pub async fn having(&self, table: Option<&str>, destination: &str) -> Result<Vec<&Outbox>> {
-        let (chosen, mut having) = (self.chosen(table)?, Vec::new());
+    /// The chosen outboxes in which a destination is registered. If there are none, all the chosen
+    /// outboxes are returned, so that the library's error can list the names that do exist.
+    pub async fn with_destination(
+        &self,
+        table: Option<&str>,
+        destination: &str,
+    ) -> Result<Vec<&Outbox>> {
+        let (chosen, mut matching) = (self.chosen(table)?, Vec::new());
         if chosen.len() > 1 {
             for &outbox in &chosen {
                 let registered = outbox.operations.destinations().await?;
                 if registered.iter().any(|found| found.name == destination) {
-                    having.push(outbox);
+                    matching.push(outbox);
                 }
             }
         }
-        Ok(if having.is_empty() { chosen } else { having })
+        Ok(if matching.is_empty() {
+            chosen
+        } else {
+            matching
+        })
     }
 
-    /// The tables that a filter concerns, each with only its own of the filter's ids.
-    pub async fn concerned(
+    /// The outboxes that a filter applies to, each with its own copy of the filter. With several
+    /// tables, each message id is searched for, and stays only in the filter of the table that has
+    /// it.
+    pub async fn select(
         &self,
         table: Option<&str>,
         filter: MessageFilter,
     ) -> Result<Vec<(&Outbox, MessageFilter)>> {
         let chosen = match &filter.destination {
-            Some(destination) => self.having(table, destination).await?,
+            Some(destination) => self.with_destination(table, destination).await?,
             None => self.chosen(table)?,
         };
         let mut all: Vec<_> = chosen.into_iter().map(|o| (o, filter.clone())).collect();
-        if filter.ids.is_empty() || table.is_some() || !self.are_several() {
+        if filter.ids.is_empty() || table.is_some() || !self.has_several_tables() {
             return Ok(all);
         }
         let names = self.config.table_names();
@@ -167,7 +179,8 @@ impl Outboxes {
     }
 }
 
-pub fn shell_word(text: &str) -> String {
+/// Quotes a text for a shell, if it needs quoting.
+pub fn shell_quote(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
     if !text.is_empty() && text.chars().all(is_plain) {
         return text.to_owned();

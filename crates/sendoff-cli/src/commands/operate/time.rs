@@ -1,4 +1,4 @@
-//! Times as people type and read them.
+//! Parses and formats times and durations.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +7,7 @@ use jiff::fmt::friendly::SpanPrinter;
 
 use crate::config::duration;
 
-/// An instant with its offset, a day in UTC, or how long ago.
+/// Parses a timestamp with an offset, a date in UTC, or a duration before now.
 pub fn parse(text: &str) -> Result<SystemTime, String> {
     let absolute = || {
         let stamp = text.parse::<Timestamp>();
@@ -25,22 +25,22 @@ pub fn parse(text: &str) -> Result<SystemTime, String> {
     })
 }
 
-/// In UTC, to the second.
+/// Formats a time in UTC, to the second.
 pub fn instant(time: SystemTime) -> String {
     format!("{:.0}", Timestamp::try_from(time).unwrap_or_default())
 }
 
-/// The instant, and how far it is from now.
+/// Formats a time, followed by how long ago or how far ahead it is.
 pub fn moment(time: SystemTime) -> String {
     let distance = match SystemTime::now().duration_since(time) {
-        Ok(ago) => format!("{} ago", length(ago)),
-        Err(ahead) => format!("in {}", length(ahead.duration())),
+        Ok(ago) => format!("{} ago", format_duration(ago)),
+        Err(ahead) => format!("in {}", format_duration(ahead.duration())),
     };
     format!("{} ({distance})", instant(time))
 }
 
-/// In its two largest units at most.
-pub fn length(length: Duration) -> String {
+/// Formats a duration, rounded down so that it has at most two units.
+pub fn format_duration(length: Duration) -> String {
     let rounded = match length.as_secs() {
         0 => Duration::from_millis(length.subsec_millis().into()),
         seconds @ ..3600 => Duration::from_secs(seconds),
@@ -100,7 +100,7 @@ mod tests {
             }
             let pieces = jiff::fmt::temporal::Pieces::parse(text).unwrap();
             assert_eq!(pieces.time().is_some(), pieces.offset().is_some());
-            // The model would round an offset's fraction of a second.
+            // The reference parser rounds fractions of a second in an offset, so skip those inputs.
             let unannotated = text.split('[').next().unwrap();
             let offset = unannotated.rsplit(['+', '-', 'Z', 'z']).next().unwrap();
             if offset.contains(['.', ',']) {

@@ -48,11 +48,11 @@ pub enum Verb {
         limit: Limit,
     },
     /// Show a schedule and its next five run times
-    Show(Which),
+    Show(Selector),
     /// Change a schedule
     Update {
         #[command(flatten)]
-        which: Which,
+        selector: Selector,
 
         #[command(flatten)]
         changes: Changes,
@@ -62,15 +62,15 @@ pub enum Verb {
         if_version: Option<i64>,
     },
     /// Stop a schedule from firing
-    Pause(Which),
+    Pause(Selector),
     /// Resume a paused schedule, starting at its next run time
-    Resume(Which),
+    Resume(Selector),
     /// Delete a schedule and its AWS rule. The history is kept
-    Delete(Which),
+    Delete(Selector),
     /// List the changes made to a schedule, newest first
     History {
         #[command(flatten)]
-        which: Which,
+        selector: Selector,
 
         #[command(flatten)]
         limit: Limit,
@@ -88,7 +88,7 @@ pub enum Verb {
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct Selector {
     /// The schedule's id
     #[arg(required_unless_present = "owner", conflicts_with_all = ["owner", "name"])]
     pub id: Option<i64>,

@@ -12,24 +12,25 @@ use super::args::Limit;
 use crate::commands::json_lines::{Lines, json_object, scalar};
 use crate::error::{Error, Result};
 
-/// They are all in memory, and their owners are all locked, until the commit.
-const MOST_IN_A_FILE: usize = 100_000;
-const MOST_MIB_IN_A_FILE: usize = 64;
+/// A file is limited, because all its schedules stay in memory, and all their owners stay locked,
+/// until the commit.
+const MAX_SCHEDULES: usize = 100_000;
+const MAX_FILE_MIB: usize = 64;
 
-/// An owner, and a name.
+/// A schedule's owner and name.
 type Key = (String, String);
 
 #[derive(Serialize)]
 pub struct Imported {
     pub added: usize,
-    /// Each starts with its line.
+    /// Each warning starts with its line number.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
-/// Adds all or none.
+/// Adds all the schedules in a file, or none of them if there is an error.
 pub async fn file(schedules: &Schedules, path: &Path) -> Result<Imported> {
-    let (mut lines, mut all, mut numbers) = (Lines::open(path)?, Vec::new(), HashMap::new());
+    let (mut lines, mut all, mut line_numbers) = (Lines::open(path)?, Vec::new(), HashMap::new());
     let checked = |line: &str| -> Result<_, String> {
         let (new, key) = parse(line)?;
         let warning = schedules.warning(&new).map_err(|error| error.to_string())?;
@@ -37,20 +38,20 @@ pub async fn file(schedules: &Schedules, path: &Path) -> Result<Imported> {
     };
     let (mut warnings, mut bytes) = (Vec::new(), 0);
     while let Some((number, (new, key, warning, length))) = lines.next_parsed(checked)? {
-        let refuse = |why| Err(lines.refusal(number..=number, why));
+        let refuse = |why| Err(lines.error_at(number..=number, why));
         bytes += length;
-        if all.len() == MOST_IN_A_FILE || bytes > MOST_MIB_IN_A_FILE << 20 {
+        if all.len() == MAX_SCHEDULES || bytes > MAX_FILE_MIB << 20 {
             return refuse(format!(
-                "a file can have at most {MOST_IN_A_FILE} schedules and {MOST_MIB_IN_A_FILE} MiB; split it"
+                "a file can have at most {MAX_SCHEDULES} schedules and {MAX_FILE_MIB} MiB; split it"
             ));
         }
-        if let Some(first) = numbers.get(&key) {
+        if let Some(first) = line_numbers.get(&key) {
             let (owner, name) = key;
             return refuse(format!(
                 "the owner {owner:?} has two schedules named {name:?}, the first on line {first}; rename one"
             ));
         }
-        numbers.insert(key, number);
+        line_numbers.insert(key, number);
         warnings.extend(warning.map(|text| format!("line {number}: {text}")));
         all.push(new);
     }
@@ -60,8 +61,8 @@ pub async fn file(schedules: &Schedules, path: &Path) -> Result<Imported> {
             warnings,
         }),
         Err(error) if error.kind() == ErrorKind::NameTaken => {
-            let at_its_line = first_taken(schedules, &numbers, &lines).await;
-            Err(at_its_line.unwrap_or_else(|| Error::from(error).and("Nothing was saved.")))
+            let at_its_line = first_name_conflict(schedules, &line_numbers, &lines).await;
+            Err(at_its_line.unwrap_or_else(|| Error::from(error).with_note("Nothing was saved.")))
         }
         Err(error) => Err(error.into()),
     }
@@ -81,20 +82,21 @@ fn parse(line: &str) -> Result<(NewSchedule, Key), String> {
     ))
 }
 
-/// The library does not say which it was. One list takes far fewer queries than one for each line.
-async fn first_taken(
+/// Finds the first line whose name is already in use, which the library's error does not say.
+/// Listing all schedules needs far fewer queries than searching for each line.
+async fn first_name_conflict(
     schedules: &Schedules,
-    numbers: &HashMap<Key, u64>,
+    line_numbers: &HashMap<Key, u64>,
     lines: &Lines,
 ) -> Option<Error> {
-    let kept = super::list(schedules, &ScheduleFilter::default(), Limit { limit: None }).await;
-    let taken =
-        (kept.ok()?.into_iter()).filter_map(|one| numbers.get_key_value(&(one.owner, one.name)));
+    let existing = super::list(schedules, &ScheduleFilter::default(), Limit { limit: None }).await;
+    let taken = (existing.ok()?.into_iter())
+        .filter_map(|one| line_numbers.get_key_value(&(one.owner, one.name)));
     let ((owner, name), &number) = taken.min_by_key(|(_, number)| **number)?;
     let why = format!(
         "the owner {owner:?} already has a schedule named {name:?}; choose another name, or update that schedule"
     );
-    Some(lines.refusal(number..=number, why))
+    Some(lines.error_at(number..=number, why))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::args::Args;
-use self::args::{Limit, Verb, Which, set};
+use self::args::{Limit, Selector, Verb, set};
 use crate::config::Config;
 use crate::database::with_outbox;
 use crate::error::{Error, Result};
@@ -31,30 +31,30 @@ pub async fn execute(args: Args, config: Config) -> Result<()> {
 }
 
 async fn run(verb: Verb, schedules: &Schedules, as_json: bool) -> Result<()> {
-    let id = async |which| find(schedules, which).await;
+    let id = async |selector| find(schedules, selector).await;
     let schedule = match verb {
         Verb::Add {
             file: Some(path), ..
         } => {
             let imported = import::file(schedules, &path).await?;
-            return show(&imported, as_json, text::imported);
+            return print_result(&imported, as_json, text::imported);
         }
         Verb::Add { fields, .. } => schedules.add(&fields.into_schedule()).await?,
-        Verb::Show(which) => schedules.get(id(which).await?).await?,
+        Verb::Show(selector) => schedules.get(id(selector).await?).await?,
         Verb::Update {
-            which,
+            selector,
             changes,
             if_version,
         } => {
             let update = changes.into_update(if_version);
-            schedules.update(id(which).await?, &update).await?
+            schedules.update(id(selector).await?, &update).await?
         }
-        Verb::Pause(which) => schedules.pause(id(which).await?).await?,
-        Verb::Resume(which) => schedules.resume(id(which).await?).await?,
-        Verb::Delete(which) => {
-            let id = id(which).await?;
+        Verb::Pause(selector) => schedules.pause(id(selector).await?).await?,
+        Verb::Resume(selector) => schedules.resume(id(selector).await?).await?,
+        Verb::Delete(selector) => {
+            let id = id(selector).await?;
             schedules.delete(id).await?;
-            return show(&json!({"deleted": id}), as_json, |_| {
+            return print_result(&json!({"deleted": id}), as_json, |_| {
                 format!("Deleted schedule {id}.")
             });
         }
@@ -66,15 +66,15 @@ async fn run(verb: Verb, schedules: &Schedules, as_json: bool) -> Result<()> {
             let filter = set(ScheduleFilter::default(), owner, ScheduleFilter::owner);
             let filter = set(filter, status, ScheduleFilter::status);
             let all = list(schedules, &filter, limit).await?;
-            return show(&json!({"schedules": all}), as_json, |_| text::list(&all));
+            return print_result(&json!({"schedules": all}), as_json, |_| text::list(&all));
         }
-        Verb::History { which, limit } => {
-            let id = id(which).await?;
-            let all = pages(limit, false, async |paging| {
+        Verb::History { selector, limit } => {
+            let id = id(selector).await?;
+            let all = read_pages(limit, false, async |paging| {
                 schedules.history(id, paging).await
             });
             let all = all.await?;
-            return show(&json!({"history": all}), as_json, |_| text::history(&all));
+            return print_result(&json!({"history": all}), as_json, |_| text::history(&all));
         }
         Verb::Sync {
             dry_run,
@@ -84,26 +84,30 @@ async fn run(verb: Verb, schedules: &Schedules, as_json: bool) -> Result<()> {
                 Some(arn) => schedules.sync_from(&arn, dry_run).await?,
                 None => schedules.sync(dry_run).await?,
             };
-            show(&report, as_json, |report| text::sync(report, dry_run))?;
-            let is_mended = report.drift.iter().all(|drift| drift.error.is_none());
-            return is_mended.then_some(()).ok_or(Error::Logged);
+            print_result(&report, as_json, |report| text::sync(report, dry_run))?;
+            let is_fixed = report.drift.iter().all(|drift| drift.error.is_none());
+            return is_fixed.then_some(()).ok_or(Error::Logged);
         }
     };
-    show(&schedule, as_json, text::schedule)
+    print_result(&schedule, as_json, text::schedule)
 }
 
-fn show<T: Serialize>(result: &T, as_json: bool, text: impl FnOnce(&T) -> String) -> Result<()> {
+fn print_result<T: Serialize>(
+    result: &T,
+    as_json: bool,
+    text: impl FnOnce(&T) -> String,
+) -> Result<()> {
     match as_json {
         true => print_json(result),
         false => print(text(result)),
     }
 }
 
-async fn find(schedules: &Schedules, which: Which) -> Result<i64> {
-    if let Some(id) = which.id {
+async fn find(schedules: &Schedules, selector: Selector) -> Result<i64> {
+    if let Some(id) = selector.id {
         return Ok(id);
     }
-    let (owner, name) = which.owner.zip(which.name).unwrap_or_default();
+    let (owner, name) = selector.owner.zip(selector.name).unwrap_or_default();
     let found = schedules.find(&owner, &name).await?;
     found.map(|schedule| schedule.id).ok_or_else(|| {
         Error::Failed(format!(
@@ -117,13 +121,13 @@ async fn list(
     filter: &ScheduleFilter,
     limit: Limit,
 ) -> Result<Vec<ScheduleSummary>> {
-    pages(limit, true, async |paging| {
+    read_pages(limit, true, async |paging| {
         schedules.list(filter, paging).await
     })
     .await
 }
 
-async fn pages<T>(
+async fn read_pages<T>(
     Limit { limit }: Limit,
     oldest_first: bool,
     read: impl AsyncFn(&Paging) -> Result<Page<T>, sendoff::Error>,

@@ -1,4 +1,4 @@
-//! The results, for people.
+//! Formats the results of `sendoff schedule` as text.
 
 use std::time::SystemTime;
 
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::import::Imported;
 use crate::commands::operate::time::{instant, moment};
-use crate::output::{columns, count, escape, shorten};
+use crate::output::{columns, count, labelled, shorten};
 
 pub fn schedule(schedule: &Schedule) -> String {
     let status = match schedule.status {
@@ -22,7 +22,7 @@ pub fn schedule(schedule: &Schedule) -> String {
     let overdue = schedule
         .next_at
         .filter(|at| schedule.next.first().is_none_or(|next| at < next));
-    let mut facts = vec![
+    let mut fields = vec![
         (
             "Schedule",
             Some(format!("{}, version {}", schedule.id, schedule.version)),
@@ -47,11 +47,9 @@ pub fn schedule(schedule: &Schedule) -> String {
         ),
     ];
     let mut next = schedule.next.iter().map(|&at| in_zone(at, schedule));
-    facts.push(("Next", next.next().or(Some("none".to_owned()))));
-    facts.extend(next.map(|time| ("", Some(time))));
-    let line =
-        |(name, value): (&str, Option<String>)| Some(format!("{name:12}{}", escape(&value?)));
-    Vec::from_iter(facts.into_iter().filter_map(line)).join("\n")
+    fields.push(("Next", next.next().or(Some("none".to_owned()))));
+    fields.extend(next.map(|time| ("", Some(time))));
+    labelled("", 12, fields)
 }
 
 pub fn imported(imported: &Imported) -> String {
@@ -68,7 +66,7 @@ pub fn list(all: &[ScheduleSummary]) -> String {
         return "No schedule matches. Add one with `sendoff schedule add`.".to_owned();
     }
     let rows = all.iter().map(|one| {
-        let trouble = if one.error.is_some() {
+        let suffix = if one.error.is_some() {
             ", with an error"
         } else {
             ""
@@ -80,7 +78,7 @@ pub fn list(all: &[ScheduleSummary]) -> String {
             shorten(&one.cron, 40),
             one.time_zone.clone(),
             one.next_at.map_or("-".to_owned(), |at| in_zone(at, one)),
-            format!("{}{trouble}", one.status),
+            format!("{}{suffix}", one.status),
         ]
     });
     columns(
@@ -105,7 +103,7 @@ pub fn sync(report: &SyncReport, dry_run: bool) -> String {
     let mut lines = Vec::new();
     if !report.drift.is_empty() {
         let rows = report.drift.iter().map(|drift| {
-            let word = |difference| {
+            let label = |difference| {
                 json!(difference)
                     .as_str()
                     .unwrap_or_default()
@@ -116,11 +114,11 @@ pub fn sync(report: &SyncReport, dry_run: bool) -> String {
                 None if dry_run => "would be fixed".to_owned(),
                 None => "fixed".to_owned(),
             };
-            let words = Vec::from_iter(drift.differences.iter().map(word)).join(", ");
+            let differences = Vec::from_iter(drift.differences.iter().map(label)).join(", ");
             [
                 drift.schedule_id.to_string(),
                 drift.rule_name.clone(),
-                words,
+                differences,
                 outcome,
             ]
         });
@@ -145,7 +143,7 @@ pub fn sync(report: &SyncReport, dry_run: bool) -> String {
     lines.join("\n")
 }
 
-/// As the clocks show it where the schedule is.
+/// Formats a time in the schedule's time zone, with the day of the week.
 fn in_zone(time: SystemTime, schedule: &ScheduleSummary) -> String {
     let zone = TimeZone::get(&schedule.time_zone).unwrap_or(TimeZone::UTC);
     let time = Timestamp::try_from(time).unwrap_or_default();

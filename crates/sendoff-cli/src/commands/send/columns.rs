@@ -1,4 +1,4 @@
-//! A message as text, from flags or from a line of a file.
+//! A message's columns as text, from flags or from a line of a file.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,7 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// A message that is within the outbox's rules and limits, or why there is none.
+    /// Builds the message, and checks it against the outbox's rules and limits.
     pub fn into_message(self) -> Result<Message, String> {
         let required = |name, value: Option<String>| {
             value.ok_or_else(|| format!("{name} is missing; give it a value"))
@@ -92,7 +92,7 @@ impl Columns {
     }
 }
 
-/// The error does not quote them, because a header can carry a token.
+/// Parses the headers. The error does not quote them, because a header can contain a token.
 fn headers(json: &str) -> Result<BTreeMap<String, String>, String> {
     let refusal = r#"headers must be a JSON object of strings, such as {"tenant": "acme"}"#;
     serde_json::from_str(json).map_err(|_| refusal.to_owned())

@@ -1,4 +1,4 @@
-//! One line of a `--file`.
+//! Parses one line of `sendoff send --file`.
 
 use sendoff::Message;
 use serde::Deserialize;
@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use super::columns::Columns;
 use crate::commands::json_lines::{json_object, scalar};
 
-/// Raw values keep the payload's bytes, and let an error name its key. An optional key can be null.
+/// The fields are raw JSON, so that the payload keeps its exact bytes and an error can name its
+/// key. An optional key may be null.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Line<'a> {

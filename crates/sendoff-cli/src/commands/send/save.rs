@@ -1,4 +1,4 @@
-//! The one transaction of a `send`.
+//! Saves the messages of `sendoff send` in one transaction.
 
 use std::ops::RangeInclusive;
 
@@ -9,7 +9,7 @@ use super::json_line;
 use crate::commands::json_lines::Lines;
 use crate::error::{Error, Result};
 
-/// Together these bound the memory, whatever the size of the file.
+/// These two limits bound the memory used, whatever the size of the file.
 const BATCH_MESSAGES: usize = 1000;
 const BATCH_PAYLOAD_BYTES: usize = 4 * 1024 * 1024;
 
@@ -25,7 +25,8 @@ pub async fn one<DB: Database>(
     message: Message,
 ) -> Result<Enqueued> {
     let (outbox, mut tx) = begin(pool, table).await?;
-    // Unlike `enqueue` this leaves no prepared statement behind, which PgBouncer would hand on.
+    // Unlike `enqueue`, this leaves no prepared statement on the connection, which PgBouncer would
+    // pass on to its next client.
     let enqueued = outbox.enqueue_all(&mut tx, [message]).await?;
     commit(tx).await?;
     Ok(enqueued[0])
@@ -40,7 +41,7 @@ pub async fn all<DB: Database>(pool: Pool<DB>, table: &Table, mut lines: Lines) 
             break;
         }
         let saved = save_batch(&outbox, &mut tx, batch).await;
-        for one in saved.map_err(|(numbers, error)| lines.refusal(numbers, error))? {
+        for one in saved.map_err(|(numbers, error)| lines.error_at(numbers, error))? {
             totals.saved += u64::from(!one.is_duplicate());
             totals.duplicates += u64::from(one.is_duplicate());
         }
@@ -61,7 +62,7 @@ fn next_batch(lines: &mut Lines) -> Result<Vec<(u64, Message)>> {
     Ok(batch)
 }
 
-/// An error comes with the numbers of the lines that may have caused it.
+/// Saves a batch. An error includes the numbers of the lines that may have caused it.
 async fn save_batch<DB: Database>(
     outbox: &Outbox<DB>,
     tx: &mut Transaction<'_, DB>,
@@ -77,7 +78,8 @@ async fn save_batch<DB: Database>(
         Ok(saved) => return savepoint.commit().await.map(|()| saved).map_err(failed),
         Err(error) => error,
     };
-    // The database does not say whose id was taken, so go back and save them one by one.
+    // The database does not say which id was a duplicate. To find its line, roll back the batch and
+    // save the messages one by one.
     if error.kind() == ErrorKind::DuplicateId && savepoint.rollback().await.is_ok() {
         for (number, message) in batch {
             let saved = outbox.enqueue_all(tx, [message]).await;
@@ -94,8 +96,8 @@ async fn begin<DB: Database>(
     let outbox = Outbox::new(pool.clone()).with_table(table.clone());
     outbox.check().await?;
     let tx = if DB::NAME == <Sqlite as sqlx::Database>::NAME {
-        // A transaction that has read is refused the write lock, without a wait, if a relay
-        // wrote meanwhile.
+        // Take the write lock at the start. If a relay writes after this transaction's first read,
+        // SQLite would refuse the lock at once instead of waiting for it.
         pool.begin_with("BEGIN IMMEDIATE").await
     } else {
         pool.begin().await

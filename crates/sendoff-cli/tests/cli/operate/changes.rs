@@ -74,7 +74,8 @@ async fn a_scheduled_message_can_be_cancelled() {
     assert_eq!(shop.project.status().await["scheduled"], 0);
 }
 
-/// On PostgreSQL, where a row's lock can hold up the first batch and nothing before it.
+/// Uses PostgreSQL, where a row lock can block the first batch without blocking the steps before
+/// it.
 #[tokio::test]
 #[ignore = "needs PostgreSQL; run scripts/test"]
 async fn an_interrupted_replay_goes_on_and_repeats_nothing_postgres() {
@@ -109,7 +110,7 @@ async fn an_interrupted_replay_goes_on_and_repeats_nothing_postgres() {
         .exits(1)
         .says(&format!("Replayed {first} messages."));
 
-    // The first are completed again, so a new plan would take them a second time.
+    // The first messages are completed again, so a new plan would replay them a second time.
     project.run("run --until-empty").await.succeeds();
     let (_, place) = stopped.stderr.split_once("again with:").unwrap();
     let rest = project

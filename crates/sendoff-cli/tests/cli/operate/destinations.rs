@@ -45,7 +45,7 @@ async fn a_paused_destination_gets_its_messages_in_order_once_resumed() {
 }
 
 #[tokio::test]
-async fn a_renamed_destination_keeps_what_it_is_owed() {
+async fn a_renamed_destination_keeps_its_undelivered_messages() {
     let shop = Shop::with_order_42_stuck(Backend::Sqlite).await;
     let renamed = shop.ok("destination rename billing invoicing").await;
     renamed.prints("billing is still in the configuration");
@@ -53,7 +53,7 @@ async fn a_renamed_destination_keeps_what_it_is_owed() {
     shop.project
         .write("sendoff.toml", toml.replace("billing", "invoicing"));
 
-    shop.mend();
+    shop.fix();
     shop.run("retry --destination invoicing --yes").await;
     shop.drain().await;
     assert_eq!(accepted(&shop.billing, "42"), [r#""bad""#, "2", "3"]);

@@ -1,14 +1,14 @@
-//! The commands of whoever is on call.
+//! The commands for operators.
 
 mod bad_input;
 mod changes;
 mod destinations;
 mod doctor;
+mod list_and_show;
 mod manual;
-mod reading;
-mod story;
 mod tables;
 mod terminal;
+mod troubleshoot;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,22 +19,22 @@ use crate::support::{Outcome, Project, column, insert};
 
 const REFUSAL: &str = "no such customer";
 
-/// A shop whose `billing` refuses the payloads that say `bad` until it is mended, and whose `mail`
-/// takes everything.
+/// A shop with two destinations. `billing` rejects payloads that contain `bad` until it is fixed,
+/// and `mail` accepts everything.
 struct Shop {
     project: Project,
     db: TestDatabase,
     billing: Receiver,
     mail: Receiver,
-    is_mended: Arc<AtomicBool>,
+    is_fixed: Arc<AtomicBool>,
 }
 
 impl Shop {
     async fn open(backend: Backend, toml: &str) -> Self {
-        let is_mended = Arc::new(AtomicBool::new(false));
-        let mended = is_mended.clone();
+        let is_fixed = Arc::new(AtomicBool::new(false));
+        let fixed = is_fixed.clone();
         let billing = Receiver::start(move |request| {
-            match request.text().contains("bad") && !mended.load(Ordering::SeqCst) {
+            match request.text().contains("bad") && !fixed.load(Ordering::SeqCst) {
                 true => Reply::status(400).body(format!("{REFUSAL} {}", request.text())),
                 false => Reply::ok(),
             }
@@ -53,7 +53,7 @@ impl Shop {
             db,
             billing,
             mail,
-            is_mended,
+            is_fixed,
         }
     }
 
@@ -68,7 +68,7 @@ impl Shop {
         shop
     }
 
-    /// Plants messages of different orders, on SQLite, without a relay's work.
+    /// Inserts messages of different orders directly. It works only on SQLite.
     async fn insert_many(&self, count: u32) {
         self.db
             .execute(format!(
@@ -83,15 +83,15 @@ impl Shop {
         self.run("run --until-empty").await;
     }
 
-    fn mend(&self) {
-        self.is_mended.store(true, Ordering::SeqCst);
+    fn fix(&self) {
+        self.is_fixed.store(true, Ordering::SeqCst);
     }
 
     async fn run(&self, arguments: &str) {
         self.project.run(arguments).await.succeeds();
     }
 
-    /// Like `run`, for its output.
+    /// Like `run`, but returns the output.
     async fn ok(&self, arguments: &str) -> Outcome {
         let outcome = self.project.run(arguments).await;
         outcome.succeeds();

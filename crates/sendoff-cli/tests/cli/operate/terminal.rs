@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::{STUCK, Shop};
 use crate::support::{Outcome, Process};
 
-/// The user's end, and the program's.
+/// Opens a pseudo-terminal, and returns the user's end and the program's end.
 fn terminal() -> (File, OwnedFd) {
     let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
     pty::grantpt(&ours).unwrap();

@@ -55,7 +55,7 @@ async fn adapter(name: &str, backend: Backend) {
     many_keep_their_order_and_duplicates_give_the_first_id(&mut program, &db).await;
     program.finish().await;
 
-    // The name stays a name, whatever it holds.
+    // The table name must be quoted as an identifier, whatever it contains.
     let mut program = Program::adapter(name, db.url(), "no \"such\" `table`");
     let reply = program.enqueue_all(&[["{}", "", ""]]).await.concat();
     assert!(reply.ends_with("run `sendoff migrate`"), "{reply}");
@@ -81,7 +81,7 @@ async fn take_payloads(db: &TestDatabase) -> Vec<String> {
     payloads
 }
 
-/// Commits a message as another producer, and gives its id.
+/// Commits a message as another producer, and returns its id.
 async fn commit_elsewhere(db: &TestDatabase, payload: &str, key: &str) -> MessageId {
     let id = MessageId::generate();
     let insert = db.execute(format!(
@@ -175,7 +175,7 @@ async fn a_key_committed_after_the_snapshot_is_a_duplicate(
     assert_eq!(take_payloads(db).await, ["1", "2", "4"]);
 }
 
-/// On MySQL an `INSERT` that met the duplicate would keep these waiting.
+/// On MySQL, an `INSERT` that hit the duplicate key would take a lock that blocks these producers.
 async fn a_duplicate_holds_up_no_other_producer(program: &mut Program, db: &TestDatabase) {
     commit_elsewhere(db, "1", "m").await;
     assert_eq!(program.enqueue("2", "m").await, "duplicate");

@@ -8,7 +8,7 @@
 //! | `sql`, a statement; `commit`; `rollback` | `ok` |
 //! | `enqueue`, a payload, a key or nothing, an id or nothing | `saved`, `duplicate` or `error …` |
 //!
-//! Only an adapter takes an id or several messages, and it adds each one's id to the reply.
+//! Only an adapter accepts an id or several messages, and it adds each one's id to the reply.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -95,7 +95,7 @@ impl Program {
         assert_eq!(self.ask(line).await, "ok");
     }
 
-    /// Gives the first word of the reply.
+    /// Returns the first word of the reply.
     pub async fn enqueue(&mut self, payload: &str, key: &str) -> String {
         let reply = self.enqueue_all(&[[payload, key, ""]]).await;
         reply[0].split(' ').next().unwrap().to_owned()

@@ -24,8 +24,9 @@ async fn four_rules(moto: &MotoRules) -> (Project, TestDatabase, String) {
     (project, db, prefix + "-")
 }
 
-/// `wanted` has each rule's differences. A dry run must leave them all, and a sync none.
-async fn assert_mends(project: &Project, moto: &MotoRules, prefix: &str, wanted: Value) {
+/// `wanted` lists each rule's differences. A dry run must leave them all, and a sync must fix them
+/// all.
+async fn assert_sync_fixes(project: &Project, moto: &MotoRules, prefix: &str, wanted: Value) {
     let before = moto.all(prefix).await;
     for arguments in ["schedule sync --dry-run", "schedule sync"] {
         assert_eq!(moto.all(prefix).await, before);
@@ -39,7 +40,7 @@ async fn assert_mends(project: &Project, moto: &MotoRules, prefix: &str, wanted:
 
 #[tokio::test]
 #[ignore = "needs moto; run scripts/test"]
-async fn sync_mends_our_rules_and_leaves_all_else() {
+async fn sync_fixes_its_own_rules_and_leaves_all_else() {
     let moto = MotoRules::new("eventbridge", "eu-west-1");
     let (project, db, prefix) = four_rules(&moto).await;
     let name = |end: &str| format!("{prefix}{end}");
@@ -76,7 +77,7 @@ async fn sync_mends_our_rules_and_leaves_all_else() {
         ["unrecorded"],
         ["left_over"]
     ]);
-    assert_mends(&project, &moto, &prefix, wanted).await;
+    assert_sync_fixes(&project, &moto, &prefix, wanted).await;
     assert_eq!(moto.all(&prefix).await, right);
     assert_eq!(
         json(&project, "schedule show 4").await["rule_name"],
@@ -97,7 +98,7 @@ async fn sync_mends_our_rules_and_leaves_all_else() {
 
 #[tokio::test]
 #[ignore = "needs moto; run scripts/test"]
-async fn sync_mends_the_scheduler() {
+async fn sync_fixes_the_scheduler() {
     let moto = MotoRules::new("eventbridge-scheduler", "eu-west-2");
     let (project, _db, prefix) = four_rules(&moto).await;
     let path = |end: &str| format!("/{prefix}{end}");
@@ -111,12 +112,12 @@ async fn sync_mends_the_scheduler() {
     moto.scheduler("DELETE", &path("2"), json!({})).await;
     moto.scheduler("POST", &path("99"), other).await;
     let wanted = json!([["timing", "target"], ["missing"], ["left_over"]]);
-    assert_mends(&project, &moto, &prefix, wanted).await;
+    assert_sync_fixes(&project, &moto, &prefix, wanted).await;
     assert_eq!(moto.all(&prefix).await, right);
 }
 
 #[tokio::test]
-async fn a_full_quota_and_a_failed_target_are_told_and_outlived() {
+async fn a_full_quota_and_a_failed_target_are_reported_and_survived() {
     static IS_FULL: AtomicBool = AtomicBool::new(true);
     let refusal =
         |code| Reply::status(400).body(json!({"__type": code, "message": "no"}).to_string());

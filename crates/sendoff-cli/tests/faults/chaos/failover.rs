@@ -24,11 +24,11 @@ impl Storm<'_> {
             relay.becomes("/readyz", 200).await;
         }
 
-        // The replica gets a backlog, which then ends on the primary alone.
+        // Build up a backlog that reaches the replica, and is then delivered on the primary alone.
         *self.mood.lock().unwrap() = Mood::Failing(503);
         allow_more();
         sleep(lag).await;
-        // The replica is about to have all of these, so nothing will excuse their loss.
+        // The replica is about to receive all these messages, so none of them may be lost.
         writers.recent.lock().unwrap().clear();
         cluster.wait_for_replica().await;
         cluster.stop_replication().await;
@@ -42,7 +42,8 @@ impl Storm<'_> {
         allow_more();
         sleep(lag).await;
 
-        // The relays are kept out until it is known what is lost, so that they have no part in it.
+        // Keep the relays disconnected until the lost messages are known, so that no loss by a
+        // relay is blamed on the failover.
         let (_paused, proxy) = (writers.pause.write().await, self.proxy.as_ref().unwrap());
         proxy.refuse(true);
         cluster.fail_over().await;
@@ -54,7 +55,7 @@ impl Storm<'_> {
         proxy.refuse(false);
     }
 
-    /// Those of the messages that the table does not have.
+    /// Returns the messages that are not in the table.
     async fn missing(&self, messages: &[MessageId]) -> HashSet<MessageId> {
         let mut missing: HashSet<_> = messages.iter().copied().collect();
         for chunk in messages.chunks(1000) {

@@ -28,7 +28,7 @@ const CONFIGURATION: &str = "
     destinations.hook.timeout = '1s'
 ";
 
-/// For an [`OldTable::Message`], which has no word for a message that waits.
+/// For an [`OldTable::Message`], which has no status value for a message that waits.
 const SOURCE: &str = "
     source.columns = { message_id = 'outbox_id', processed_at = 'sent_at' }
     source.statuses.completed = 'SENT'
@@ -46,7 +46,7 @@ enum Fault {
     ReceiverHangs,
     ReceiverRefuses,
     ReceiverFails,
-    /// It copies the whole database, so a run has only a few, which are not part of the rounds.
+    /// A failover copies the whole database, so a run has only a few, outside the rounds.
     Failover,
 }
 

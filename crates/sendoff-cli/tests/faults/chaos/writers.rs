@@ -1,4 +1,4 @@
-//! Writers that outlive their database, and always learn what became of a transaction.
+//! Writers that survive database restarts, and always find out whether a transaction committed.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -18,9 +18,10 @@ const AGGREGATES: usize = 1000;
 pub struct Writers {
     /// How many messages they may commit in all, so that they still write when the last fault strikes.
     pub allowed: watch::Sender<usize>,
-    /// Each holds this for reading, from the start of a transaction until it has told the outcome.
+    /// Each writer holds this for reading, from the start of a transaction until it has reported
+    /// the outcome.
     pub pause: RwLock<()>,
-    /// What they have committed since a failover last emptied it.
+    /// The messages committed since a failover last cleared this list.
     pub recent: Mutex<Vec<MessageId>>,
 }
 

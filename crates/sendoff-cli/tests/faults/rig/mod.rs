@@ -19,7 +19,7 @@ pub use self::messages::Row;
 pub use self::relay::Relay;
 use crate::support::{Project, column};
 
-/// No relay loses this lease on a busy machine, so nothing excuses a duplicate.
+/// No relay loses this lease even on a busy machine, so any duplicate is a bug.
 pub const LONG_LEASE: &str = "relay.lease = '1h'";
 
 pub struct Rig {
@@ -95,7 +95,7 @@ impl Rig {
         workload.run(&self.db, &self.checker).await;
     }
 
-    /// Repeats a workload for as long as `work` takes. Gives how many messages it committed.
+    /// Repeats a workload until `work` finishes. Returns how many messages it committed.
     pub async fn writing_during(
         &self,
         workload: Workload,
@@ -155,22 +155,23 @@ impl Rig {
         report
     }
 
-    /// Like [`judge`](Self::judge), where no message may have failed or been charged a retry.
-    pub async fn judge_uncharged(&self) -> Report {
+    /// Like [`judge`](Self::judge), but no message may have failed, and no attempt may have counted
+    /// towards the retry limit.
+    pub async fn judge_no_retries(&self) -> Report {
         let report = self.judge().await;
         let charged = self.count("retry_count > 0 OR status = 'FAILED'").await;
         assert_eq!(charged, 0, "{report}");
         report
     }
 
-    /// Like [`judge_uncharged`](Self::judge_uncharged), where nothing may have come twice.
+    /// Like [`judge_no_retries`](Self::judge_no_retries), but no message may have arrived twice.
     pub async fn judge_exactly_once(&self) {
-        let report = self.judge_uncharged().await;
+        let report = self.judge_no_retries().await;
         assert_eq!(report.duplicated, 0, "{report}");
     }
 }
 
-/// Creates the relays' user, and gives its URL.
+/// Creates the relays' user, and returns its URL.
 pub async fn admit_relays(project: &Project, db: &TestDatabase) -> String {
     if db.backend() == Backend::Sqlite {
         return db.url().to_owned();
@@ -186,7 +187,7 @@ pub fn aggregate_of(request: &Request) -> &str {
     request.header("sendoff-aggregate-id").unwrap()
 }
 
-/// Chooses by `SENDOFF_FAULTS_SIZE`.
+/// Chooses the small or the full value, according to `SENDOFF_FAULTS_SIZE`.
 pub fn sized<T>(small: T, full: T) -> T {
     match std::env::var("SENDOFF_FAULTS_SIZE").as_deref() {
         Err(_) | Ok("small") => small,

@@ -1,11 +1,11 @@
-//! Asking before a change to many messages.
+//! Asks for confirmation before a change to many messages.
 
 use std::io::{self, IsTerminal, Write};
 
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
-pub struct Consent {
+pub struct Confirmation {
     /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
@@ -15,12 +15,13 @@ pub struct Consent {
     pub dry_run: bool,
 }
 
-impl Consent {
-    /// Refuses when there is nobody to ask. `deed` continues "this would".
-    pub fn must_ask(&self, deed: &str) -> Result<bool> {
+impl Confirmation {
+    /// Returns whether to ask the user. It fails if confirmation is needed and stdin is not a
+    /// terminal. `description` completes the sentence "this would ...".
+    pub fn must_ask(&self, description: &str) -> Result<bool> {
         if !self.yes && !io::stdin().is_terminal() {
             return Err(Error::Usage(format!(
-                "this would {deed}, and there is no terminal to ask on; \
+                "this would {description}, and there is no terminal to ask on; \
                  add --yes to go ahead, or --dry-run to preview it"
             )));
         }
@@ -28,7 +29,7 @@ impl Consent {
     }
 }
 
-/// Anything but a yes is an error.
+/// Asks a question on the terminal. Any answer but yes is an error.
 pub fn ask(question: &str) -> Result<()> {
     let mut answer = String::new();
     let asked = write!(io::stderr(), "{question} [y/N] ");

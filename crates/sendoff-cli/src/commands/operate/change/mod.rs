@@ -7,11 +7,11 @@ use sendoff::ErrorKind;
 use sendoff::operations::{Action, MessageFilter, Paging};
 use serde_json::json;
 
-use self::confirm::Consent;
+use self::confirm::Confirmation;
 use self::progress::Progress;
 use super::filter::Filter;
 use super::list::{Pages, message_table};
-use super::outboxes::{Outbox, shell_word};
+use super::outboxes::{Outbox, shell_quote};
 use super::{Common, Outboxes, advice};
 use crate::error::{Error, Result};
 use crate::output::{count, escape, print, print_json, to_stderr};
@@ -21,7 +21,7 @@ const PREVIEW_MESSAGES: u64 = 10;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    consent: Consent,
+    confirm: Confirmation,
 
     /// Continue an interrupted command from the position that it printed
     #[arg(long, value_name = "PLACE", conflicts_with = "dry_run")]
@@ -34,30 +34,30 @@ pub struct Args {
     filter: Filter,
 }
 
-/// One table's share of a change.
-struct Part<'a> {
+/// The part of a change that applies to one table.
+struct TableChange<'a> {
     outbox: &'a Outbox,
     filter: MessageFilter,
-    /// `None` once it is done.
+    /// Where the next batch starts, or `None` once this table is finished.
     cursor: Option<String>,
-    /// Unknown for a change that is resumed.
+    /// How many messages will change. It is unknown with `--resume`.
     count: Option<u64>,
 }
 
 pub async fn execute(action: Action, args: Args, outboxes: &Outboxes) -> Result<()> {
-    let filter = args.filter.of_library();
+    let filter = args.filter.to_message_filter();
     if filter == MessageFilter::default() && !args.filter.all {
         return Err(Error::Usage(format!(
             "say which messages to {action}: pass their IDs, a filter such as --destination NAME, or --all"
         )));
     }
     let is_by_id = !filter.ids.is_empty();
-    let concerned = outboxes
-        .concerned(args.common.table.as_deref(), filter)
+    let selected = outboxes
+        .select(args.common.table.as_deref(), filter)
         .await?;
     let mut parts = match args.resume.as_slice() {
-        [] => plan(action, concerned, args.filter.limit).await?,
-        places => resume(concerned, places)?,
+        [] => plan(action, selected, args.filter.limit).await?,
+        positions => resume(selected, positions)?,
     };
     let total: Option<u64> = parts.iter().map(|part| part.count).sum();
     let messages = total.map_or("the remaining messages".to_owned(), |total| {
@@ -65,35 +65,40 @@ pub async fn execute(action: Action, args: Args, outboxes: &Outboxes) -> Result<
     });
     let report = |changed: u64, text: String| match args.common.json {
         true => print_json(&json!({
-            "action": action, "dry_run": args.consent.dry_run, "count": total, "changed": changed,
+            "action": action, "dry_run": args.confirm.dry_run, "count": total, "changed": changed,
         })),
         false => print(text),
     };
 
-    if args.consent.dry_run {
+    if args.confirm.dry_run {
         let preview = preview(action, &parts, outboxes).await?;
         return report(
             0,
             format!("{preview}Would {action} {messages}. Nothing was changed."),
         );
     }
-    if !is_by_id && args.consent.must_ask(&format!("{action} {messages}"))? {
+    let (verb, verb_ongoing, verb_past) = verb_forms(action);
+    if !is_by_id && args.confirm.must_ask(&format!("{action} {messages}"))? {
         to_stderr(&preview(action, &parts, outboxes).await?);
-        confirm::ask(&format!("{} {messages}?", words(action).0))?;
+        confirm::ask(&format!("{verb} {messages}?"))?;
     }
-    let mut progress = Progress::start(&format!("{} {messages}", words(action).1), total)?;
+    let mut progress = Progress::start(&format!("{verb_ongoing} {messages}"), total)?;
     let outcome = apply(action, &mut parts, &mut progress).await;
     let changed = progress.finish();
-    let done = format!("{} {}.", words(action).2, count(changed, "message"));
+    let done = format!("{verb_past} {}.", count(changed, "message"));
     if let Err(error) = outcome {
-        // A new plan would replay the same messages again, or take `limit` more.
-        let needs_place = action == Action::Replay || args.filter.limit.is_some();
-        return Err(error.and(&format!("{done} {}", how_to_go_on(&parts, needs_place))));
+        // Running the same command again would replay the same messages twice, or change another
+        // `limit` messages. In those cases the user must resume from the cursor.
+        let needs_cursor = action == Action::Replay || args.filter.limit.is_some();
+        return Err(error.with_note(&format!("{done} {}", resume_hint(&parts, needs_cursor))));
     }
-    report(changed, done + &obstacles(action, &parts, outboxes).await)
+    report(
+        changed,
+        done + &remaining_problems(action, &parts, outboxes).await,
+    )
 }
 
-fn words(action: Action) -> (&'static str, &'static str, &'static str) {
+fn verb_forms(action: Action) -> (&'static str, &'static str, &'static str) {
     match action {
         Action::Retry => ("Retry", "Retrying", "Retried"),
         Action::Skip => ("Skip", "Skipping", "Skipped"),
@@ -102,21 +107,22 @@ fn words(action: Action) -> (&'static str, &'static str, &'static str) {
     }
 }
 
-/// Every table is planned before any is changed, so that bad input changes nothing.
+/// Counts the matching messages in each table. Every table is planned before any is changed, so
+/// that bad input changes nothing.
 async fn plan<'a>(
     action: Action,
-    concerned: Vec<(&'a Outbox, MessageFilter)>,
+    selected: Vec<(&'a Outbox, MessageFilter)>,
     mut limit: Option<u64>,
-) -> Result<Vec<Part<'a>>> {
-    let (mut parts, mut refusals) = (Vec::new(), Vec::new());
-    for (outbox, filter) in concerned {
+) -> Result<Vec<TableChange<'a>>> {
+    let (mut parts, mut no_match_errors) = (Vec::new(), Vec::new());
+    for (outbox, filter) in selected {
         if limit == Some(0) {
             break;
         }
         match outbox.operations.plan(action, &filter, limit).await {
             Ok(plan) => {
                 limit = limit.map(|limit| limit.saturating_sub(plan.count));
-                parts.push(Part {
+                parts.push(TableChange {
                     outbox,
                     filter,
                     cursor: Some(plan.cursor),
@@ -124,42 +130,43 @@ async fn plan<'a>(
                 });
             }
             Err(error) if error.kind() == ErrorKind::NothingMatched => {
-                refusals.push(error.to_string())
+                no_match_errors.push(error.to_string())
             }
             Err(error) => return Err(error.into()),
         }
     }
     if parts.is_empty() {
-        refusals.dedup();
-        return Err(Error::Failed(refusals.join("\n")));
+        no_match_errors.dedup();
+        return Err(Error::Failed(no_match_errors.join("\n")));
     }
     Ok(parts)
 }
 
+/// Rebuilds the parts of an interrupted change from its `--resume` values, each `TABLE:CURSOR`.
 fn resume<'a>(
-    concerned: Vec<(&'a Outbox, MessageFilter)>,
-    places: &[String],
-) -> Result<Vec<Part<'a>>> {
-    let part = |place: &String| {
-        let (table, cursor) = place.split_once(':').unwrap_or_default();
-        let found = (concerned.iter()).find(|(outbox, _)| outbox.table().as_str() == table);
+    selected: Vec<(&'a Outbox, MessageFilter)>,
+    positions: &[String],
+) -> Result<Vec<TableChange<'a>>> {
+    let part = |position: &String| {
+        let (table, cursor) = position.split_once(':').unwrap_or_default();
+        let found = (selected.iter()).find(|(outbox, _)| outbox.table().as_str() == table);
         let (outbox, filter) = found.cloned().ok_or_else(|| {
             Error::Usage(format!(
-                "--resume is {place:?}; it must be the position that the interrupted command printed"
+                "--resume is {position:?}; it must be the position that the interrupted command printed"
             ))
         })?;
-        Ok(Part {
+        Ok(TableChange {
             outbox,
             filter,
             cursor: Some(cursor.to_owned()),
             count: None,
         })
     };
-    places.iter().map(part).collect()
+    positions.iter().map(part).collect()
 }
 
-/// The first messages that would change.
-async fn preview(action: Action, parts: &[Part<'_>], outboxes: &Outboxes) -> Result<String> {
+/// Formats the first messages that would change.
+async fn preview(action: Action, parts: &[TableChange<'_>], outboxes: &Outboxes) -> Result<String> {
     let mut text = String::new();
     for part in parts {
         let Some(count) = part.count else { continue };
@@ -176,10 +183,14 @@ async fn preview(action: Action, parts: &[Part<'_>], outboxes: &Outboxes) -> Res
     Ok(text)
 }
 
-async fn apply(action: Action, parts: &mut [Part<'_>], progress: &mut Progress) -> Result<()> {
+async fn apply(
+    action: Action,
+    parts: &mut [TableChange<'_>],
+    progress: &mut Progress,
+) -> Result<()> {
     for part in parts {
         while let Some(cursor) = &part.cursor {
-            progress.go_on()?;
+            progress.check_shutdown()?;
             let batch = part
                 .outbox
                 .operations
@@ -192,26 +203,31 @@ async fn apply(action: Action, parts: &mut [Part<'_>], progress: &mut Progress) 
     Ok(())
 }
 
-fn how_to_go_on(parts: &[Part], needs_place: bool) -> String {
-    if !needs_place {
+fn resume_hint(parts: &[TableChange], needs_cursor: bool) -> String {
+    if !needs_cursor {
         return "To continue, run the same command again.".to_owned();
     }
-    let flag = |part: &Part| {
-        let place = format!("{}:{}", part.outbox.table(), part.cursor.as_ref()?);
-        Some(format!(" --resume {}", shell_word(&place)))
+    let flag = |part: &TableChange| {
+        let position = format!("{}:{}", part.outbox.table(), part.cursor.as_ref()?);
+        Some(format!(" --resume {}", shell_quote(&position)))
     };
     let flags: String = parts.iter().filter_map(flag).collect();
     format!("To continue, run the same command again with:{flags}")
 }
 
-/// What will keep the messages waiting even now. The change is made, so an error here is none.
-async fn obstacles(action: Action, parts: &[Part<'_>], outboxes: &Outboxes) -> String {
+/// Lists the destination problems that will keep the messages waiting after the change. Errors are
+/// ignored, because the change itself has succeeded.
+async fn remaining_problems(
+    action: Action,
+    parts: &[TableChange<'_>],
+    outboxes: &Outboxes,
+) -> String {
     let mut text = String::new();
     for part in parts.iter().filter(|_| action != Action::Skip) {
         let destinations = part.outbox.operations.destinations().await;
         for d in destinations.iter().flatten().filter(|d| d.waiting > 0) {
             if (part.filter.destination.as_ref()).is_none_or(|name| *name == d.name)
-                && let Some((what, remedy)) = advice::trouble(outboxes, part.outbox, d)
+                && let Some((what, remedy)) = advice::problem(outboxes, part.outbox, d)
             {
                 text += &format!(
                     "\nMessages are still waiting, because {}:\n  {remedy}",

@@ -27,12 +27,15 @@ pub struct Args {
     common: Common,
 }
 
-/// Even a configuration that cannot be read is a finding, so that `--json` always gives JSON.
+/// With `--json`, even an unreadable configuration is reported as a finding, so that the output is
+/// always JSON.
 pub async fn execute(args: Args, outboxes: Result<Outboxes>) -> Result<()> {
     let mut report = Report::default();
     match outboxes {
         Ok(outboxes) => {
-            (outboxes.with(async |outboxes| examine(&args, outboxes, &mut report).await)).await?;
+            (outboxes
+                .run_and_close(async |outboxes| run_checks(&args, outboxes, &mut report).await))
+            .await?;
             report.print(args.common.json)?;
             report.verdict()
         }
@@ -54,13 +57,13 @@ pub async fn execute(args: Args, outboxes: Result<Outboxes>) -> Result<()> {
     }
 }
 
-async fn examine(args: &Args, outboxes: &Outboxes, report: &mut Report) -> Result<()> {
+async fn run_checks(args: &Args, outboxes: &Outboxes, report: &mut Report) -> Result<()> {
     let (config, chosen) = (
         &outboxes.config,
         outboxes.chosen(args.common.table.as_deref())?,
     );
     report.add(None, configuration(config));
-    // At the same time, since each can take until its timeout.
+    // The two run concurrently, because each can last until its timeout.
     let (_, reachability) = tokio::join!(
         database(args.old_after, outboxes, &chosen, report),
         destinations::reachability(config),
@@ -134,7 +137,7 @@ async fn database(
     }
 }
 
-/// What the outbox itself says of its destinations and its failed messages.
+/// Checks an outbox for stalls, destination problems and failed messages.
 async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
     const CHECK: &str = "delivery";
     let overview = match outbox.operations.overview().await {
@@ -142,14 +145,14 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
         Err(error) => return vec![Finding::of_error(CHECK, Severity::Problem, error)],
     };
     let (table, registered) = (outbox.table(), &overview.destinations);
-    let troubles = registered
+    let problems = registered
         .iter()
-        .filter_map(|d| advice::trouble(outboxes, outbox, d));
-    let mut troubles: Vec<_> = troubles.collect();
+        .filter_map(|d| advice::problem(outboxes, outbox, d));
+    let mut problems: Vec<_> = problems.collect();
     for name in outboxes.config.destinations.iter().map(|d| &d.name) {
         if registered.iter().all(|found| found.name != *name) {
             let text = format!("{name} is not registered, so no messages are routed to it");
-            troubles.push((text, outbox.command_for_all_tables("migrate")));
+            problems.push((text, outbox.command_for_all_tables("migrate")));
         }
     }
     let failed = registered
@@ -162,9 +165,9 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
             count(failed, "message"),
             overview.held
         );
-        troubles.push((text, outbox.command("list --group-by error")));
+        problems.push((text, outbox.command("list --group-by error")));
     }
-    if troubles.is_empty() && overview.stalls.is_empty() {
+    if problems.is_empty() && overview.stalls.is_empty() {
         let relays = count(overview.relays.len() as u64, "relay");
         return vec![Finding::ok(
             CHECK,
@@ -183,5 +186,5 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
         let text = format!("in {table}, {}", stall.cause);
         Finding::of_error(CHECK, Severity::Problem, text)
     });
-    stalls.chain(troubles.into_iter().map(warning)).collect()
+    stalls.chain(problems.into_iter().map(warning)).collect()
 }

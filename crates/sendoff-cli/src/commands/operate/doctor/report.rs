@@ -1,4 +1,4 @@
-//! The findings, for people and for programs.
+//! Collects the findings, and prints them as text or as JSON.
 
 use sendoff::{Finding, Severity, Table};
 use serde::Serialize;
@@ -34,14 +34,14 @@ impl Report {
         }
         let mut text = String::new();
         for Entry { finding, .. } in &self.0 {
-            let word = match finding.severity {
+            let label = match finding.severity {
                 Severity::Ok => "ok",
                 Severity::Advice => "advice",
                 Severity::Unchecked => "unchecked",
                 Severity::Problem => "PROBLEM",
                 _ => "WARNING",
             };
-            text += &format!("{word:11}{:15}{}\n", finding.check, escape(&finding.text));
+            text += &format!("{label:11}{:15}{}\n", finding.check, escape(&finding.text));
             if let Some(remedy) = &finding.remedy {
                 text += &format!("{:26}-> {}\n", "", escape(remedy));
             }
@@ -50,6 +50,7 @@ impl Report {
         print(format!("{text}\n{problems}, {warnings}."))
     }
 
+    /// Fails if any finding is a problem. Warnings do not change the exit status.
     pub fn verdict(&self) -> Result<()> {
         match self.count(Severity::Problem) {
             0 => Ok(()),
@@ -58,7 +59,7 @@ impl Report {
     }
 
     fn count(&self, severity: Severity) -> u64 {
-        let is_it = |entry: &&Entry| entry.finding.severity == severity;
-        self.0.iter().filter(is_it).count() as u64
+        let has_severity = |entry: &&Entry| entry.finding.severity == severity;
+        self.0.iter().filter(has_severity).count() as u64
     }
 }

@@ -3,7 +3,7 @@
 use sendoff::operations::{ErrorGroup, Paging};
 use serde_json::json;
 
-use super::Concerned;
+use super::Selected;
 use crate::commands::operate::{Outboxes, time};
 use crate::error::Result;
 use crate::output::{columns, print, print_json, shorten};
@@ -12,17 +12,17 @@ const ERROR_CHARACTERS: usize = 200;
 
 pub(super) async fn print_groups(
     outboxes: &Outboxes,
-    concerned: &Concerned<'_>,
+    selected: &Selected<'_>,
     limit: u64,
     as_json: bool,
 ) -> Result<()> {
     let limit = limit.min(Paging::MAX_LIMIT as u64) as usize;
     let (mut all, mut blocks) = (Vec::new(), Vec::new());
-    for (outbox, filter) in concerned {
+    for (outbox, filter) in selected {
         let groups = outbox.operations.group_by_error(filter, limit).await?;
-        if let Some(commonest) = groups.first() {
+        if let Some(most_common) = groups.first() {
             let heading = outboxes.heading(outbox, !blocks.is_empty());
-            let show = outbox.command(format!("show {}", commonest.first_row));
+            let show = outbox.command(format!("show {}", most_common.first_row));
             let mut block = format!("{heading}{}\n\nTo see an example: {show}", table(&groups));
             if groups.iter().any(|group| group.failed > 0) {
                 let retry = outbox.command("retry --error TEXT");

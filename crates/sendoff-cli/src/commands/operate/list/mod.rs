@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::output::{self, escape, print};
 
 const DEFAULT_LIMIT: u64 = 50;
-/// A story costs a few queries, so only a short list tells them.
-const MOST_STORIES: usize = 50;
+/// Loading a message's details needs a few queries, so only a list of at most this many shows them.
+const MAX_DETAILED: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,21 +31,24 @@ pub struct Args {
     filter: Filter,
 }
 
-type Concerned<'a> = [(&'a Outbox, MessageFilter)];
+type Selected<'a> = [(&'a Outbox, MessageFilter)];
 
 pub async fn execute(args: Args, outboxes: &Outboxes) -> Result<()> {
-    let (table, filter) = (args.common.table.as_deref(), args.filter.of_library());
-    let concerned = outboxes.concerned(table, filter.clone()).await?;
+    let (table, filter) = (
+        args.common.table.as_deref(),
+        args.filter.to_message_filter(),
+    );
+    let selected = outboxes.select(table, filter.clone()).await?;
     let unlimited = args.filter.all || !filter.ids.is_empty();
     let limit = (args.filter.limit).unwrap_or(if unlimited { u64::MAX } else { DEFAULT_LIMIT });
     if args.group_by.is_some() {
-        return errors::print_groups(outboxes, &concerned, limit, args.common.json).await;
+        return errors::print_groups(outboxes, &selected, limit, args.common.json).await;
     }
     if args.common.json {
-        return print_json(&concerned, limit).await;
+        return print_json(&selected, limit).await;
     }
     let mut any = false;
-    for (outbox, filter) in &concerned {
+    for (outbox, filter) in &selected {
         let heading = outboxes.heading(outbox, any);
         any |= print_text(outbox, filter, limit, heading).await?;
     }
@@ -71,7 +74,7 @@ fn of_aggregate(id: &str) -> MessageFilter {
 pub(super) struct Pages<'a> {
     outbox: &'a Outbox,
     filter: &'a MessageFilter,
-    /// `None` at the end of the list.
+    /// The request for the next page, or `None` at the end of the list.
     paging: Option<Paging>,
     left: u64,
 }
@@ -86,7 +89,8 @@ impl<'a> Pages<'a> {
         }
     }
 
-    /// Empty only at the end, though the library's pages can be empty before that.
+    /// Returns the next page. It is empty only at the end of the list, although the library can
+    /// return empty pages before the end.
     pub async fn next(&mut self) -> Result<Vec<MessageSummary>> {
         let wanted = self.left.min(Paging::MAX_LIMIT as u64) as usize;
         let mut messages = Vec::new();
@@ -108,10 +112,11 @@ impl<'a> Pages<'a> {
     }
 }
 
-async fn print_json(concerned: &Concerned<'_>, limit: u64) -> Result<()> {
+/// Prints one JSON document a page at a time, so that a long list is never all in memory.
+async fn print_json(selected: &Selected<'_>, limit: u64) -> Result<()> {
     const START: &str = r#"{"messages":["#;
     let (mut before, mut more) = (START, false);
-    for (outbox, filter) in concerned {
+    for (outbox, filter) in selected {
         let mut pages = Pages::new(outbox, filter, Paging::default(), limit);
         while let messages @ [_, ..] = pages.next().await?.as_slice() {
             let items = messages.iter().map(|m| output::json(&outbox.label(m)));
@@ -125,7 +130,7 @@ async fn print_json(concerned: &Concerned<'_>, limit: u64) -> Result<()> {
     print(format!(r#"{start}],"more":{more}}}"#))
 }
 
-/// Tells whether there was anything to print.
+/// Prints one table's messages, followed by advice. Returns whether there were any messages.
 async fn print_text(
     outbox: &Outbox,
     filter: &MessageFilter,
@@ -133,12 +138,12 @@ async fn print_text(
     mut before: String,
 ) -> Result<bool> {
     let mut pages = Pages::new(outbox, filter, Paging::default(), limit);
-    let (mut stories, mut example) = (Vec::new(), None);
+    let (mut all_details, mut example) = (Vec::new(), None);
     while let messages @ [newest, ..] = pages.next().await?.as_slice() {
-        if example.is_none() && filter.aggregate_id.is_some() && messages.len() <= MOST_STORIES {
-            stories = stories_of(outbox, messages).await?;
+        if example.is_none() && filter.aggregate_id.is_some() && messages.len() <= MAX_DETAILED {
+            all_details = load_details(outbox, messages).await?;
         }
-        print(format!("{before}{}", rows::table(messages, &stories)))?;
+        print(format!("{before}{}", rows::table(messages, &all_details)))?;
         before = "\n".to_owned();
         let oldest_failed = messages.iter().rfind(|m| m.status == Status::Failed);
         example = Some(oldest_failed.unwrap_or(newest).row);
@@ -149,30 +154,30 @@ async fn print_text(
     if pages.may_have_more() {
         print("There may be older messages. To see them, raise --limit or pass --all.")?;
     }
-    let troubles = show::troubles(outbox, &stories);
-    print(match troubles.is_empty() {
+    let problems = show::explain_problems(outbox, &all_details);
+    print(match problems.is_empty() {
         true => {
             let show = outbox.command(format!("show {example}"));
             format!("\nTo see a message's details: {show}")
         }
-        false => format!("\n{troubles}"),
+        false => format!("\n{problems}"),
     })?;
     Ok(true)
 }
 
-/// Oldest first, and without their payloads.
-async fn stories_of(outbox: &Outbox, messages: &[MessageSummary]) -> Result<Vec<Story>> {
-    let mut stories = Vec::new();
+/// Loads the details of some messages, oldest first and without their payloads.
+async fn load_details(outbox: &Outbox, messages: &[MessageSummary]) -> Result<Vec<Story>> {
+    let mut all_details = Vec::new();
     for message in messages.iter().rev() {
         match outbox.operations.show(message.message_id.into()).await {
-            // It has been cleaned up since it was listed.
+            // The message was cleaned up after it was listed.
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            story => {
-                let mut story = story?;
-                story.payload = None;
-                stories.push(story);
+            details => {
+                let mut details = details?;
+                details.payload = None;
+                all_details.push(details);
             }
         }
     }
-    Ok(stories)
+    Ok(all_details)
 }

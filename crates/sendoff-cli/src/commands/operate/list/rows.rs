@@ -1,4 +1,4 @@
-//! Messages as a table.
+//! Formats messages as a table.
 
 use sendoff::operations::{MessageSummary, Story};
 
@@ -7,27 +7,32 @@ use crate::output::{columns, shorten};
 
 const ERROR_CHARACTERS: usize = 80;
 
-/// A message that has a story shows its stage at every destination.
-pub fn table(messages: &[MessageSummary], stories: &[Story]) -> String {
+/// A message whose details are in `all_details` shows its stage at every destination.
+pub fn table(messages: &[MessageSummary], all_details: &[Story]) -> String {
     let rows = messages.iter().map(|m| {
-        let story = stories.iter().find(|story| story.message.row == m.row);
+        let details = all_details
+            .iter()
+            .find(|details| details.message.row == m.row);
         [
             m.row.to_string(),
             time::instant(m.created_at),
             format!("{} {}", m.aggregate_type, m.aggregate_id),
             m.event_type.clone(),
-            story.map_or(m, |story| &story.message).status.to_string(),
-            story.map_or_else(|| note(m), stages),
+            details
+                .map_or(m, |details| &details.message)
+                .status
+                .to_string(),
+            details.map_or_else(|| note(m), stages),
         ]
     });
     let header = ["ROW", "CREATED", "AGGREGATE", "EVENT", "STATUS", "DETAIL"];
     columns(header, rows)
 }
 
-fn stages(story: &Story) -> String {
+fn stages(details: &Story) -> String {
     let routed =
-        (story.deliveries.iter()).map(|d| format!("{}: {}", d.destination, d.stage.as_str()));
-    let others = (story.not_routed_to.iter()).map(|name| format!("{name}: not routed"));
+        (details.deliveries.iter()).map(|d| format!("{}: {}", d.destination, d.stage.as_str()));
+    let others = (details.not_routed_to.iter()).map(|name| format!("{name}: not routed"));
     routed.chain(others).collect::<Vec<_>>().join(", ")
 }
 

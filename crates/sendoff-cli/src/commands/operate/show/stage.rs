@@ -1,12 +1,12 @@
-//! How far a message has got at one destination, in words.
+//! Describes a message's state at one destination.
 
 use sendoff::operations::{DeliveryStory, DestinationState, Stage};
 
-use super::labelled;
-use crate::commands::operate::time;
-use crate::output::{count, escape};
+use super::LABEL_WIDTH;
+use crate::commands::operate::{advice, time};
+use crate::output::{count, escape, labelled};
 
-/// Not escaped.
+/// Summarizes a delivery's state in a few words. The text is not escaped.
 pub fn headline(delivery: &DeliveryStory) -> String {
     let attempts = count(delivery.attempts.into(), "attempt");
     match (delivery.stage, &delivery.behind) {
@@ -28,13 +28,9 @@ pub fn headline(delivery: &DeliveryStory) -> String {
 
 pub fn block(d: &DeliveryStory) -> String {
     let first = d.behind.as_ref();
-    let is_owed = !matches!(d.stage, Stage::Delivered | Stage::Skipped);
-    let state = match (d.destination_state, &d.outage) {
-        (DestinationState::Down, Some(reason)) => Some(format!("down: {reason}")),
-        (DestinationState::Unserved, _) => Some("no running relay sends to it".to_owned()),
-        (DestinationState::Up, _) => None,
-        (state, _) => Some(state.as_str().to_owned()),
-    };
+    let is_finished = matches!(d.stage, Stage::Delivered | Stage::Skipped);
+    let state = (!is_finished && d.destination_state != DestinationState::Up)
+        .then(|| advice::state(d.destination_state, d.outage.as_deref()));
     let attempts = match d.retry_count {
         0 => d.attempts.to_string(),
         1 => format!("{}; 1 counts towards the retry limit", d.attempts),
@@ -49,8 +45,9 @@ pub fn block(d: &DeliveryStory) -> String {
     };
     let details = labelled(
         "  ",
+        LABEL_WIDTH,
         [
-            ("Destination", state.filter(|_| is_owed)),
+            ("Destination", state),
             ("Attempts", (d.attempts > 0).then_some(attempts)),
             ("Last attempt", d.last_attempt_at.map(time::moment)),
             ("Last error", d.last_error.clone()),

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::output::{print, print_json};
 
 const HOUR: Duration = Duration::from_secs(3600);
-const MOST_ERRORS: usize = 5;
+const MAX_ERRORS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub struct Args {
     common: Common,
 }
 
-/// Its keys are an interface: add to them, and change none.
+/// One table's status. Scripts rely on the JSON keys, so keys may be added but never changed.
 #[derive(Serialize)]
 struct Status {
     #[serde(flatten)]
@@ -43,7 +43,7 @@ pub async fn execute(args: Args, outboxes: &Outboxes) -> Result<()> {
         tables.push(outbox.label(status));
     }
     match args.common.json {
-        true => print_json(&summed(&tables)),
+        true => print_json(&with_totals(&tables)),
         false => print(blocks.join("\n\n\n")),
     }
 }
@@ -58,10 +58,10 @@ async fn read(outbox: &Outbox, exact: bool) -> Result<Status> {
     };
     let details = async {
         let everything = MessageFilter::default();
-        let errors = operations.group_by_error(&everything, MOST_ERRORS).await?;
+        let errors = operations.group_by_error(&everything, MAX_ERRORS).await?;
         Ok((errors, operations.activity(HOUR).await?))
     };
-    // The two take about as long, and each gets a connection.
+    // The two reads take about equally long, so they run concurrently on separate connections.
     let (overview, (errors, last_hour)) = tokio::try_join!(overview, details)?;
     Ok(Status {
         overview,
@@ -70,7 +70,7 @@ async fn read(outbox: &Outbox, exact: bool) -> Result<Status> {
     })
 }
 
-fn summed(tables: &[InTable<Status>]) -> Value {
+fn with_totals(tables: &[InTable<Status>]) -> Value {
     let overviews = || tables.iter().map(|table| &table.item.overview);
     let sum = |figure: fn(&Overview) -> u64| overviews().map(figure).sum::<u64>();
     let lag = overviews().filter_map(|overview| overview.lag).max();

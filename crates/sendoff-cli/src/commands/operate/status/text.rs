@@ -1,4 +1,4 @@
-//! The status for people.
+//! Formats the status as text.
 
 use sendoff::operations::{Activity, Overview, RelayOverview, Stall, StallKind};
 
@@ -8,14 +8,14 @@ use crate::commands::operate::outboxes::Outbox;
 use crate::commands::operate::{Outboxes, advice, time};
 use crate::output::{columns, count, escape};
 
-const MOST_EVENT_TYPES: usize = 5;
+const MAX_EVENT_TYPES: usize = 5;
 
 pub(super) fn render(outboxes: &Outboxes, outbox: &Outbox, status: &Status) -> String {
     let overview = &status.overview;
     let blocks = [
         Some(counts(outbox, overview) + &last_hour(&status.last_hour)),
         (!overview.stalls.is_empty()).then(|| stalls(&overview.stalls)),
-        Some(advice::destinations(&overview.destinations)),
+        Some(advice::destination_table(&overview.destinations)),
         Some(relays(&overview.relays)),
         (!status.errors.is_empty()).then(|| error_table(&status.errors)),
         next_steps(outboxes, outbox, status),
@@ -47,7 +47,7 @@ fn counts(outbox: &Outbox, o: &Overview) -> String {
         figure("failed", o.failed),
         figure("held", o.held),
         figure("scheduled", o.scheduled),
-        o.lag.map_or("-".to_owned(), time::length),
+        o.lag.map_or("-".to_owned(), time::format_duration),
     ];
     format!(
         "{}\nIn the last minute: {} completed, {} failed.",
@@ -64,12 +64,12 @@ fn last_hour(activity: &Activity) -> String {
         .filter(|t| t.failed > 0)
         .collect();
     failing.sort_by(|a, b| b.failure_rate.total_cmp(&a.failure_rate));
-    let rates = failing.iter().take(MOST_EVENT_TYPES).map(|t| {
+    let rates = failing.iter().take(MAX_EVENT_TYPES).map(|t| {
         let (percent, name) = (100.0 * t.failure_rate, escape(&t.event_type));
         format!("{percent:.1} % of {name} failed")
     });
     let mean = (activity.mean_completion)
-        .map(|mean| format!("completion took {} on average", time::length(mean)));
+        .map(|mean| format!("completion took {} on average", time::format_duration(mean)));
     let parts: Vec<_> = mean.into_iter().chain(rates).collect();
     match (parts.is_empty(), activity.sampled) {
         (true, _) => String::new(),
@@ -115,8 +115,8 @@ fn relays(relays: &[RelayOverview]) -> String {
 
 fn next_steps(outboxes: &Outboxes, outbox: &Outbox, status: &Status) -> Option<String> {
     let (overview, mut steps) = (&status.overview, Vec::new());
-    if let Some(commonest) = status.errors.first() {
-        let show = outbox.command(format!("show {}", commonest.first_row));
+    if let Some(most_common) = status.errors.first() {
+        let show = outbox.command(format!("show {}", most_common.first_row));
         steps.push((
             "To see the oldest message with the most common error".to_owned(),
             show,
@@ -139,10 +139,12 @@ fn next_steps(outboxes: &Outboxes, outbox: &Outbox, status: &Status) -> Option<S
     if overview.failed > 0 && overview.destinations.iter().all(|d| d.failed == 0) {
         retry(overview.failed, String::new(), "--all".to_owned());
     }
-    // With no relay at all, that has been said once for every destination.
-    let is_said = |name| overview.relays.is_empty() && outboxes.is_configured(name);
-    let troubled = (overview.destinations.iter()).filter(|d| d.paused || !is_said(&d.name));
-    steps.extend(troubled.filter_map(|d| advice::trouble(outboxes, outbox, d)));
+    // If no relay is running at all, the relay section already says so. It is not repeated for each
+    // configured destination.
+    let is_already_reported = |name| overview.relays.is_empty() && outboxes.is_configured(name);
+    let to_check =
+        (overview.destinations.iter()).filter(|d| d.paused || !is_already_reported(&d.name));
+    steps.extend(to_check.filter_map(|d| advice::problem(outboxes, outbox, d)));
     let line =
         |(what, remedy): &(String, String)| format!("{}:\n  {}", escape(what), escape(remedy));
     (!steps.is_empty()).then(|| steps.iter().map(line).collect::<Vec<_>>().join("\n"))

@@ -1,4 +1,4 @@
-//! What the shop committed and what the warehouse accepted, so that the summary is a finding.
+//! Compares what the shop committed with what the warehouse accepted, for the demo's summary.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -8,18 +8,19 @@ use sendoff::MessageId;
 
 use crate::output::count;
 
-/// A message as one side saw it. One with a changed body equals no committed one.
+/// A message as the shop or the warehouse saw it. The body is compared too, so that an altered
+/// message matches no committed message.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Note {
+pub struct SeenMessage {
     pub id: MessageId,
     pub body: String,
 }
 
 #[derive(Default)]
-pub struct Ledger(Mutex<Books>);
+pub struct Checker(Mutex<Records>);
 
 #[derive(Default)]
-struct Books {
+struct Records {
     orders: HashMap<u64, Order>,
     rolled_back: u64,
     refused: u64,
@@ -27,8 +28,8 @@ struct Books {
 
 #[derive(Default)]
 struct Order {
-    committed: Vec<Note>,
-    accepted: Vec<Note>,
+    committed: Vec<SeenMessage>,
+    accepted: Vec<SeenMessage>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -37,73 +38,79 @@ pub struct Summary {
     rolled_back: u64,
     refused: u64,
     arrived: u64,
-    invented: u64,
+    unexpected: u64,
     reordered: u64,
     duplicates: u64,
     completed: u64,
 }
 
-impl Ledger {
-    pub fn committed(&self, order: u64, note: Note) {
-        self.books()
+impl Checker {
+    pub fn committed(&self, order: u64, seen_message: SeenMessage) {
+        self.records()
             .orders
             .entry(order)
             .or_default()
             .committed
-            .push(note);
+            .push(seen_message);
     }
 
-    pub fn accepted(&self, order: u64, note: Note) {
-        self.books()
+    pub fn accepted(&self, order: u64, seen_message: SeenMessage) {
+        self.records()
             .orders
             .entry(order)
             .or_default()
             .accepted
-            .push(note);
+            .push(seen_message);
     }
 
     pub fn rolled_back(&self) {
-        self.books().rolled_back += 1;
+        self.records().rolled_back += 1;
     }
 
     pub fn refused(&self) {
-        self.books().refused += 1;
+        self.records().refused += 1;
     }
 
-    /// Compares the two sides, and `completed`, which is the outbox's own count.
+    /// Compares the committed messages with the accepted ones, and with `completed`, which is the
+    /// number of COMPLETED rows in the outbox.
     pub fn summary(&self, completed: u64) -> Summary {
-        let books = self.books();
+        let records = self.records();
         let mut summary = Summary {
-            rolled_back: books.rolled_back,
-            refused: books.refused,
+            rolled_back: records.rolled_back,
+            refused: records.refused,
             completed,
             ..Summary::default()
         };
         for Order {
             committed,
             accepted,
-        } in books.orders.values()
+        } in records.orders.values()
         {
             let mut seen = HashSet::new();
-            let firsts: Vec<_> = accepted.iter().filter(|note| seen.insert(*note)).collect();
-            let place = |note: &&Note| committed.iter().position(|saved| saved == *note);
-            let places: Vec<_> = firsts.iter().filter_map(place).collect();
+            let distinct: Vec<_> = accepted
+                .iter()
+                .filter(|seen_message| seen.insert(*seen_message))
+                .collect();
+            let position_of = |seen_message: &&SeenMessage| {
+                committed.iter().position(|saved| saved == *seen_message)
+            };
+            let positions: Vec<_> = distinct.iter().filter_map(position_of).collect();
             summary.committed += committed.len() as u64;
-            summary.arrived += places.len() as u64;
-            summary.invented += (firsts.len() - places.len()) as u64;
-            summary.reordered += u64::from(!places.is_sorted());
-            summary.duplicates += (accepted.len() - firsts.len()) as u64;
+            summary.arrived += positions.len() as u64;
+            summary.unexpected += (distinct.len() - positions.len()) as u64;
+            summary.reordered += u64::from(!positions.is_sorted());
+            summary.duplicates += (accepted.len() - distinct.len()) as u64;
         }
         summary
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
+    fn records(&self) -> MutexGuard<'_, Records> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Summary {
-    /// Delivery is at least once, so a duplicate breaks no promise.
+    /// Whether every check passed. Duplicates are allowed, because delivery is at least once.
     pub fn is_clean(&self) -> bool {
         self.checks().iter().all(|(passed, _)| *passed)
     }
@@ -112,7 +119,7 @@ impl Summary {
         let Self {
             committed,
             arrived,
-            invented,
+            unexpected,
             reordered,
             duplicates,
             completed,
@@ -125,8 +132,8 @@ impl Summary {
                 format!("{arrived} of {committed} arrived, with {duplicates}"),
             ),
             (
-                invented == 0,
-                format!("{invented} rolled-back or altered messages arrived"),
+                unexpected == 0,
+                format!("{unexpected} rolled-back or altered messages arrived"),
             ),
             (
                 reordered == 0,
@@ -161,19 +168,21 @@ mod tests {
     use super::*;
 
     fn summary(accepted: &[u128], completed: u64) -> Summary {
-        let note = |id| Note {
+        let seen_message = |id| SeenMessage {
             id: MessageId::from_u128(id),
             body: "{}".to_owned(),
         };
-        let ledger = Ledger::default();
-        ledger.committed(7, note(1));
-        ledger.committed(7, note(2));
-        accepted.iter().for_each(|&id| ledger.accepted(7, note(id)));
-        ledger.summary(completed)
+        let checker = Checker::default();
+        checker.committed(7, seen_message(1));
+        checker.committed(7, seen_message(2));
+        accepted
+            .iter()
+            .for_each(|&id| checker.accepted(7, seen_message(id)));
+        checker.summary(completed)
     }
 
     #[test]
-    fn each_broken_promise_shows() {
+    fn each_broken_guarantee_is_reported() {
         assert!(summary(&[1, 2, 1], 2).is_clean());
         for (accepted, completed, finding) in [
             (&[1][..], 2, "WRONG  1 of 2 arrived"),

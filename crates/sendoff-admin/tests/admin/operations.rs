@@ -57,10 +57,12 @@ async fn find_the_cause(api: &Client) {
         json!(["PROCESSING", "FAILED"])
     );
     let [held, failed] = [0, 1].map(|at| page["messages"][at]["message_id"].as_str().unwrap());
-    let story = api.get(&format!("messages/{held}")).await.json();
-    assert_eq!(story["deliveries"][0]["behind"]["last_error"], ERROR);
-    assert_eq!(story["remedies"][0]["message_id"], failed);
-    let payload = api.get(&format!("messages/{}/payload", story["row"])).await;
+    let details = api.get(&format!("messages/{held}")).await.json();
+    assert_eq!(details["deliveries"][0]["behind"]["last_error"], ERROR);
+    assert_eq!(details["remedies"][0]["message_id"], failed);
+    let payload = api
+        .get(&format!("messages/{}/payload", details["row"]))
+        .await;
     assert_eq!(payload.text, r#" "42:next""#);
     assert_eq!(payload.headers["x-content-type-options"], "nosniff");
     assert_eq!(payload.headers["cache-control"], "no-store");
@@ -80,7 +82,7 @@ async fn release(api: &Client, rig: &Rig) {
         [1]
     );
     rig.wait_for("COMPLETED", 3).await;
-    rig.billing.mend();
+    rig.billing.fix();
     let counted = json!({"filter": filter, "cursor": dry["next"]});
     assert_eq!(change(api, "retry", counted).await, [1]);
     rig.wait_for("COMPLETED", 5).await;
@@ -95,7 +97,7 @@ async fn pause_and_replay(api: &Client, rig: &Rig) {
         let answer = api.post("destinations/billing/pause", "").await.json();
         assert_eq!(answer, json!({"changed": changed}));
     }
-    // At once, although the answer before was cached.
+    // The change shows at once, although the previous response was cached.
     assert_eq!(state().await, "paused");
     assert_eq!(
         change(api, "replay", json!({"all": true, "limit": 1})).await,
@@ -132,7 +134,7 @@ async fn retire(api: &Client) {
     );
 }
 
-/// Follows the cursor to the end, and gives the size of each batch that changed something.
+/// Follows the cursor to the end, and returns the size of each batch that changed something.
 async fn change(api: &Client, path: &str, mut body: Value) -> Vec<u64> {
     let mut batches = Vec::new();
     loop {

@@ -1,4 +1,4 @@
-//! A case's result. The JSON's keys are an interface: add to them, and change none.
+//! The result of one case. Scripts rely on the JSON keys, so keys may be added but never changed.
 
 use serde_json::Value;
 
@@ -7,7 +7,8 @@ pub struct Report {
     pub text: String,
 }
 
-/// A figure's median over the rounds. A ratio is taken within each, since a machine's speed drifts.
+/// The median of a figure over the rounds. Callers compute ratios within each round, because a
+/// machine's speed drifts between rounds.
 pub fn median<T>(rounds: &[T], figure: impl Fn(&T) -> f64) -> f64 {
     percentile(rounds.iter().map(figure).collect(), 0.5)
 }

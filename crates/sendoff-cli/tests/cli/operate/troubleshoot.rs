@@ -1,4 +1,4 @@
-//! From "why did order 42 not reach billing?" to its arrival, by what the commands print.
+//! Answers "why did order 42 not reach billing?" and fixes it, using only what the commands print.
 
 use sendoff_testkit::{Backend, eventually, on_every_database};
 
@@ -30,7 +30,7 @@ async fn the_cause_is_found_and_the_messages_are_released_in_order(backend: Back
         .prints(REFUSAL)
         .prints(&retry);
 
-    shop.mend();
+    shop.fix();
     shop.paste(&show, "sendoff retry").await;
     insert(&shop.db, "outbox", "42", "5").await;
     eventually("all to be completed", async || {
@@ -104,7 +104,7 @@ async fn a_filter_that_passes_a_message_by_is_named_as_the_cause() {
 }
 
 #[tokio::test]
-async fn a_missing_relay_is_told_once_for_all_destinations() {
+async fn a_missing_relay_is_reported_once_for_all_destinations() {
     let shop = Shop::open(Backend::Sqlite, "").await;
     for payload in ["1", "2"] {
         insert(&shop.db, "outbox", "-42", payload).await;

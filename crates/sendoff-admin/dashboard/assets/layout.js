@@ -1,10 +1,10 @@
 // What surrounds the pages: navigation, search, the table chooser and the sign-in.
 
-/** @import { Page } from "./parts.js" */
+/** @import { Page } from "./components.js" */
 
 import { api, chosenTable, query, token } from "./api.js";
 import { form, h } from "./dom.js";
-import { hint, messagesUrl, messageUrl } from "./parts.js";
+import { hint, messagesUrl, messageUrl } from "./components.js";
 
 const PLACES = {
   "": "Overview",
@@ -17,7 +17,7 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 /**
  * @param {string} place the first part of the page's path
- * @param {string[] | null} tables null until the API has let us in
+ * @param {string[] | null} tables null until the user is signed in
  * @param {() => unknown} reload
  */
 export function header(place, tables, reload) {
@@ -68,7 +68,8 @@ function tableChooser(tables, place, reload) {
     history.pushState(null, "", `${query({ table })}#/${place}`);
     reload();
   };
-  // Keyed by choice, because an option that the user has picked ignores its attribute.
+  // The key includes `selected`, so that a change replaces the option. Once the user has picked
+  // an option, the browser ignores its `selected` attribute.
   const options = tables.map((name) => {
     const selected = name === chosenTable();
     return h("option", { selected, "data-key": `${name} ${selected}` }, name);

@@ -69,7 +69,7 @@ async fn a_list_is_short_unless_all_is_asked_for() {
 }
 
 #[tokio::test]
-async fn errors_are_grouped_with_the_commonest_first() {
+async fn errors_are_grouped_with_the_most_common_first() {
     let shop = Shop::open(Backend::Sqlite, "").await;
     shop.ok("list --group-by error")
         .await

@@ -69,14 +69,14 @@ export function section(title, ...children) {
 }
 
 /**
- * Something to know, and what can be done about it.
+ * A banner with a title, optional details, and buttons that act on it.
  * @param {"good" | "warn" | "bad"} tone
  * @param {string} title
  * @param {Child} [detail]
  * @param {Child[]} actions
  */
 export function notice(tone, title, detail, ...actions) {
-  // Counts change, and the notice stays the same one.
+  // The key leaves out a leading count, so that the element is reused when the count changes.
   const key = title.replace(/^[\d,]+ /, "");
   const text = h("div", {}, h("strong", {}, title), detail && h("div", {}, detail));
   return h(`div.notice.${tone}`, { "data-key": key }, text, buttons(...actions));
