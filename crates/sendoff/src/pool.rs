@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use sqlx::pool::PoolOptions;
 use tokio::time::timeout;
 
-use crate::{Database, Dialect};
+use crate::Database;
 
 /// A sound connection that takes longer is closed too, which costs only a new one.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// # Ok(()) }
 /// ```
 pub fn pool_options<DB: Database>() -> PoolOptions<DB> {
-    if DB::DIALECT != Dialect::MySql {
+    if !DB::DIALECT.capabilities().needs_rollback_on_release {
         return PoolOptions::new();
     }
     PoolOptions::new().after_release(|connection, _| {

@@ -1,4 +1,5 @@
-//! The little that is needed of sqlx, with the database's type erased.
+//! The few sqlx operations that Sendoff needs, as trait objects, so that the rest of the library
+//! is not generic over the database.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -6,8 +7,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use sqlx::Pool;
 
-use super::Dialect;
-use crate::ErrorKind;
+use super::{Dialect, errors};
+use crate::{Error, ErrorKind};
 
 /// A database that can hold an outbox: sqlx's `MySql` (also for MariaDB), `Postgres` or `Sqlite`.
 ///
@@ -25,36 +26,53 @@ pub trait Sealed: sqlx::Database {
 /// Opens connections with a pool's options, which the application can change at any time.
 pub trait Connector: Send + Sync {
     fn dialect(&self) -> Dialect;
-    /// Where the database is, for error texts. Never the password.
+    /// Where the database is, for error messages. It never includes the password.
     fn address(&self) -> String;
-    /// The statement that gives the pool's own character set, if that cannot hold all of Unicode.
-    fn narrow_names(&self) -> Option<String>;
+    /// If the pool's character set cannot hold all of Unicode, the statement that switches back
+    /// to that character set. See [`run_in_unicode`].
+    fn restore_charset(&self) -> Option<String>;
     fn connect(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Driver>>>;
-    /// Calls `heard` once it listens, and at each notification. It ends when it should start again.
-    fn listen<'a>(&'a self, channel: &'a str, heard: Heard<'a>) -> BoxFuture<'a, sqlx::Result<()>>;
+    /// Calls `on_notify` once listening has begun, and then at each notification. Returns when
+    /// the caller should connect and listen again.
+    fn listen<'a>(
+        &'a self,
+        channel: &'a str,
+        on_notify: OnNotify<'a>,
+    ) -> BoxFuture<'a, sqlx::Result<()>>;
+    /// Looks up the code of an error that the server reported.
+    fn error_meaning(&self, error: &dyn sqlx::error::DatabaseError) -> Option<Meaning>;
+
+    /// Converts a driver's error. `subject` says what failed, as in "cannot enqueue into outbox".
+    fn explain(&self, subject: &str, error: sqlx::Error) -> Error {
+        let meaning = error
+            .as_database_error()
+            .and_then(|error| self.error_meaning(error));
+        errors::convert(subject, error, meaning)
+    }
 }
 
-pub type Heard<'a> = &'a mut (dyn FnMut() + Send);
+pub type OnNotify<'a> = &'a mut (dyn FnMut() + Send);
 
-/// For the databases that have no notifications.
+/// Stands in for `listen` on a database that has no notifications.
 #[cfg(any(feature = "mysql", feature = "sqlite"))]
-pub(crate) async fn never_listen<O>(_: O, _: &str, _: Heard<'_>) -> sqlx::Result<()> {
+pub(crate) async fn never_listen<O>(_: O, _: &str, _: OnNotify<'_>) -> sqlx::Result<()> {
     std::future::pending().await
 }
 
+/// One open sqlx connection.
 pub trait Driver: Send {
     fn run<'a>(&'a mut self, sql: Sql<'a>) -> BoxFuture<'a, sqlx::Result<Reply>>;
     fn close(self: Box<Self>) -> BoxFuture<'static, sqlx::Result<()>>;
 }
 
-/// Runs a statement on a connection of the application's, so that no character of its values or
-/// its rows becomes a `?`.
+/// Runs a statement on the application's connection, which is switched to Unicode meanwhile if
+/// necessary. Otherwise the server would replace the characters that it cannot convert with `?`.
 pub(crate) async fn run_in_unicode(
     driver: &mut dyn Driver,
     connector: &dyn Connector,
     sql: Sql<'_>,
 ) -> sqlx::Result<Reply> {
-    let Some(restore) = connector.narrow_names() else {
+    let Some(restore) = connector.restore_charset() else {
         return driver.run(sql).await;
     };
     driver.run("SET NAMES utf8mb4".to_owned().into()).await?;
@@ -63,7 +81,7 @@ pub(crate) async fn run_in_unicode(
     reply.and_then(|reply| restored.map(|_| reply))
 }
 
-/// A statement. Numbers, times and ids are written into it. All other text is bound to a `?`.
+/// A statement. Numbers, times and ids are written into its text. Any other value is bound to a `?`.
 pub struct Sql<'a> {
     pub text: String,
     pub values: Vec<Option<Cow<'a, str>>>,
@@ -108,6 +126,7 @@ pub struct Reply {
     pub affected: u64,
 }
 
+/// One row of a reply. The methods that return no `Option` read `NULL` as 0 or as empty text.
 pub trait Row: Send + Sync {
     fn optional_int(&self, column: usize) -> sqlx::Result<Option<i64>>;
     fn optional_text(&self, column: usize) -> sqlx::Result<Option<&str>>;
@@ -125,14 +144,26 @@ pub trait Row: Send + Sync {
     }
 }
 
-/// What one of a database's error codes means to us, and what to do about it.
+/// The kind of error that a database's error code stands for, and what the user should do.
 pub(crate) type Meaning = (ErrorKind, &'static str);
 
-/// Implements [`Database`] for one of sqlx's. A macro, because sqlx's traits need a long list
-/// of bounds to be used generically.
+/// Implements [`Database`] and the traits above for one of sqlx's databases. This is a macro because
+/// generic code over sqlx's traits needs a long list of bounds.
+///
+/// `adjust_options` changes the application's connect options for Sendoff's own connections, and
+/// `placeholders` rewrites a statement's `?`s. The other arguments are [`Connector`]'s methods.
 #[allow(unused_macros, reason = "no database feature may be on")]
 macro_rules! database {
-    ($database:ty, $connection:ty, $row:ty, $dialect:expr, $address:expr, $narrow_names:expr, $adjust:expr, $listen:expr) => {
+    (
+        types: ($database:ty, $connection:ty, $row:ty),
+        dialect: $dialect:expr,
+        address: $address:expr,
+        adjust_options: $adjust:expr,
+        restore_charset: $restore_charset:expr,
+        placeholders: $placeholders:expr,
+        listen: $listen:expr,
+        error_meaning: $error_meaning:expr,
+    ) => {
         const _: () = {
             use std::sync::Arc;
 
@@ -140,7 +171,9 @@ macro_rules! database {
             use futures_util::{FutureExt, TryStreamExt};
             use sqlx::{AssertSqlSafe, ConnectOptions, Either, Executor, Pool};
             use $crate::db::Dialect;
-            use $crate::db::driver::{Connector, Database, Driver, Heard, Reply, Row, Sealed, Sql};
+            use $crate::db::driver::{
+                Connector, Database, Driver, Meaning, OnNotify, Reply, Row, Sealed, Sql,
+            };
 
             impl Database for $database {}
 
@@ -165,8 +198,12 @@ macro_rules! database {
                     $address(&self.connect_options())
                 }
 
-                fn narrow_names(&self) -> Option<String> {
-                    $narrow_names(&*self.connect_options())
+                fn restore_charset(&self) -> Option<String> {
+                    $restore_charset(&*self.connect_options())
+                }
+
+                fn error_meaning(&self, error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
+                    $error_meaning(error)
                 }
 
                 fn connect(&self) -> BoxFuture<'_, sqlx::Result<Box<dyn Driver>>> {
@@ -178,10 +215,10 @@ macro_rules! database {
                 fn listen<'a>(
                     &'a self,
                     channel: &'a str,
-                    heard: Heard<'a>,
+                    on_notify: OnNotify<'a>,
                 ) -> BoxFuture<'a, sqlx::Result<()>> {
                     let options = $adjust((*self.connect_options()).clone());
-                    $listen(options.disable_statement_logging(), channel, heard).boxed()
+                    $listen(options.disable_statement_logging(), channel, on_notify).boxed()
                 }
             }
 
@@ -191,7 +228,7 @@ macro_rules! database {
                         let mut results = if sql.values.is_empty() {
                             self.fetch_many(sqlx::raw_sql(AssertSqlSafe(sql.text)))
                         } else {
-                            let text = AssertSqlSafe($dialect.placeholders(sql.text));
+                            let text = AssertSqlSafe($placeholders(sql.text));
                             let query = sqlx::query(text).persistent(sql.recurs);
                             let values = sql.values.iter().map(|value| value.as_deref());
                             self.fetch_many(values.fold(
@@ -219,7 +256,7 @@ macro_rules! database {
                 }
             }
 
-            // Unchecked, because the databases name the same integers and texts differently.
+            // Column types are not checked, because each database has its own names for them.
             impl Row for $row {
                 fn optional_int(&self, column: usize) -> sqlx::Result<Option<i64>> {
                     sqlx::Row::try_get_unchecked(self, column)

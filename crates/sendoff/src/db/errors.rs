@@ -1,4 +1,5 @@
-//! Turns the driver's errors into ours, each with what to do about it.
+//! Turns a driver's error into an [`Error`] that says what to do. Each database's `driver.rs` maps
+//! its error codes to the meanings here.
 
 #![cfg_attr(
     not(all(feature = "mysql", feature = "postgres", feature = "sqlite")),
@@ -16,11 +17,11 @@ pub(crate) const MISSING_RIGHT: Meaning = (
     ErrorKind::AccessDenied,
     "check the database's name, and grant the rights that `sendoff migrate --print-grants` lists",
 );
-pub(crate) const SHUT_OUT: Meaning = (
+pub(crate) const LOCKED_OUT: Meaning = (
     ErrorKind::AccessDenied,
     "unlock the account, renew its password or allow its host",
 );
-pub(crate) const FULL: Meaning = (
+pub(crate) const TOO_MANY_CONNECTIONS: Meaning = (
     ErrorKind::Unreachable,
     "raise the server's or the user's limit of connections, or close some",
 );
@@ -58,33 +59,34 @@ const BAD_TLS: Meaning = (
      (on PostgreSQL, sslmode=prefer)",
 );
 
-fn meaning(error: &sqlx::Error) -> Option<Meaning> {
+#[allow(dead_code)]
+pub(crate) fn explain(subject: &str, error: sqlx::Error) -> Error {
     let meanings: &[fn(&dyn sqlx::error::DatabaseError) -> Option<Meaning>] = &[
         #[cfg(feature = "mysql")]
-        crate::db::mysql::meaning,
+        crate::db::mysql::driver::error_meaning,
         #[cfg(feature = "postgres")]
-        crate::db::postgres::meaning,
+        crate::db::postgres::driver::error_meaning,
         #[cfg(feature = "sqlite")]
-        crate::db::sqlite::meaning,
+        crate::db::sqlite::driver::error_meaning,
     ];
-    match error {
-        sqlx::Error::Database(error) => meanings.iter().find_map(|meaning| meaning(error.as_ref())),
-        // That is how rustls reports a certificate that it refuses.
-        sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => Some(BAD_TLS),
-        sqlx::Error::Io(_) => Some(UNREACHABLE),
-        sqlx::Error::Tls(_) => Some(BAD_TLS),
-        _ => None,
-    }
+    let meaning = (error.as_database_error()).and_then(|e| meanings.iter().find_map(|m| m(e)));
+    convert(subject, error, meaning)
 }
 
-/// `subject` says what failed, as in "cannot connect to the database shop".
-pub(crate) fn explain(subject: &str, error: sqlx::Error) -> Error {
-    let cause = match &error {
-        sqlx::Error::Database(error) => error.message().to_owned(),
-        sqlx::Error::Io(error) => error.to_string(),
-        other => other.to_string(),
+/// Builds the message "subject: cause; remedy". `code_meaning` is the meaning of the server's
+/// error code, if there is a code and Sendoff knows it.
+pub(super) fn convert(subject: &str, error: sqlx::Error, code_meaning: Option<Meaning>) -> Error {
+    let (cause, meaning) = match &error {
+        sqlx::Error::Database(error) => (error.message().to_owned(), code_meaning),
+        // This is how rustls reports a certificate that it refuses.
+        sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+            (error.to_string(), Some(BAD_TLS))
+        }
+        sqlx::Error::Io(error) => (error.to_string(), Some(UNREACHABLE)),
+        sqlx::Error::Tls(_) => (error.to_string(), Some(BAD_TLS)),
+        _ => (error.to_string(), None),
     };
-    match meaning(&error) {
+    match meaning {
         Some((kind, remedy)) => Error::new(kind, format!("{subject}: {cause}; {remedy}")),
         None => Error::new(ErrorKind::Database, format!("{subject}: {cause}")),
     }

@@ -1,75 +1,38 @@
-//! Versioned migrations of our own, so that the application's stay its own.
+//! Creates and upgrades the tables. Sendoff records its schema version in `<table>_migrations`,
+//! apart from the application's own migrations.
 //!
 //! MySQL cannot roll DDL back, so every statement must be safe to repeat. A migration that was
-//! killed midway then simply runs again. Never edit one that has been released.
+//! killed midway then simply runs again. Never edit a migration that has been released.
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep};
 
-use super::Dialect;
+use super::{Connection, Dialect, checks};
 use crate::Table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::Session;
-use crate::store::sql::SqlStore;
 
-struct Migration {
-    /// The lowest [`VERSION`] of a relay that can still run on the result.
-    oldest_reader: i64,
-    mysql: Files,
-    mariadb: Files,
-    postgres: Files,
-    sqlite: Files,
-}
+/// For each migration, the lowest [`VERSION`] of a relay that can still run on its result. To add a
+/// migration, add an entry here and its files to each database's `SchemaSql`.
+const OLDEST_READERS: &[i64] = &[1, 1];
+pub(super) const MIGRATION_COUNT: usize = OLDEST_READERS.len();
+/// The schema version that this Sendoff needs.
+const VERSION: i64 = MIGRATION_COUNT as i64;
 
-struct Files {
-    outbox: &'static str,
-    /// Takes the place of `outbox` for an adopted table, which it must leave as it is.
-    adopted: &'static str,
-    side_tables: &'static str,
-    /// Not for an adopted table, which cannot take their messages.
-    schedules: &'static str,
-}
+const RETRY_FOR: Duration = Duration::from_secs(60);
+/// The pause lets the inserts that queued behind an attempt go through.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-/// One database's files of one format. A part that the format does not change has no file. MariaDB
-/// has only its outbox table for itself, and shares the rest with MySQL.
-macro_rules! files {
-    ($format:literal, $($folder:literal: $($part:ident)+),+) => {{
-        let mut files = Files { outbox: "", adopted: "", side_tables: "", schedules: "" };
-        $($(files.$part = include_str!(concat!($folder, "/", $format, "_", stringify!($part), ".sql"));)+)+
-        files
-    }};
-}
+/// Fails if a table of the outbox's name exists, and a relay could not read messages from it.
+pub(crate) type TableCheck = fn(&mut Connection) -> BoxFuture<'_, Result<()>>;
 
-const MIGRATIONS: [Migration; 2] = [
-    Migration {
-        oldest_reader: 1,
-        mysql: files!("0001", "mysql": outbox adopted side_tables schedules),
-        mariadb: files!("0001", "mariadb": outbox, "mysql": adopted side_tables schedules),
-        postgres: files!("0001", "postgres": outbox adopted side_tables schedules),
-        sqlite: files!("0001", "sqlite": outbox adopted side_tables schedules),
-    },
-    Migration {
-        oldest_reader: 1,
-        mysql: files!("0002", "mysql": outbox side_tables),
-        mariadb: files!("0002", "mariadb": outbox, "mysql": side_tables),
-        postgres: files!("0002", "postgres": side_tables),
-        sqlite: files!("0002", "sqlite": side_tables),
-    },
-];
-
-const VERSION: i64 = MIGRATIONS.len() as i64;
-const KEEP_TRYING: Duration = Duration::from_secs(60);
-/// Lets the inserts that have queued behind a try through.
-const BETWEEN_TRIES: Duration = Duration::from_secs(2);
-/// Stays in the file. It lets readers and the one writer work at the same time.
-const SQLITE_WAL: &str = "PRAGMA journal_mode = WAL";
-
-/// Every table, by its suffix, and the rights that a relay needs on it.
+/// Lists every table by its suffix, with the rights that a relay needs on it.
 pub(crate) fn rights(table: &Table) -> Vec<(&'static str, &'static str)> {
     const ALL: &str = "SELECT, INSERT, UPDATE, DELETE";
     let own: &[_] = match table.source() {
-        // It inserts the ticks of schedules.
+        // A relay inserts into the outbox when a schedule fires.
         None => &[
             ("", ALL),
             ("_schedules", ALL),
@@ -96,10 +59,11 @@ pub(crate) fn rights(table: &Table) -> Vec<(&'static str, &'static str)> {
 
 impl Dialect {
     /// The SQL that [`Outbox::migrate`](crate::Outbox::migrate) runs on an empty database, for
-    /// those who apply migrations with a tool of their own. It is safe to run again.
+    /// applying the migrations with another tool. It is safe to run again.
     pub fn migration_sql(self, table: &Table) -> String {
-        let wal = (self == Self::Sqlite).then(|| SQLITE_WAL.to_owned());
-        wal.into_iter()
+        let prepare = self.definition().schema.prepare.map(str::to_owned);
+        prepare
+            .into_iter()
             .chain(self.statements(table, 0))
             .map(|sql| sql + ";\n")
             .collect::<Vec<_>>()
@@ -108,16 +72,15 @@ impl Dialect {
 
     /// The statements that give `user` what a relay and a producer need, and no more.
     ///
-    /// On MySQL and MariaDB, `user` can be `name@host`. A bare name is from any host.
+    /// On MySQL and MariaDB, `user` can be `name@host`. A name alone may connect from any host.
     pub fn grants_sql(self, table: &Table, user: &str) -> String {
-        let user = match (self, user.rsplit_once('@').unwrap_or((user, "%"))) {
-            (Self::Sqlite, _) => {
-                return "-- SQLite has no grants. Allow writing to the file and to its folder.\n"
-                    .into();
-            }
-            (Self::Postgres, _) => self.quote(user),
-            (_, (name, host)) => format!("{}@{}", self.quote(name), self.quote(host)),
+        let Some(grantee) = self.definition().schema.grantee else {
+            let name = self.definition().name;
+            return format!(
+                "-- {name} has no grants. Allow writing to the file and to its folder.\n"
+            );
         };
+        let user = grantee(user);
         let grant = |rights: &str, suffix: &str| {
             format!(
                 "GRANT {rights} ON {} TO {user};\n",
@@ -138,7 +101,7 @@ impl Dialect {
         sql
     }
 
-    /// What takes a database from the version `from` to ours.
+    /// The statements that upgrade a database from the schema version `from` to [`VERSION`].
     fn statements(self, table: &Table, from: i64) -> Vec<String> {
         let name = |suffix: &str| self.quote(&format!("{table}{suffix}"));
         let mut statements = vec![format!(
@@ -148,16 +111,16 @@ impl Dialect {
         if from == 0 && table.source().is_some() {
             statements.push(self.draw_id_seed(table));
         }
-        for (version, migration) in (1..)
-            .zip(&MIGRATIONS)
-            .filter(|&(version, _)| version > from)
-        {
-            let files = match self {
-                Self::MySql => &migration.mysql,
-                Self::MariaDb => &migration.mariadb,
-                Self::Postgres => &migration.postgres,
-                Self::Sqlite => &migration.sqlite,
-            };
+        let migrations = self
+            .definition()
+            .schema
+            .migrations
+            .iter()
+            .zip(OLDEST_READERS);
+        for (version, (files, oldest_reader)) in (1..).zip(migrations) {
+            if version <= from {
+                continue;
+            }
             let files = match table.source() {
                 None => vec![files.outbox, files.side_tables, files.schedules],
                 Some(_) => vec![files.adopted, files.side_tables],
@@ -169,15 +132,14 @@ impl Dialect {
                     .trim_end_matches(';')
                     .replace("{table}", table.as_str())
             }));
-            // The new roster version makes running relays check the schema again.
+            // A new version of the cluster state makes running relays check the schema again.
             statements.push(format!(
                 "UPDATE {} SET version = version + 1 WHERE id = 1",
                 name("_control")
             ));
             statements.push(format!(
-                "INSERT INTO {} (version, oldest_reader, applied_at)\nVALUES ({version}, {}, {})\n{}",
+                "INSERT INTO {} (version, oldest_reader, applied_at)\nVALUES ({version}, {oldest_reader}, {})\n{}",
                 name("_migrations"),
-                migration.oldest_reader,
                 self.now(),
                 self.or_update("version", "oldest_reader"),
             ));
@@ -186,195 +148,129 @@ impl Dialect {
     }
 }
 
-impl SqlStore {
-    pub async fn check(mut self) -> Result<()> {
-        self.require_utf8().await?;
-        let mut result = self.check_schema().await;
-        if result.is_ok() {
-            result = self.require_fit().await;
-        }
-        self.close().await;
-        result
-    }
-
-    /// An adopted table has the same side tables, so those do not tell that its source is missing.
-    /// This is not for use inside a transaction.
-    pub async fn require_fit(&mut self) -> Result<()> {
-        if self.fit().await?.is_some() {
-            return Ok(());
-        }
-        match self.refuse_foreign_table().await {
-            Err(error) if error.kind() == ErrorKind::AccessDenied => Ok(()),
-            other => other,
-        }
-    }
-
-    /// In another encoding one character, in a payload or in an error, could stop the relay.
-    pub(crate) async fn require_utf8(&mut self) -> Result<()> {
-        if self.dialect() != Dialect::Postgres {
-            return Ok(());
-        }
-        let sql = "SELECT current_setting('server_encoding')".to_owned();
-        let encoding = self
-            .connection
-            .fetch(sql, |row| row.text(0).map(str::to_owned))
-            .await?
-            .concat();
-        if encoding != "UTF8" {
-            let address = self.connection.address();
-            let text = format!(
-                "the database {address} has the encoding {encoding}; use one that was created with UTF8"
-            );
-            return Err(Error::new(ErrorKind::Database, text));
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn require_migrated(&mut self) -> Result<()> {
-        let found = match self.schema_version().await {
-            Err(error) if error.kind() == ErrorKind::NotMigrated => 0,
-            other => other?,
+/// Fails unless the schema is at a version that this Sendoff can use.
+pub(crate) async fn require_migrated(connection: &mut Connection) -> Result<()> {
+    let found = match schema_version(connection).await {
+        Err(error) if error.kind() == ErrorKind::NotMigrated => 0,
+        other => other?,
+    };
+    if found < VERSION {
+        let state = match found {
+            0 => "has not been set up".to_owned(),
+            _ => format!("is at schema version {found}, and this Sendoff needs {VERSION}"),
         };
-        if found < VERSION {
-            let state = match found {
-                0 => "has not been set up".to_owned(),
-                _ => format!("is at schema version {found}, and this Sendoff needs {VERSION}"),
-            };
-            let text = format!(
-                "the table {} in the database {} {state}; run `sendoff migrate`, or call `Outbox::migrate`",
-                self.connection.table,
-                self.connection.address(),
-            );
-            return Err(Error::new(ErrorKind::NotMigrated, text));
-        }
-        Ok(())
-    }
-
-    async fn schema_version(&mut self) -> Result<i64> {
-        let sql = format!(
-            "SELECT MAX(version), MAX(oldest_reader) FROM {}",
-            self.name("_migrations")
+        let text = format!(
+            "the table {} in the database {} {state}; run `sendoff migrate`, or call `Outbox::migrate`",
+            connection.table,
+            connection.address(),
         );
-        let rows = self
-            .connection
-            .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
-            .await?;
-        let (version, oldest_reader) = rows.first().copied().unwrap_or_default();
-        if oldest_reader > VERSION {
-            let text = format!(
-                "the table {} is at schema version {version}, which is too new for this Sendoff (version {VERSION}); \
+        return Err(Error::new(ErrorKind::NotMigrated, text));
+    }
+    Ok(())
+}
+
+/// Reads the schema version, and fails if the schema is too new for this Sendoff.
+async fn schema_version(connection: &mut Connection) -> Result<i64> {
+    let sql = format!(
+        "SELECT MAX(version), MAX(oldest_reader) FROM {}",
+        connection.name("_migrations")
+    );
+    let rows = connection
+        .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
+        .await?;
+    let (version, oldest_reader) = rows.first().copied().unwrap_or_default();
+    if oldest_reader > VERSION {
+        let text = format!(
+            "the table {} is at schema version {version}, which is too new for this Sendoff (version {VERSION}); \
                  upgrade Sendoff",
-                self.connection.table,
-            );
-            return Err(Error::new(ErrorKind::SchemaTooNew, text));
-        }
-        Ok(version)
-    }
-
-    pub async fn migrate(mut self) -> Result<usize> {
-        let started = tokio::time::Instant::now();
-        let mut result = self.apply_migrations().await;
-        // An ALTER gives up soon behind an open transaction, because inserts queue behind it.
-        while result
-            .as_ref()
-            .is_err_and(|e| e.kind() == ErrorKind::Conflict)
-        {
-            self.close().await;
-            if started.elapsed() > KEEP_TRYING {
-                let text = format!(
-                    "cannot migrate {}, because another session keeps it locked; end the transaction \
-                     that `sendoff doctor` names, or the other migration, and migrate again",
-                    self.connection.table
-                );
-                return result.map_err(|e| Error::new(ErrorKind::Conflict, text).caused_by(e));
-            }
-            tokio::time::sleep(BETWEEN_TRIES).await;
-            result = self.apply_migrations().await;
-        }
-        self.close().await;
-        result
-    }
-
-    async fn apply_migrations(&mut self) -> Result<usize> {
-        self.require_utf8().await?;
-        // A database that is up to date needs neither a lock nor the right to run DDL.
-        match self.require_migrated().await {
-            Err(error) if error.kind() == ErrorKind::NotMigrated => self.require_fit().await?,
-            Err(error) => return Err(error),
-            Ok(()) => return self.require_fit().await.map(|()| 0),
-        }
-        self.lock_migrations().await?;
-        let dialect = self.dialect();
-        for sql in dialect.statements(&self.connection.table, VERSION) {
-            self.connection.run(sql).await?;
-        }
-        let found = self.schema_version().await?;
-        for sql in dialect.statements(&self.connection.table, found) {
-            self.connection.run(sql).await?;
-        }
-        self.commit().await?;
-        Ok(usize::try_from(VERSION - found).unwrap_or(0))
-    }
-
-    /// `CREATE TABLE IF NOT EXISTS` would pass over a hand-written outbox of the same name.
-    async fn refuse_foreign_table(&mut self) -> Result<()> {
-        self.connection.connect().await?;
-        let sql = format!(
-            "SELECT message_id, idempotency_key, routed_to FROM {} WHERE 1 = 0",
-            self.name("")
+            connection.table,
         );
-        match self.connection.run(sql).await {
-            Err(error) if error.kind() == ErrorKind::Database => {
-                let text = format!(
-                    "a table named {0} exists, and Sendoff did not make it; choose another table name, \
-                     or relay from it with the [source] that `sendoff adopt {0}` prints",
-                    self.connection.table
-                );
-                Err(Error::new(ErrorKind::ForeignTable, text).caused_by(error))
-            }
-            Err(error) if error.kind() != ErrorKind::NotMigrated => Err(error),
-            _ => Ok(()),
-        }
+        return Err(Error::new(ErrorKind::SchemaTooNew, text));
     }
+    Ok(version)
+}
 
-    /// Held until the commit, or on MySQL until the connection ends.
-    pub(crate) async fn lock_migrations(&mut self) -> Result<()> {
-        let digest = Sha256::digest(format!("sendoff {}", self.connection.table));
-        let key = digest
-            .iter()
-            .take(7)
-            .fold(0, |key, &byte| key << 8 | i64::from(byte));
-        if self.dialect() == Dialect::Sqlite {
-            self.switch_to_wal().await?;
-        }
-        self.begin().await?;
-        let sql = match self.dialect() {
-            Dialect::MySql | Dialect::MariaDb => {
-                format!("SELECT GET_LOCK(CONCAT('sendoff ', CRC32(DATABASE()), ' {key}'), 500)")
-            }
-            Dialect::Postgres => format!("SELECT 1 FROM pg_advisory_xact_lock({key})"),
-            Dialect::Sqlite => return Ok(()),
+/// Applies the missing migrations, closes the connection, and returns how many were applied.
+///
+/// An `ALTER` waits only briefly for an open transaction, because the application's inserts queue
+/// behind the `ALTER`. So a migration that times out on a lock is attempted again.
+pub(crate) async fn run(connection: &mut Connection, check_table: TableCheck) -> Result<usize> {
+    let started = Instant::now();
+    loop {
+        let result = apply(connection, check_table).await;
+        connection.close().await;
+        let conflict = match result {
+            Err(error) if error.kind() == ErrorKind::Conflict => error,
+            other => return other,
         };
-        if self.connection.fetch(sql, |row| row.int(0)).await? != [1] {
+        if started.elapsed() > RETRY_FOR {
             let text = format!(
-                "another process has been migrating {} for too long; wait for it, or end it",
-                self.connection.table
+                "cannot migrate {}, because another session keeps it locked; end the transaction \
+                 that `sendoff doctor` names, or the other migration, and migrate again",
+                connection.table
             );
-            return Err(Error::new(ErrorKind::Conflict, text));
+            return Err(Error::new(ErrorKind::Conflict, text).caused_by(conflict));
         }
-        Ok(())
+        sleep(RETRY_PAUSE).await;
     }
+}
 
-    /// SQLite refuses this at once, without its usual wait, while another process does the same.
-    async fn switch_to_wal(&mut self) -> Result<()> {
-        for _ in 0..200 {
-            match self.connection.run(SQLITE_WAL.to_owned()).await {
-                Err(error) if error.kind() == ErrorKind::Conflict => {
-                    tokio::time::sleep(Duration::from_millis(25)).await
-                }
-                other => return other.map(drop),
-            }
-        }
-        self.connection.run(SQLITE_WAL.to_owned()).await.map(drop)
+async fn apply(connection: &mut Connection, check_table: TableCheck) -> Result<usize> {
+    checks::require_utf8(connection).await?;
+    // A database that is up to date needs neither a lock nor the right to run DDL.
+    match require_migrated(connection).await {
+        Err(error) if error.kind() == ErrorKind::NotMigrated => check_table(connection).await?,
+        Err(error) => return Err(error),
+        Ok(()) => return check_table(connection).await.map(|()| 0),
     }
+    begin_locked(connection).await?;
+    let dialect = connection.dialect;
+    // With no migration to apply, this creates only the table of versions. The version is then read
+    // again, because another process may have migrated while this one waited for the lock.
+    for sql in dialect.statements(&connection.table, VERSION) {
+        connection.run(sql).await?;
+    }
+    let found = schema_version(connection).await?;
+    for sql in dialect.statements(&connection.table, found) {
+        connection.run(sql).await?;
+    }
+    connection.commit().await?;
+    Ok(usize::try_from(VERSION - found).unwrap_or(0))
+}
+
+/// Begins a transaction that holds the migration lock for this table. The caller must close the
+/// connection afterwards, because on MySQL a commit does not release the lock.
+pub(crate) async fn begin_locked(connection: &mut Connection) -> Result<()> {
+    let schema = &connection.dialect.definition().schema;
+    if let Some(sql) = schema.prepare {
+        prepare(connection, sql).await?;
+    }
+    connection.begin().await?;
+    let Some(lock) = schema.lock else {
+        return Ok(());
+    };
+    let digest = Sha256::digest(format!("sendoff {}", connection.table));
+    let key = (digest.iter().take(7)).fold(0, |key, &byte| key << 8 | i64::from(byte));
+    if connection.fetch(lock(key), |row| row.int(0)).await? != [1] {
+        let text = format!(
+            "another process has been migrating {} for too long; wait for it, or end it",
+            connection.table
+        );
+        return Err(Error::new(ErrorKind::Conflict, text));
+    }
+    Ok(())
+}
+
+/// Retries for five seconds. While another process changes SQLite's journal mode, SQLite refuses
+/// the same change at once, without its usual wait.
+async fn prepare(connection: &mut Connection, sql: &str) -> Result<()> {
+    for _ in 0..200 {
+        match connection.run(sql.to_owned()).await {
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                sleep(Duration::from_millis(25)).await
+            }
+            other => return other.map(drop),
+        }
+    }
+    connection.run(sql.to_owned()).await.map(drop)
 }

@@ -1,16 +1,23 @@
-//! Connections, errors and migrations. Each database declares its SQL in a folder of its own.
+//! Connections, errors and migrations, and the SQL in which the databases differ.
+//!
+//! Each database has a folder. Its `mod.rs` fills in a [`Definition`](definition::Definition), its
+//! `adopted.rs` has the SQL for adopted tables, and its `driver.rs` binds sqlx and lists the error
+//! codes. Only the driver is behind a Cargo feature, so the SQL of any database can be printed.
+//!
+//! To add a database, add a variant to [`Dialect`] and a folder, and follow the compiler's errors.
 
+pub(crate) mod adopted;
+pub(crate) mod checks;
 pub(crate) mod connection;
+mod definition;
 pub(crate) mod dialect;
 pub(crate) mod driver;
 pub(crate) mod errors;
+mod mariadb;
 pub(crate) mod migrate;
-#[cfg(feature = "mysql")]
 mod mysql;
-#[cfg(feature = "postgres")]
 mod postgres;
 mod producer;
-#[cfg(feature = "sqlite")]
 mod sqlite;
 
 pub(crate) use self::connection::Connection;
@@ -28,26 +35,26 @@ pub(crate) const CHUNK: usize = 2000;
 pub(crate) async fn listen(
     connector: &dyn Connector,
     table: &Table,
-    heard: driver::Heard<'_>,
+    on_notify: driver::OnNotify<'_>,
 ) -> crate::error::Result<()> {
     let subject = format!("cannot listen to the database {}", connector.address());
-    let ended = connector.listen(table.as_str(), heard).await;
-    ended.map_err(|error| errors::explain(&subject, error))
+    let ended = connector.listen(table.as_str(), on_notify).await;
+    ended.map_err(|error| connector.explain(&subject, error))
 }
 
-/// Parses a stored text, and reports a failure as the driver would.
+/// Reports a failure to parse a stored text as the driver reports a column that it cannot decode.
 pub(crate) fn parsed<T, E: std::error::Error + Send + Sync + 'static>(
     result: Result<T, E>,
 ) -> sqlx::Result<T> {
     result.map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
-/// The one of `all` that is stored as `word`.
+/// Finds the value in `all` whose stored name is `name`.
 pub(crate) fn by_word<T: Copy>(
     all: &[T],
-    word_of: fn(T) -> &'static str,
-    word: &str,
+    name_of: fn(T) -> &'static str,
+    name: &str,
 ) -> sqlx::Result<T> {
-    let found = all.iter().copied().find(|&value| word_of(value) == word);
-    found.ok_or_else(|| sqlx::Error::Decode(format!("{word:?} is not a known state").into()))
+    let found = all.iter().copied().find(|&value| name_of(value) == name);
+    found.ok_or_else(|| sqlx::Error::Decode(format!("{name:?} is not a known state").into()))
 }

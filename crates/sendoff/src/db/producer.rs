@@ -6,17 +6,17 @@ use sendoff_core::enqueue::{self, Answer, Enqueueing, Refusal, Run, Target};
 use sendoff_core::{Enqueued, Message};
 
 use super::driver::{Driver, Row, Sql};
-use super::{Connector, errors};
+use super::{Connection, Connector};
 use crate::Table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::sql::SqlStore;
 use crate::time::{self, Micros};
 
+/// Runs the statements that `sendoff-core` builds for enqueueing, and passes their results back.
 pub(crate) struct Producer<'a> {
     driver: &'a mut dyn Driver,
     connector: Arc<dyn Connector>,
     table: &'a Table,
-    /// From the injected clock. Otherwise the database fills the column.
+    /// The injected clock's time. Without one, the database fills the column.
     created_at: Option<Micros>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Producer<'a> {
         Ok(self.save(std::slice::from_ref(message), true).await?[0])
     }
 
-    /// It keeps nothing prepared, so the commands and relays that use it work behind any pooler.
+    /// Keeps no statement prepared, so that the commands and relays that call this work behind any pooler.
     pub async fn enqueue_all(&mut self, messages: &[Message]) -> Result<Vec<Enqueued>> {
         self.save(messages, false).await
     }
@@ -70,19 +70,20 @@ impl<'a> Producer<'a> {
 
     async fn run(&mut self, sql: Sql<'_>) -> Result<Answer> {
         let reply = self.driver.run(sql).await;
-        match reply.and_then(|reply| reply.rows.iter().map(|row| entry(&**row)).collect()) {
+        match reply.and_then(|reply| reply.rows.iter().map(|row| key_and_id(&**row)).collect()) {
             Ok(rows) => Ok(Answer::Rows(rows)),
             Err(sqlx::Error::Database(error)) if error.is_unique_violation() => {
                 Ok(Answer::UniqueViolation)
             }
-            Err(error) => Err(errors::explain(&self.subject(), error)),
+            Err(error) => Err(self.connector.explain(&self.subject(), error)),
         }
     }
 
+    /// Reads on a second connection, which sees rows that are newer than the caller's snapshot.
     async fn fetch_elsewhere(&mut self, sql: Sql<'_>) -> Result<Answer> {
-        let mut store = SqlStore::for_commands(self.connector.clone(), self.table.clone());
-        let rows = store.connection.fetch(sql, entry).await?;
-        store.connection.close().await;
+        let mut connection = Connection::for_commands(self.connector.clone(), self.table.clone());
+        let rows = connection.fetch(sql, key_and_id).await?;
+        connection.close().await;
         Ok(Answer::Rows(rows))
     }
 
@@ -100,7 +101,7 @@ impl<'a> Producer<'a> {
     }
 }
 
-fn entry(row: &dyn Row) -> sqlx::Result<enqueue::Row> {
+fn key_and_id(row: &dyn Row) -> sqlx::Result<enqueue::Row> {
     let key = row.optional_text(0)?.map(str::to_owned);
     Ok((key, row.text(1)?.to_owned()))
 }

@@ -1,83 +1,117 @@
-//! The database's part of `sendoff doctor`, and those of its checks that a relay makes too. It
-//! changes no row, and waits for no row's lock.
+//! The checks of `sendoff doctor` that concern the database. They change no row, and wait for no
+//! row lock.
 
 mod rights;
-mod row_numbers;
-mod row_security;
 mod schema;
 mod settings;
+mod store_checks;
 mod transactions;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::db::Connector;
+use crate::db::checks::{self, OrderRisk};
+use crate::db::{Connection, Connector};
 use crate::error::Result;
-use crate::store::Session;
+use crate::store::ClusterRows;
 use crate::store::sql::SqlStore;
 use crate::time::{self, SECOND};
 use crate::{Finding, Severity, Table};
 
-/// Gives each call ten seconds, so that a stuck database becomes a finding.
-const AS_FOR_LEASE: Duration = Duration::from_secs(20);
 const CLOCK_TOLERANCE: i64 = 5 * SECOND;
 
 impl SqlStore {
     pub fn for_diagnosis(connector: Arc<dyn Connector>, table: Table) -> Self {
-        Self::for_relay(connector, table, AS_FOR_LEASE)
+        Self::new(connection(connector, table))
     }
 
-    pub async fn diagnose_server(mut self, old_after: Duration) -> Result<Vec<Finding>> {
-        self.connection.connect().await?;
-        let mut findings = or_unchecked("settings", self.settings().await);
-        findings.extend(or_unchecked("clock", self.clock().await));
-        let transactions = self.old_transactions(old_after).await;
-        findings.extend(or_unchecked("transactions", transactions));
-        self.close().await;
-        Ok(findings)
+    pub async fn diagnose_server(self, old_after: Duration) -> Result<Vec<Finding>> {
+        let connector = self.connection.connector().clone();
+        diagnose_server(connector, self.connection.table, old_after).await
     }
 
-    pub async fn diagnose_table(mut self) -> Vec<Finding> {
-        let mut findings = self.schema().await;
-        // Rights on a table that is not there cannot be told.
-        if findings.iter().all(|f| f.severity != Severity::Problem) {
-            findings.extend(or_unchecked("rights", self.rights().await));
-            findings.extend(or_unchecked("order", self.row_numbers().await));
-        }
-        self.close().await;
-        findings
-    }
-
-    async fn clock(&mut self) -> Result<Vec<Finding>> {
-        let sql = format!("SELECT {}", self.dialect().now());
-        let before = time::from_system(SystemTime::now());
-        let rows = self.connection.fetch(sql, |row| row.int(0)).await?;
-        let after = time::from_system(SystemTime::now());
-        let theirs = rows.first().copied().unwrap_or_default();
-        // The reading was taken at some point between, so a slow reply is no difference.
-        let ahead = theirs.saturating_sub(theirs.max(before).min(after));
-        if ahead.saturating_abs() <= CLOCK_TOLERANCE {
-            let text = "the database's clock agrees with this machine's";
-            return Ok(vec![Finding::ok("clock", text)]);
-        }
-        let seconds = (ahead.saturating_abs().saturating_add(SECOND / 2)) / SECOND;
-        let way = if ahead > 0 { "ahead of" } else { "behind" };
-        Ok(vec![Finding::new(
-            "clock",
-            Severity::Warning,
-            format!("the database's clock is {seconds} s {way} this machine's"),
-            "run NTP on both; schedules follow the database's clock, \
-             and the signatures of webhooks and AWS follow the relay's",
-        )])
-    }
-
-    /// The first column of each row.
-    pub(crate) async fn texts(&mut self, sql: String) -> Result<Vec<String>> {
-        let text = |row: &dyn crate::db::driver::Row| row.text(0).map(str::to_owned);
-        self.connection.fetch(sql, text).await
+    pub async fn diagnose_table(self) -> Vec<Finding> {
+        diagnose_table(self.connection.connector().clone(), self.connection.table).await
     }
 }
 
+/// Checks the server's version, settings and clock, and lists the transactions that have been open
+/// for `old_after` or longer. Fails only if it cannot connect.
+pub(crate) async fn diagnose_server(
+    connector: Arc<dyn Connector>,
+    table: Table,
+    old_after: Duration,
+) -> Result<Vec<Finding>> {
+    let connection = &mut connection(connector, table);
+    connection.connect().await?;
+    let mut findings = or_unchecked("settings", settings::check(connection).await);
+    findings.extend(or_unchecked("clock", check_clock(connection).await));
+    let transactions = transactions::check(connection, old_after).await;
+    findings.extend(or_unchecked("transactions", transactions));
+    connection.close().await;
+    Ok(findings)
+}
+
+/// Checks the outbox's schema, the user's rights on it, and the order of its row numbers.
+pub(crate) async fn diagnose_table(connector: Arc<dyn Connector>, table: Table) -> Vec<Finding> {
+    let mut store = SqlStore::new(connection(connector, table));
+    let mut findings = schema::check(&mut store).await;
+    // The remaining checks need the tables to exist.
+    if findings.iter().all(|f| f.severity != Severity::Problem) {
+        findings.extend(or_unchecked(
+            "rights",
+            rights::check(&mut store.connection).await,
+        ));
+        findings.extend(or_unchecked("order", check_order(&mut store).await));
+    }
+    store.connection.close().await;
+    findings
+}
+
+/// Each call gets ten seconds, so that a stuck database becomes a finding instead of a hang.
+fn connection(connector: Arc<dyn Connector>, table: Table) -> Connection {
+    let (idle, deadline) = (Duration::from_secs(8), Duration::from_secs(10));
+    Connection::new(connector, table, idle, deadline)
+}
+
+async fn check_clock(connection: &mut Connection) -> Result<Vec<Finding>> {
+    let now = connection.dialect.now();
+    let before = time::from_system(SystemTime::now());
+    let database_time = connection.fetch_number(&now).await?;
+    let after = time::from_system(SystemTime::now());
+    // The database read its clock between these two times, so a slow reply does not count as skew.
+    let ahead = database_time.saturating_sub(database_time.max(before).min(after));
+    if ahead.saturating_abs() <= CLOCK_TOLERANCE {
+        let text = "the database's clock agrees with this machine's";
+        return Ok(vec![Finding::ok("clock", text)]);
+    }
+    let seconds = (ahead.saturating_abs().saturating_add(SECOND / 2)) / SECOND;
+    let way = if ahead > 0 { "ahead of" } else { "behind" };
+    Ok(vec![Finding::new(
+        "clock",
+        Severity::Warning,
+        format!("the database's clock is {seconds} s {way} this machine's"),
+        "run NTP on both; schedules follow the database's clock, \
+             and the signatures of webhooks and AWS follow the relay's",
+    )])
+}
+
+/// Reports row numbers that may not rise, unless every destination is unordered.
+async fn check_order(store: &mut SqlStore) -> Result<Vec<Finding>> {
+    let row_column = store.quoted_row_column().await?;
+    let risk = checks::order_risk(&mut store.connection, &row_column).await?;
+    let Some(OrderRisk { cause, remedy }) = risk else {
+        return Ok(Vec::new());
+    };
+    let cluster = store.cluster().await?;
+    let ordered: Vec<_> = cluster.registered().map(|row| row.rules.ordered).collect();
+    // If no destination is registered yet, assume the default, which is ordered.
+    let matters = ordered.is_empty() || ordered.contains(&true);
+    let finding = Finding::new("order", Severity::Problem, cause, remedy);
+    Ok(matters.then_some(finding).into_iter().collect())
+}
+
+/// Turns the failure of a check into a finding, so that the other checks still run.
 fn or_unchecked(check: &'static str, findings: Result<Vec<Finding>>) -> Vec<Finding> {
     findings.unwrap_or_else(|error| vec![Finding::of_error(check, Severity::Unchecked, error)])
 }

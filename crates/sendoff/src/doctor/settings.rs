@@ -1,13 +1,12 @@
-//! The server's version, and the settings that put messages at risk or slow the relay.
+//! Checks the server's version, and the settings that put messages at risk or slow the relay.
 
 use std::collections::BTreeMap;
 
 use sendoff_core::limits;
 
 use crate::Severity::{Advice, Problem, Warning};
-use crate::db::Dialect;
+use crate::db::{Connection, Dialect};
 use crate::error::Result;
-use crate::store::sql::SqlStore;
 use crate::{Finding, Severity};
 
 const CHECK: &str = "settings";
@@ -141,39 +140,39 @@ const SQLITE: &[Rule] = &[Rule {
     remedy: "run PRAGMA journal_mode = WAL, and see that no connection sets another mode",
 }];
 
-impl SqlStore {
-    pub(crate) async fn settings(&mut self) -> Result<Vec<Finding>> {
-        let sql = match self.dialect() {
-            Dialect::MySql | Dialect::MariaDb => "SHOW GLOBAL VARIABLES",
-            Dialect::Postgres => {
-                "SELECT name, setting FROM pg_settings \
-                 UNION ALL SELECT 'version', current_setting('server_version')"
-            }
-            Dialect::Sqlite => {
-                "SELECT 'journal_mode', journal_mode FROM pragma_journal_mode \
-                 UNION ALL SELECT 'version', sqlite_version()"
-            }
-        };
-        let pairs = self.connection.fetch(sql.to_owned(), |row| {
-            // One that we do not ask about may not be UTF-8.
-            let value = row.text(1).unwrap_or_default();
-            Ok((row.text(0)?.to_owned(), value.to_owned()))
-        });
-        let settings = Settings(pairs.await?.into_iter().collect());
-        let address = self.connection.address();
-        let mut findings = vec![version(self.dialect(), settings.get("version"), &address)];
-        findings.extend(judge(self.dialect(), &settings));
-        Ok(findings)
-    }
+pub(super) async fn check(connection: &mut Connection) -> Result<Vec<Finding>> {
+    let sql = match connection.dialect {
+        Dialect::MySql | Dialect::MariaDb => "SHOW GLOBAL VARIABLES",
+        Dialect::Postgres => {
+            "SELECT name, setting FROM pg_settings \
+             UNION ALL SELECT 'version', current_setting('server_version')"
+        }
+        Dialect::Sqlite => {
+            "SELECT 'journal_mode', journal_mode FROM pragma_journal_mode \
+             UNION ALL SELECT 'version', sqlite_version()"
+        }
+    };
+    let pairs = connection.fetch(sql.to_owned(), |row| {
+        // The value of a setting that no rule uses may not be UTF-8.
+        let value = row.text(1).unwrap_or_default();
+        Ok((row.text(0)?.to_owned(), value.to_owned()))
+    });
+    let settings = Settings(pairs.await?.into_iter().collect());
+    let address = connection.address();
+    let mut findings = vec![version(
+        connection.dialect,
+        settings.get("version"),
+        &address,
+    )];
+    findings.extend(apply_rules(connection.dialect, &settings));
+    Ok(findings)
 }
 
 fn version(dialect: Dialect, version: &str, address: &str) -> Finding {
-    let (name, oldest): (_, &[u32]) = match dialect {
-        Dialect::MySql => ("MySQL", &[8, 0, 21]),
-        Dialect::MariaDb => ("MariaDB", &[10, 11]),
-        Dialect::Postgres => ("PostgreSQL", &[14]),
-        Dialect::Sqlite => ("SQLite", &[]),
-    };
+    let (name, oldest) = (
+        dialect.definition().name,
+        dialect.definition().oldest_version,
+    );
     let numbers = version.split(|c: char| !c.is_ascii_digit());
     let numbers: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
     let text = format!("{address} is {name} {version}");
@@ -185,7 +184,7 @@ fn version(dialect: Dialect, version: &str, address: &str) -> Finding {
     Finding::new("database", Problem, text, remedy)
 }
 
-fn judge(dialect: Dialect, settings: &Settings) -> Vec<Finding> {
+fn apply_rules(dialect: Dialect, settings: &Settings) -> Vec<Finding> {
     let rules = match dialect {
         Dialect::MySql | Dialect::MariaDb => MYSQL,
         Dialect::Postgres => POSTGRES,
@@ -213,7 +212,7 @@ mod tests {
     fn flagged(dialect: Dialect, settings: &str) -> Vec<String> {
         let pairs = settings.split(' ').filter_map(|pair| pair.split_once('='));
         let settings = Settings(pairs.map(|(k, v)| (k.into(), v.into())).collect());
-        let findings = judge(dialect, &settings).into_iter();
+        let findings = apply_rules(dialect, &settings).into_iter();
         let flagged = findings.filter(|finding| finding.severity != Severity::Ok);
         let name = |finding: Finding| finding.text.split(' ').next().unwrap().to_owned();
         flagged.map(name).collect()

@@ -1,3 +1,5 @@
+//! The inbox, with which a receiver handles each message once.
+
 mod sql;
 
 use std::fmt;
@@ -6,8 +8,8 @@ use std::time::Duration;
 use sendoff_core::limits::KEY_CHARS;
 use sqlx::{Pool, Transaction};
 
+use crate::db::Connection;
 use crate::error::{Error, ErrorKind, Result, quoted};
-use crate::store::sql::SqlStore;
 use crate::{Database, Table};
 
 /// The ids of the messages that a receiver has handled, so that a repeat has no effect.
@@ -71,7 +73,10 @@ impl<DB: Database> Inbox<DB> {
     /// `ForeignTable` if the name belongs to another kind of table, and other
     /// [database errors](crate::ErrorKind#database-errors).
     pub async fn migrate(&self) -> Result<()> {
-        self.store().migrate_inbox().await
+        let mut connection = self.connection();
+        let result = sql::create_tables(&mut connection).await;
+        connection.close().await;
+        result
     }
 
     /// Notes in the caller's transaction that `consumer` has a message, and tells whether it had
@@ -94,8 +99,8 @@ impl<DB: Database> Inbox<DB> {
     ) -> Result<Arrival> {
         let id = message_id.to_string();
         let key = [valid("consumer", consumer)?, valid("message id", &id)?];
-        let dialect = DB::connector(self.pool.clone()).dialect();
-        let is_new = sql::record(DB::driver(tx), dialect, &self.table, key).await?;
+        let connector = DB::connector(self.pool.clone());
+        let is_new = sql::record(DB::driver(tx), &*connector, &self.table, key).await?;
         Ok(if is_new {
             Arrival::First
         } else {
@@ -111,11 +116,14 @@ impl<DB: Database> Inbox<DB> {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn clean_up(&self, keep: Duration) -> Result<u64> {
-        self.store().clean_inbox(keep).await
+        let mut connection = self.connection();
+        let result = sql::delete_old_ids(&mut connection, keep).await;
+        connection.close().await;
+        result.map_err(|error| sql::with_remedy(&self.table, error))
     }
 
-    fn store(&self) -> SqlStore {
-        SqlStore::for_commands(DB::connector(self.pool.clone()), self.table.clone())
+    fn connection(&self) -> Connection {
+        Connection::for_commands(DB::connector(self.pool.clone()), self.table.clone())
     }
 }
 

@@ -249,12 +249,12 @@ async fn the_manuals_sql_shares_an_inbox_with_the_library<DB: Database>(rig: Rig
     let (heading, file) = match backend {
         Backend::Postgres => (
             "PostgreSQL",
-            include_str!("../../src/store/postgres/inbox.sql"),
+            include_str!("../../src/db/postgres/inbox.sql"),
         ),
-        Backend::Sqlite => ("SQLite", include_str!("../../src/store/sqlite/inbox.sql")),
+        Backend::Sqlite => ("SQLite", include_str!("../../src/db/sqlite/inbox.sql")),
         _ => (
             "MySQL and MariaDB",
-            include_str!("../../src/store/mysql/inbox.sql"),
+            include_str!("../../src/db/mysql/inbox.sql"),
         ),
     };
     let (_, section) = MANUAL.split_once(&format!("### {heading}\n")).unwrap();

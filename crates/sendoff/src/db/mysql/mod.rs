@@ -1,71 +1,144 @@
-//! MySQL's driver, which MariaDB shares.
+//! MySQL. MariaDB shares its driver, its checks and most of its SQL.
 
-use sqlx::mysql::{MySql, MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow};
+pub(crate) mod adopted;
+pub(super) mod checks;
+#[cfg(feature = "mysql")]
+pub(super) mod driver;
 
-use super::driver::{Meaning, database, never_listen};
-use super::errors;
+use std::time::Duration;
 
-database!(
-    MySql,
-    MySqlConnection,
-    MySqlRow,
-    Dialect::MySql,
-    address,
-    narrow_names,
-    adjust,
-    never_listen
-);
+use sendoff_core::enqueue::Syntax;
 
-/// What MySQL calls `utf8` has no room for an emoji.
-const UNICODE: &str = "utf8mb4";
+use super::definition::{
+    Capabilities, Definition, Fragments, InboxLocks, InboxSql, MigrationFiles, SchemaSql,
+    SessionSql,
+};
+use super::dialect::assignments;
+use super::{Access, Dialect};
 
-/// The application's options suit its own statements. Ours need every character, and count the rows
-/// that an `UPDATE` finds, whether or not it changes them.
-fn adjust(options: MySqlConnectOptions) -> MySqlConnectOptions {
-    let options = match options.get_collation() {
-        // It cannot be unset, and this one is on every server.
-        Some(_) => options.collation("utf8mb4_general_ci"),
-        None => options,
-    };
-    options.charset(UNICODE).found_rows(true)
+pub(super) const DEFINITION: Definition = Definition {
+    name: "MySQL",
+    oldest_version: &[8, 0, 21],
+    syntax: Syntax::MySql,
+    capabilities: Capabilities {
+        has_one_writer: false,
+        has_notify: false,
+        locks_scanned_rows: true,
+        locks_index_entries: true,
+        text_can_hold_nul: true,
+        has_transaction_settings: false,
+        needs_rollback_on_release: true,
+    },
+    session: SESSION,
+    fragments: FRAGMENTS,
+    schema: SCHEMA,
+    inbox: INBOX,
+};
+
+pub(super) const SESSION: SessionSql = SessionSql {
+    dialect_of_version: Some(|version| match version.contains("MariaDB") {
+        true => Dialect::MariaDb,
+        false => Dialect::MySql,
+    }),
+    set_up: |idle, lock_wait| set_up(idle, lock_wait, ""),
+    begin: |_, _| "START TRANSACTION".into(),
+    prelude: |_| String::new(),
+    set_lock_wait: Some(|wait| format!("SET SESSION innodb_lock_wait_timeout = {}", seconds(wait))),
+    savepoint: "SAVEPOINT part",
+};
+
+/// Returns two queries, because ProxySQL refuses two `SET` statements in one.
+///
+/// The `sql_` settings switch off a server's guards against careless users, which would refuse
+/// Sendoff's writes or cut its reads short.
+pub(super) fn set_up(idle: Duration, lock_wait: Duration, more_settings: &str) -> Vec<String> {
+    let (idle, lock_wait) = (seconds(idle), seconds(lock_wait));
+    let isolation = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED".to_owned();
+    let settings = format!(
+        "SET SESSION autocommit = 1, wait_timeout = {idle}, net_read_timeout = {idle}, \
+         net_write_timeout = {idle}, innodb_lock_wait_timeout = {lock_wait}, \
+         lock_wait_timeout = {lock_wait}, sql_safe_updates = 0, sql_big_selects = 1, \
+         sql_select_limit = {}{more_settings}",
+        u64::MAX
+    );
+    vec![isolation, settings]
 }
 
-fn narrow_names(options: &MySqlConnectOptions) -> Option<String> {
-    let quote = |name| sendoff_core::enqueue::Syntax::MySql.quote(name);
-    let collate = (options.get_collation()).map(|name| format!(" COLLATE {}", quote(name)));
-    let charset = options.get_charset();
-    (!charset.eq_ignore_ascii_case(UNICODE)).then(|| {
-        format!(
-            "SET NAMES {}{}",
-            quote(charset),
-            collate.unwrap_or_default()
-        )
-    })
+fn seconds(time: Duration) -> u128 {
+    time.as_millis().div_ceil(1000)
 }
 
-fn address(options: &MySqlConnectOptions) -> String {
-    let name = options.get_database().unwrap_or_default();
-    match options.get_socket() {
-        Some(socket) => format!("{name} at {}", socket.display()),
-        None => format!("{}:{}/{name}", options.get_host(), options.get_port()),
-    }
+pub(super) const FRAGMENTS: Fragments = Fragments {
+    for_update: "FOR UPDATE",
+    skip_locked: "FOR UPDATE SKIP LOCKED",
+    ordered_join: "STRAIGHT_JOIN",
+    unindexed_status: "status",
+    index_name: |_, index| index.to_owned(),
+    // Without a hint MySQL scans a small table, and so waits for the application's transactions.
+    access: |_, access| match access {
+        Access::Row | Access::Key => "FORCE INDEX (PRIMARY)".into(),
+        Access::Index(name) => format!("FORCE INDEX ({name})"),
+    },
+    delete_from,
+    delete_rows: |table, rows| format!("{} WHERE id IN ({rows})", delete_from(table)),
+    or_update: |_, columns| {
+        let assignments = assignments(columns, |column| format!("VALUES({column})"));
+        format!("ON DUPLICATE KEY UPDATE {assignments}")
+    },
+    bytes: |column| format!("COALESCE(LENGTH({column}), 0)"),
+    text: str::to_owned,
+    contains: |column| format!("INSTR({column}, ?) > 0"),
+    integer: |number| format!("CAST({number} AS SIGNED)"),
+    now: "UTC_TIMESTAMP(6)",
+    micros: |time| format!("TIMESTAMPDIFF(MICROSECOND, DATE '1970-01-01', {time})"),
+    has_text_times: false,
+};
+
+fn delete_from(table: &str) -> String {
+    format!("DELETE /*+ INDEX({table} PRIMARY) */ FROM {table}")
 }
 
-pub(crate) fn meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
-    Some(
-        match error.try_downcast_ref::<MySqlDatabaseError>()?.number() {
-            1045 | 1698 => errors::BAD_LOGIN,
-            1044 | 1142 | 1143 | 1227 => errors::MISSING_RIGHT,
-            // 4151 and 1927 are MariaDB's.
-            1129 | 1130 | 1820 | 1862 | 3118 | 4151 => errors::SHUT_OUT,
-            1040 | 1203 | 1226 => errors::FULL,
-            1053 | 1927 => errors::UNREACHABLE,
-            1046 | 1049 => errors::NO_DATABASE,
-            1146 => errors::NO_TABLE,
-            1020 | 1205 | 1213 => errors::CONFLICT,
-            1036 | 1290 | 1792 | 1836 | 1874 => errors::READ_ONLY,
-            1153 => errors::PACKET_TOO_LARGE,
-            _ => return None,
+pub(super) const SCHEMA: SchemaSql = SchemaSql {
+    migrations: [
+        MigrationFiles {
+            outbox: include_str!("0001_outbox.sql"),
+            adopted: include_str!("0001_adopted.sql"),
+            side_tables: include_str!("0001_side_tables.sql"),
+            schedules: include_str!("0001_schedules.sql"),
         },
-    )
-}
+        MigrationFiles {
+            outbox: include_str!("0002_outbox.sql"),
+            adopted: "",
+            side_tables: include_str!("0002_side_tables.sql"),
+            schedules: "",
+        },
+    ],
+    prepare: None,
+    // This lock lasts until the connection ends. Its name is global to the server.
+    lock: Some(|key| {
+        format!("SELECT GET_LOCK(CONCAT('sendoff ', CRC32(DATABASE()), ' {key}'), 500)")
+    }),
+    grantee: Some(|user| {
+        let (name, host) = user.rsplit_once('@').unwrap_or((user, "%"));
+        [name, host].map(|part| Syntax::MySql.quote(part)).join("@")
+    }),
+};
+
+const LOCK_ROWS: i64 = 10_000;
+
+pub(super) const INBOX: InboxSql = InboxSql {
+    create: || include_str!("inbox.sql").into(),
+    // Copies of a message must not wait on each other's new row. If that row is rolled back,
+    // InnoDB gives every waiter a lock on the gap, so they deadlock, and the survivor blocks other
+    // messages. They wait instead on a row that always exists.
+    locks: Some(InboxLocks {
+        row_count: LOCK_ROWS,
+        lock: |locks| {
+            format!(
+                "SELECT slot FROM {locks} WHERE slot = CRC32(CONCAT(?, ?)) % {LOCK_ROWS} FOR UPDATE"
+            )
+        },
+    }),
+    insert_if_new: |row| format!("INSERT IGNORE INTO {row}"),
+    delete: |_, selection| format!("DELETE {selection}"),
+};

@@ -1,69 +1,120 @@
-//! PostgreSQL's driver.
+//! PostgreSQL.
+
+pub(crate) mod adopted;
+pub(super) mod checks;
+#[cfg(feature = "postgres")]
+pub(super) mod driver;
 
 use std::time::Duration;
 
-use sqlx::postgres::{
-    PgConnectOptions, PgConnection, PgDatabaseError, PgListener, PgPoolOptions, PgRow, Postgres,
+use sendoff_core::enqueue::Syntax;
+
+use super::definition::{
+    Capabilities, Definition, Fragments, InboxSql, MigrationFiles, SchemaSql, SessionSql,
 };
-use tokio::time::timeout;
+use super::dialect::assignments;
 
-use super::driver::{Heard, Meaning, database};
-use super::errors;
+pub(super) const DEFINITION: Definition = Definition {
+    name: "PostgreSQL",
+    oldest_version: &[14],
+    syntax: Syntax::Postgres,
+    capabilities: Capabilities {
+        has_one_writer: false,
+        has_notify: true,
+        locks_scanned_rows: false,
+        locks_index_entries: false,
+        text_can_hold_nul: false,
+        has_transaction_settings: true,
+        needs_rollback_on_release: false,
+    },
+    session: SESSION,
+    fragments: FRAGMENTS,
+    schema: SCHEMA,
+    inbox: INBOX,
+};
 
-database!(
-    Postgres,
-    PgConnection,
-    PgRow,
-    Dialect::Postgres,
-    address,
-    |_| None,
-    adjust,
-    listen
-);
+const SESSION: SessionSql = SessionSql {
+    dialect_of_version: None,
+    // Every setting is local to a transaction, so that none leaks to another client of a pooler.
+    set_up: |_, _| Vec::new(),
+    begin: |idle, lock_wait| {
+        format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {} SET LOCAL idle_in_transaction_session_timeout = {}",
+            prelude(lock_wait),
+            idle.as_millis()
+        )
+    },
+    prelude,
+    set_lock_wait: Some(|wait| format!("SET LOCAL lock_timeout = {}", wait.as_millis())),
+    // A deferred constraint would otherwise fail the commit, when the row is no longer known.
+    savepoint: "SET CONSTRAINTS ALL IMMEDIATE; SAVEPOINT part",
+};
 
-/// PgBouncer refuses this start-up parameter of sqlx's, and we read no floats.
-fn adjust(options: PgConnectOptions) -> PgConnectOptions {
-    options.extra_float_digits(None)
+/// An outbox swings between empty and huge, so its statistics mislead the planner. Each of the
+/// relay's statements has an index made for it, and these settings leave no other plan.
+///
+/// Without the timeout, the server would go on waiting for a lock after its client had left, and
+/// each retry would use up another connection.
+fn prelude(lock_wait: Duration) -> String {
+    format!(
+        "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; \
+         SET LOCAL enable_sort = off; SET LOCAL jit = off; SET LOCAL lock_timeout = {};",
+        lock_wait.as_millis()
+    )
 }
 
-/// A connection that has been swallowed looks like a quiet one, so a quiet one is replaced.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const FRAGMENTS: Fragments = Fragments {
+    for_update: "FOR UPDATE",
+    skip_locked: "FOR UPDATE SKIP LOCKED",
+    ordered_join: "JOIN",
+    // When the statistics show only finished rows, the planner would choose the status index, and
+    // read every unfinished row. PostgreSQL has no hints to prevent that.
+    unindexed_status: "status || ''",
+    index_name: |table, index| format!("{table}_{index}"),
+    access: |_, _| String::new(),
+    delete_from: |table| format!("DELETE FROM {table}"),
+    delete_rows: |table, rows| format!("DELETE FROM {table} WHERE id IN ({rows})"),
+    or_update: |key, columns| {
+        let assignments = assignments(columns, |column| format!("excluded.{column}"));
+        format!("ON CONFLICT ({key}) DO UPDATE SET {assignments}")
+    },
+    bytes: |column| format!("COALESCE(octet_length(CAST({column} AS text)), 0)"),
+    text: |column| format!("CAST({column} AS text)"),
+    contains: |column| format!("strpos({column}, ?) > 0"),
+    integer: |number| format!("CAST({number} AS BIGINT)"),
+    now: "clock_timestamp()",
+    micros: |time| format!("CAST(EXTRACT(EPOCH FROM {time}) * 1000000 AS bigint)"),
+    has_text_times: false,
+};
 
-async fn listen(options: PgConnectOptions, channel: &str, heard: Heard<'_>) -> sqlx::Result<()> {
-    let pool = PgPoolOptions::new()
-        .max_connections(1)
-        .connect_lazy_with(options);
-    let mut listener = PgListener::connect_with(&pool).await?;
-    listener.eager_reconnect(false);
-    let mut is_listening = timeout(LONGEST_SILENCE, listener.listen(channel))
-        .await
-        .ok()
-        .transpose()?
-        .is_some();
-    while is_listening {
-        heard();
-        let next = timeout(LONGEST_SILENCE, listener.try_recv()).await;
-        is_listening = next.unwrap_or(Ok(None))?.is_some();
-    }
-    Ok(())
-}
+const SCHEMA: SchemaSql = SchemaSql {
+    migrations: [
+        MigrationFiles {
+            outbox: include_str!("0001_outbox.sql"),
+            adopted: include_str!("0001_adopted.sql"),
+            side_tables: include_str!("0001_side_tables.sql"),
+            schedules: include_str!("0001_schedules.sql"),
+        },
+        MigrationFiles {
+            outbox: "",
+            adopted: "",
+            side_tables: include_str!("0002_side_tables.sql"),
+            schedules: "",
+        },
+    ],
+    prepare: None,
+    lock: Some(|key| format!("SELECT 1 FROM pg_advisory_xact_lock({key})")),
+    grantee: Some(|user| Syntax::Postgres.quote(user)),
+};
 
-fn address(options: &PgConnectOptions) -> String {
-    let name = options.get_database().unwrap_or_default();
-    format!("{}:{}/{name}", options.get_host(), options.get_port())
-}
-
-pub(crate) fn meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
-    Some(match error.try_downcast_ref::<PgDatabaseError>()?.code() {
-        "28000" | "28P01" => errors::BAD_LOGIN,
-        "42501" => errors::MISSING_RIGHT,
-        "53300" => errors::FULL,
-        "08006" | "57P01" | "57P02" | "57P03" => errors::UNREACHABLE,
-        "3D000" => errors::NO_DATABASE,
-        "42P01" => errors::NO_TABLE,
-        "40001" | "40P01" | "55P03" => errors::CONFLICT,
-        "26000" | "42P05" => errors::POOLER,
-        "25006" => errors::READ_ONLY,
-        _ => return None,
-    })
-}
+const INBOX: InboxSql = InboxSql {
+    create: || include_str!("inbox.sql").into(),
+    locks: None,
+    insert_if_new: |row| format!("INSERT INTO {row} ON CONFLICT (consumer, message_id) DO NOTHING"),
+    delete: |table, selection| {
+        format!(
+            "DELETE FROM {table} \
+             WHERE ctid = ANY (ARRAY(SELECT ctid {selection} FOR UPDATE SKIP LOCKED))"
+        )
+    },
+};

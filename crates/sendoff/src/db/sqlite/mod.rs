@@ -1,38 +1,101 @@
-//! SQLite's driver.
+//! SQLite.
 
-use sqlx::error::DatabaseError;
-use sqlx::sqlite::{Sqlite, SqliteConnectOptions, SqliteConnection, SqliteError, SqliteRow};
+pub(crate) mod adopted;
+#[cfg(feature = "sqlite")]
+pub(super) mod driver;
 
-use super::driver::{Meaning, database, never_listen};
-use super::errors;
+use sendoff_core::enqueue::Syntax;
 
-database!(
-    Sqlite,
-    SqliteConnection,
-    SqliteRow,
-    Dialect::Sqlite,
-    address,
-    |_| None,
-    std::convert::identity,
-    never_listen
-);
+use super::Access;
+use super::definition::{
+    Capabilities, Definition, Fragments, InboxSql, MigrationFiles, SchemaSql, SessionSql,
+};
+use super::dialect::assignments;
 
-fn address(options: &SqliteConnectOptions) -> String {
-    options.get_filename().display().to_string()
-}
+pub(super) const DEFINITION: Definition = Definition {
+    name: "SQLite",
+    // SQLite is compiled in, so it is never too old.
+    oldest_version: &[],
+    syntax: Syntax::Sqlite,
+    capabilities: Capabilities {
+        has_one_writer: true,
+        has_notify: false,
+        locks_scanned_rows: false,
+        locks_index_entries: false,
+        text_can_hold_nul: true,
+        has_transaction_settings: false,
+        needs_rollback_on_release: false,
+    },
+    session: SESSION,
+    fragments: FRAGMENTS,
+    schema: SCHEMA,
+    inbox: INBOX,
+};
 
-pub(crate) fn meaning(error: &dyn DatabaseError) -> Option<Meaning> {
-    let extended: u32 = error
-        .try_downcast_ref::<SqliteError>()?
-        .code()?
-        .parse()
-        .ok()?;
-    Some(match extended & 0xff {
-        // SQLite has no code for a missing table.
-        1 if error.message().starts_with("no such table") => errors::NO_TABLE,
-        5 | 6 => errors::CONFLICT,
-        8 => errors::READ_ONLY,
-        14 => errors::NO_FILE,
-        _ => return None,
-    })
-}
+const SESSION: SessionSql = SessionSql {
+    dialect_of_version: None,
+    set_up: |_, lock_wait| vec![format!("PRAGMA busy_timeout = {}", lock_wait.as_millis())],
+    begin: |_, _| "BEGIN IMMEDIATE".into(),
+    prelude: |_| String::new(),
+    set_lock_wait: None,
+    savepoint: "SAVEPOINT part",
+};
+
+const FRAGMENTS: Fragments = Fragments {
+    // A transaction has locked the whole file already.
+    for_update: "",
+    skip_locked: "",
+    ordered_join: "JOIN",
+    unindexed_status: "status",
+    index_name: |table, index| format!("{table}_{index}"),
+    access: |table, access| match access {
+        Access::Row => "NOT INDEXED".into(),
+        Access::Key => String::new(),
+        Access::Index(name) => format!("INDEXED BY {table}_{name}"),
+    },
+    delete_from: |table| format!("DELETE FROM {table}"),
+    delete_rows: |table, rows| format!("DELETE FROM {table} WHERE id IN ({rows})"),
+    or_update: |key, columns| {
+        let assignments = assignments(columns, |column| format!("excluded.{column}"));
+        format!("ON CONFLICT ({key}) DO UPDATE SET {assignments}")
+    },
+    bytes: |column| format!("COALESCE(length(CAST({column} AS BLOB)), 0)"),
+    text: str::to_owned,
+    contains: |column| format!("INSTR({column}, ?) > 0"),
+    integer: |number| format!("CAST({number} AS BIGINT)"),
+    now: "'now'",
+    micros: |time| {
+        format!("CAST(round((julianday({time}) - 2440587.5) * 86400000) AS INTEGER) * 1000")
+    },
+    has_text_times: true,
+};
+
+const SCHEMA: SchemaSql = SchemaSql {
+    migrations: [
+        MigrationFiles {
+            outbox: include_str!("0001_outbox.sql"),
+            adopted: include_str!("0001_adopted.sql"),
+            side_tables: include_str!("0001_side_tables.sql"),
+            schedules: include_str!("0001_schedules.sql"),
+        },
+        MigrationFiles {
+            outbox: "",
+            adopted: "",
+            side_tables: include_str!("0002_side_tables.sql"),
+            schedules: "",
+        },
+    ],
+    // The write-ahead log lets readers and the one writer work at the same time.
+    prepare: Some("PRAGMA journal_mode = WAL"),
+    lock: None,
+    grantee: None,
+};
+
+const INBOX: InboxSql = InboxSql {
+    create: || include_str!("inbox.sql").into(),
+    locks: None,
+    insert_if_new: |row| format!("INSERT INTO {row} ON CONFLICT (consumer, message_id) DO NOTHING"),
+    delete: |table, selection| {
+        format!("DELETE FROM {table} WHERE rowid IN (SELECT rowid {selection})")
+    },
+};
