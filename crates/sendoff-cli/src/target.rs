@@ -1,23 +1,26 @@
 //! Builds a destination from its configuration.
 
 use sendoff::{Destination, Failure, Reachability, Relay};
-use sendoff_destinations::{
-    Amqp, Discard, EventBridgeBuilder, Nats, Redis, SetupError, SnsBuilder, SqsBuilder, Stdout,
-    Webhook,
-};
+use sendoff_destinations::{Discard, SetupError, Stdout, Webhook};
 
 /// A destination whose configuration is valid, and which has not used the network yet.
 #[derive(Clone)]
 pub enum Target {
     Webhook(Webhook),
-    Sqs(SqsBuilder),
-    Sns(SnsBuilder),
-    EventBridge(EventBridgeBuilder),
+    #[cfg(feature = "aws")]
+    Sqs(sendoff_destinations::SqsBuilder),
+    #[cfg(feature = "aws")]
+    Sns(sendoff_destinations::SnsBuilder),
+    #[cfg(feature = "aws")]
+    EventBridge(sendoff_destinations::EventBridgeBuilder),
     #[cfg(feature = "kafka")]
     Kafka(sendoff_destinations::Kafka),
-    Nats(Nats),
-    Amqp(Amqp),
-    Redis(Redis),
+    #[cfg(feature = "nats")]
+    Nats(sendoff_destinations::Nats),
+    #[cfg(feature = "amqp")]
+    Amqp(sendoff_destinations::Amqp),
+    #[cfg(feature = "redis")]
+    Redis(sendoff_destinations::Redis),
     Stdout(Stdout),
     Discard,
 }
@@ -27,13 +30,13 @@ macro_rules! with_destination {
     ($target:expr, |$destination:ident| $body:expr) => {
         with_destination!(@each $target, $destination, $body,
             Target::Webhook(it) => it,
-            Target::Sqs(it) => it.build().await?,
-            Target::Sns(it) => it.build().await?,
-            Target::EventBridge(it) => it.build().await?,
+            #[cfg(feature = "aws")] Target::Sqs(it) => it.build().await?,
+            #[cfg(feature = "aws")] Target::Sns(it) => it.build().await?,
+            #[cfg(feature = "aws")] Target::EventBridge(it) => it.build().await?,
             #[cfg(feature = "kafka")] Target::Kafka(it) => it,
-            Target::Nats(it) => it,
-            Target::Amqp(it) => it,
-            Target::Redis(it) => it,
+            #[cfg(feature = "nats")] Target::Nats(it) => it,
+            #[cfg(feature = "amqp")] Target::Amqp(it) => it,
+            #[cfg(feature = "redis")] Target::Redis(it) => it,
             Target::Stdout(it) => it,
             Target::Discard => Discard
         )

@@ -22,6 +22,13 @@ pub fn unusable(error: impl Display) -> String {
     format!("is not usable: {error}")
 }
 
+/// The error for a value that needs a Cargo feature that this build lacks.
+pub fn not_built_in(value: &str, feature: &str) -> String {
+    format!(
+        "is {value}, which this program was built without; build it with the Cargo feature {feature}, or full"
+    )
+}
+
 pub fn text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }

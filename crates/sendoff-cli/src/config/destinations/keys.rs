@@ -82,3 +82,22 @@ pub fn apply<B, T>(
         None => Some(builder),
     }
 }
+
+/// A parser that returns the text itself, if `validate` accepts it.
+pub fn checked<T>(
+    validate: impl Fn(&str) -> Result<T, String>,
+) -> impl Fn(&str) -> Result<String, String> {
+    move |value| validate(value).and_then(|_| text(value))
+}
+
+/// Reads a required key that has one value or a list, and validates each item.
+pub fn required_list<T>(
+    section: &mut Section,
+    key: &str,
+    validate: impl Fn(&str) -> Result<T, String>,
+) -> Option<Vec<String>> {
+    match section.has(key) {
+        true => section.list(key, checked(validate)),
+        false => section.require(key, |_| Ok(Vec::new())),
+    }
+}

@@ -1,12 +1,25 @@
 //! `[destinations.NAME]`
 //!
-//! A new type takes a function that reads its own keys, an entry in [`TYPES`], and a [`Target`].
+//! A new type needs a function that reads its keys, an entry in [`TYPES`], and a [`Target`] variant.
+//!
+//! Such a function reads all of its keys before it returns early, so that every problem is reported.
+//! Where a constructor has several arguments, each key is first validated with placeholder values
+//! for the others, so that an error names the right key.
 
+#[cfg(feature = "amqp")]
+mod amqp;
+#[cfg(feature = "aws")]
 mod aws;
-mod brokers;
 mod common;
 mod format;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg_attr(not(feature = "default"), allow(dead_code))]
 mod keys;
+#[cfg(feature = "nats")]
+mod nats;
+#[cfg(feature = "redis")]
+mod redis;
 mod webhook;
 
 use sendoff::{DestinationSettings, OnFailure, RetryPolicy};
@@ -14,21 +27,34 @@ use sendoff_destinations::{Format, Stdout};
 
 pub use self::common::ON_FAILURE;
 use super::section::Section;
-use super::values::{one_of, unusable};
+use super::values::{not_built_in, one_of, unusable};
 use crate::target::Target;
 
-/// `None` only after a problem has been reported.
+/// Returns `None` only after it has reported a problem.
 type ReadTarget = fn(&mut Section, Format) -> Option<Target>;
+
+/// An entry of [`TYPES`] for a type that needs a Cargo feature. Without the feature the type is
+/// still known, and `sendoff run` refuses it with an error that names the feature.
+macro_rules! with_feature {
+    ($feature:literal, $name:literal, $read:path) => {
+        ($name, |section, _format| {
+            #[cfg(feature = $feature)]
+            return $read(section, _format);
+            #[cfg(not(feature = $feature))]
+            return refuse_type(section, $name, $feature);
+        })
+    };
+}
 
 const TYPES: &[(&str, ReadTarget)] = &[
     ("webhook", webhook::read),
-    ("sqs", aws::sqs),
-    ("sns", aws::sns),
-    ("eventbridge", aws::eventbridge),
-    ("kafka", brokers::kafka),
-    ("nats", brokers::nats),
-    ("amqp", brokers::amqp),
-    ("redis", brokers::redis),
+    with_feature!("aws", "sqs", aws::sqs),
+    with_feature!("aws", "sns", aws::sns),
+    with_feature!("aws", "eventbridge", aws::eventbridge),
+    with_feature!("kafka", "kafka", kafka::read),
+    with_feature!("nats", "nats", nats::read),
+    with_feature!("amqp", "amqp", amqp::read),
+    with_feature!("redis", "redis", redis::read),
     ("stdout", stdout),
     ("discard", discard),
 ];
@@ -79,6 +105,13 @@ fn read_one(
         settings,
         target,
     }
+}
+
+#[allow(dead_code, reason = "a program with every feature refuses no type")]
+fn refuse_type(section: &mut Section, name: &str, feature: &str) -> Option<Target> {
+    section.skip_rest();
+    section.refuse_for_run("type", not_built_in(name, feature));
+    None
 }
 
 fn stdout(section: &mut Section, format: Format) -> Option<Target> {
