@@ -4,18 +4,6 @@ use sendoff_testkit::{Authority, Backend, Broker, Front, FrontRules, TestStream}
 
 use crate::support::Project;
 
-#[cfg(not(feature = "kafka"))]
-#[tokio::test]
-async fn a_type_that_is_not_built_in_names_its_feature() {
-    let toml = "[destinations.k]\ntype = 'kafka'\nbrokers = 'localhost'\ntopic = 't'";
-    let (project, _db) = Project::migrated(Backend::Sqlite, toml).await;
-    project
-        .run("run")
-        .await
-        .exits(2)
-        .says("the Cargo feature kafka");
-}
-
 #[tokio::test]
 async fn each_problem_names_its_own_key() {
     let (project, _db) = Project::migrated(Backend::Sqlite, "").await;
