@@ -1,4 +1,4 @@
-//! What travels beside a payload, under the same names at every queue and broker.
+//! The metadata that is sent with a payload. Every queue and broker uses the same names.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::Format;
 
-/// No header of a message can take one of these, in any letter case.
+/// A message's own headers cannot use these names, in any letter case.
 const NAMES: [&str; 5] = [
     "message_id",
     "event_type",
@@ -16,7 +16,7 @@ const NAMES: [&str; 5] = [
     "idempotency_key",
 ];
 
-/// The message's columns. Only the key can be absent.
+/// The message's columns. Only the idempotency key can be absent.
 pub(crate) fn columns(
     message: &SavedMessage,
 ) -> impl Iterator<Item = (&'static str, Cow<'_, str>)> {
@@ -31,23 +31,25 @@ pub(crate) fn columns(
 }
 
 pub(crate) fn is_column(name: &str) -> bool {
-    NAMES.iter().any(|ours| ours.eq_ignore_ascii_case(name))
+    NAMES.iter().any(|column| column.eq_ignore_ascii_case(name))
 }
 
-/// The same for every attempt, so that a broker drops a resend, and another for each replay.
+/// An id that is the same for every attempt, so that a broker drops a resend, and different for
+/// each replay.
 ///
-/// One stream or queue can get a message from two destinations, and must keep both unless they are
-/// alike. So the id also stands for the format, and for the `route` within it if there is one.
+/// Two destinations can send one message to the same stream or queue, which must keep both copies
+/// unless they are identical. So the id also depends on the format, and on the `route` (such as the
+/// subject) if there is one.
 pub(crate) fn deduplication_id(delivery: &Delivery, route: &str, format: &Format) -> String {
     let id = delivery.message().id();
     let id = match delivery.replays() {
         0 => id.to_string(),
         replays => format!("{id}-{replays}"),
     };
-    match (route, format.mark()) {
+    match (route, format.fingerprint()) {
         ("", None) => id,
-        (_, mark) => {
-            let copy = Sha256::digest(format!("{route} {}", mark.unwrap_or_default()));
+        (_, fingerprint) => {
+            let copy = Sha256::digest(format!("{route} {}", fingerprint.unwrap_or_default()));
             let start = copy
                 .iter()
                 .take(8)
@@ -62,7 +64,7 @@ pub(crate) fn created_at(message: &SavedMessage) -> Result<jiff::Timestamp, Fail
         .map_err(|_| Failure::permanent("created_at is beyond the year 9999; correct the row"))
 }
 
-/// A header that cannot be sent. No retry would help.
+/// The permanent failure for a header that cannot be sent.
 pub(crate) fn bad_header(name: &str, problem: &str) -> Failure {
     let name: String = name.chars().take(64).collect();
     Failure::permanent(format!("the header {name:?} {problem}"))

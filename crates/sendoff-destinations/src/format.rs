@@ -1,4 +1,4 @@
-//! The payload alone, or as a CloudEvent.
+//! Message formats: the plain payload, or a CloudEvent.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,8 @@ use crate::{SetupError, fields};
 
 const JSON: &str = "application/json";
 
-/// What the bindings for HTTP and NATS percent-encode in a header, beside all beyond ASCII.
+/// The ASCII characters that the HTTP and NATS bindings percent-encode in a header. They also
+/// encode everything outside ASCII.
 pub(crate) const IN_ATTRIBUTE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
 /// How a message looks at its destination. By default the body is the payload, byte for byte.
@@ -45,7 +46,7 @@ impl Format {
     }
 
     /// CloudEvents 1.0 in binary mode: the body is the payload, and the attributes are headers.
-    /// Webhooks, Kafka, NATS and AMQP have it.
+    /// Webhooks, Kafka, NATS and AMQP support this mode.
     ///
     /// # Errors
     /// When `source` is not a URI or a path.
@@ -57,8 +58,9 @@ impl Format {
         matches!(self.0, Mode::Structured(_))
     }
 
-    /// Tells it from every other format, in every release. The default has none.
-    pub(crate) fn mark(&self) -> Option<String> {
+    /// Text that identifies this format. It goes into deduplication ids, so it must not change
+    /// between releases. The default format has none.
+    pub(crate) fn fingerprint(&self) -> Option<String> {
         match &self.0 {
             Mode::Raw => None,
             Mode::Structured(source) => Some(format!("structured {source}")),
@@ -66,8 +68,8 @@ impl Format {
         }
     }
 
-    /// For a service that CloudEvents has no binding to.
-    pub(crate) fn unless_binary(self, service: &str) -> Result<Self, SetupError> {
+    /// Rejects the binary mode, for a service that CloudEvents has no binding for.
+    pub(crate) fn reject_binary(self, service: &str) -> Result<Self, SetupError> {
         match self.0 {
             Mode::Binary(_) => Err(SetupError(format!(
                 "CloudEvents has no binary mode for {service}; use the structured one"
@@ -101,8 +103,8 @@ impl Format {
         }
     }
 
-    /// Whether a receiver would take a message's own header for a part of the event.
-    pub(crate) fn owns(&self, header: &str) -> bool {
+    /// Whether a receiver would mistake a message's own header for an attribute of the event.
+    pub(crate) fn reserves_header(&self, header: &str) -> bool {
         let start = header.get(..3).unwrap_or_default().to_ascii_lowercase();
         !matches!(self.0, Mode::Raw) && matches!(&*start, "ce-" | "ce_")
     }
@@ -121,7 +123,8 @@ fn valid(source: &str) -> Result<String, SetupError> {
 }
 
 fn attributes(source: &str, message: &SavedMessage) -> Result<Attributes, Failure> {
-    // The stored one, since an event keeps the trace of its origin and not that of each hop.
+    // Use the stored headers, because an event carries the trace of its origin and not that of each
+    // attempt.
     let header = |name: &str| {
         let mut headers = message.headers().iter();
         let found = headers.find(|(other, _)| other.eq_ignore_ascii_case(name));
@@ -156,7 +159,7 @@ fn attributes(source: &str, message: &SavedMessage) -> Result<Attributes, Failur
     Ok(attributes)
 }
 
-/// The first control character, or of those that Unicode calls noncharacters.
+/// Returns the first control character or Unicode noncharacter.
 fn forbidden_in(text: &str) -> Option<u32> {
     let is_forbidden = |code: &u32| {
         matches!(code, ..0x20 | 0x7f..0xa0 | 0xfdd0..=0xfdef) || code & 0xfffe == 0xfffe

@@ -1,21 +1,21 @@
 //! Where Sendoff's messages can go. Each outside service has a Cargo feature of its name: `amqp`,
 //! `eventbridge`, `kafka`, `nats`, `redis`, `sns`, and by default `sqs` and `webhook`.
 //!
-//! A destination only sends, and says whose fault a failure is. The relay owns order, retries and
-//! timeouts. All of them need a Tokio runtime.
+//! A destination only sends messages and classifies its failures. The relay handles order, retries
+//! and timeouts. Every destination needs a Tokio runtime.
 //!
-//! # Setting one up
+//! # Creating a destination
 //!
 //! | Destinations | Start with | Then |
 //! |---|---|---|
-//! | `Amqp`, `Kafka`, `Nats`, `Redis`, [`Stdout`], a plain `Webhook` | `new`, which takes all that is required | `with_…` for the rest |
-//! | `EventBridge`, `Sns`, `Sqs`, a `Webhook` that calls an API | `builder`, which takes the same | a method for each setting, and `build` to make the client |
+//! | `Amqp`, `Kafka`, `Nats`, `Redis`, [`Stdout`], a plain `Webhook` | `new`, with the required settings | `with_…` for the rest |
+//! | `EventBridge`, `Sns`, `Sqs`, a `Webhook` that calls an API | `builder`, with the required settings | a method for each setting, and `build` to make the client |
 //!
-//! A call that gets a wrong value gives a [`SetupError`] at once. None connects to the
-//! destination, so a relay starts while one is down. Clones share their connections.
+//! An invalid value returns a [`SetupError`] at once. Setting up never connects, so a relay can
+//! start while a destination is down. Clones share their connections.
 
 #![warn(missing_docs, clippy::missing_errors_doc)]
-// No one destination uses all that they share.
+// A build without every feature leaves some of the shared code unused.
 #![cfg_attr(
     not(all(
         feature = "amqp",
@@ -37,9 +37,9 @@ mod aws;
 #[cfg(feature = "_broker")]
 mod broker;
 mod discard;
+mod error_response;
 #[cfg(feature = "eventbridge")]
 mod eventbridge;
-mod excuse;
 mod fields;
 mod format;
 #[cfg(feature = "kafka")]
@@ -51,13 +51,13 @@ mod placeholders;
 mod pool;
 #[cfg(feature = "redis")]
 mod redis;
-mod refusal;
 mod setup_error;
 #[cfg(feature = "sns")]
 mod sns;
 #[cfg(feature = "sqs")]
 mod sqs;
 mod stdout;
+mod timeout_cause;
 #[cfg(feature = "_tls")]
 mod tls;
 mod urls;
@@ -89,8 +89,10 @@ pub use self::sqs::{Sqs, SqsBuilder};
 pub use self::stdout::Stdout;
 #[cfg(feature = "_tls")]
 pub use self::tls::Tls;
+#[doc(hidden)]
+pub use self::urls::is_loopback_host;
 #[cfg(feature = "webhook")]
 pub use self::webhook::{Webhook, WebhookBuilder};
 
-/// One for each message of a batch, in its order.
+/// One result for each message of a batch, in the batch's order.
 type Outcomes = Vec<Result<(), sendoff_core::Failure>>;

@@ -1,4 +1,4 @@
-//! Whose fault it is when a connection fails.
+//! Classifies connection failures.
 
 use std::error::Error;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use sendoff_core::{Failure, FailureKind};
 /// For DNS, TCP and TLS together.
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How long a connection is trusted after its last answer. A receiver or a NAT can forget an idle
-/// one without a word, and to find that out by sending would cost a whole timeout.
-pub(crate) const IDLE_TIME: Duration = Duration::from_secs(1);
+/// How long a connection is reused after its last response. A receiver or a NAT can silently drop
+/// an idle connection, and discovering that during a send would cost a whole timeout.
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// How rustls starts to say that the other side has refused the connection.
+/// The start of rustls's error text when the peer rejects the handshake.
 pub(crate) const TLS_ALERT: &str = "received fatal alert";
 
 /// An error, and then its causes.
@@ -22,7 +22,7 @@ pub(crate) fn causes<'a>(
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// A request that never left.
+/// The failure for a request that was never sent.
 pub(crate) fn no_connection(peer: &str, error: &(dyn Error + 'static)) -> Failure {
     let cause = causes(error).last().unwrap_or(error);
     let remedy = remedy(&cause.to_string()).unwrap_or("check the URL, and that it is up");
@@ -30,7 +30,7 @@ pub(crate) fn no_connection(peer: &str, error: &(dyn Error + 'static)) -> Failur
     Failure::new(FailureKind::Unreachable, reason)
 }
 
-/// The clients wrap the errors of TLS and of proxies in ways that leave only the text to go by.
+/// The clients wrap TLS and proxy errors in opaque types, so only the text identifies them.
 fn remedy(cause: &str) -> Option<&'static str> {
     let remedies = [
         ("UnknownIssuer", "trust the CA that signed its certificate"),
@@ -44,7 +44,7 @@ fn remedy(cause: &str) -> Option<&'static str> {
         ),
         (
             TLS_ALERT,
-            "it refused TLS, so check whether it takes this client certificate, or needs one",
+            "it refused TLS, so check whether it accepts this client certificate, or needs one",
         ),
         (
             "proxy authorization",
@@ -59,12 +59,12 @@ fn remedy(cause: &str) -> Option<&'static str> {
     found.map(|(_, remedy)| remedy)
 }
 
-/// A request that may have arrived.
+/// The failure for a request that may have arrived.
 pub(crate) fn broken_connection(peer: &str, error: &(dyn Error + 'static)) -> Failure {
     let cause = causes(error).last().unwrap_or(error);
     // In TLS 1.3 a server refuses a client certificate only after the client has begun to send.
     if cause.to_string().contains(TLS_ALERT) {
         return Failure::unavailable(no_connection(peer, error));
     }
-    Failure::unavailable(format!("{peer} gave no complete answer: {cause}"))
+    Failure::unavailable(format!("{peer} sent no complete response: {cause}"))
 }

@@ -1,7 +1,7 @@
-//! Gives up all of an HTTP client's connections when one of them has gone silent.
+//! Replaces an HTTP client, and so all its connections, when one connection stops responding.
 //!
-//! Whatever lost that one, such as a NAT, has probably lost the others too, and each would cost a
-//! whole timeout. Over HTTP/2 the client would even go on using the same one.
+//! Whatever dropped that connection, such as a NAT, has probably dropped the others too, and each
+//! would cost a whole timeout. Over HTTP/2 the client would even keep using the dead connection.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,42 +13,44 @@ pub(crate) struct Pool<C>(Arc<Mutex<Generation<C>>>);
 #[derive(Debug)]
 struct Generation<C> {
     client: C,
-    is_spoiled: Arc<AtomicBool>,
+    is_stale: Arc<AtomicBool>,
 }
 
-/// One request. Dropping it before [`end`](Self::end) spoils the client that it used.
-pub(crate) struct Turn(Option<Arc<AtomicBool>>);
+/// Tracks one request. If the guard is dropped before [`end`](Self::end), its client is marked
+/// stale.
+pub(crate) struct RequestGuard(Option<Arc<AtomicBool>>);
 
 impl<C: Clone> Pool<C> {
     pub fn new(client: C) -> Self {
-        let is_spoiled = Arc::default();
-        Self(Arc::new(Mutex::new(Generation { client, is_spoiled })))
+        let is_stale = Arc::default();
+        Self(Arc::new(Mutex::new(Generation { client, is_stale })))
     }
 
-    /// A spoiled client goes on serving if `renew` gives no other.
-    pub fn take(&self, renew: impl FnOnce() -> Option<C>) -> (C, Turn) {
+    /// Returns the client, after replacing a stale one. The stale client stays in use if `renew`
+    /// fails.
+    pub fn take(&self, renew: impl FnOnce() -> Option<C>) -> (C, RequestGuard) {
         let mut current = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if current.is_spoiled.load(Ordering::Relaxed)
+        if current.is_stale.load(Ordering::Relaxed)
             && let Some(client) = renew()
         {
-            (current.client, current.is_spoiled) = (client, Arc::default());
+            (current.client, current.is_stale) = (client, Arc::default());
         }
-        let turn = Turn(Some(current.is_spoiled.clone()));
-        (current.client.clone(), turn)
+        let guard = RequestGuard(Some(current.is_stale.clone()));
+        (current.client.clone(), guard)
     }
 }
 
-impl Turn {
-    /// The request has cast no doubt on the open connections.
+impl RequestGuard {
+    /// Records that the request showed no problem with the open connections.
     pub fn end(mut self) {
         self.0 = None;
     }
 }
 
-impl Drop for Turn {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
-        if let Some(is_spoiled) = &self.0 {
-            is_spoiled.store(true, Ordering::Relaxed);
+        if let Some(is_stale) = &self.0 {
+            is_stale.store(true, Ordering::Relaxed);
         }
     }
 }

@@ -7,10 +7,10 @@ use aws_sdk_sns::types::{MessageAttributeValue, PublishBatchRequestEntry};
 use aws_sdk_sns::{Client, config};
 use sendoff_core::{Delivery, Destination, Failure, FailureKind, Reachability};
 
-use crate::aws::batches::{self, Service, verdict};
-use crate::aws::failure::of_request;
+use crate::aws::batches::{self, Service, entry_result};
+use crate::aws::failure::request_failure;
 use crate::aws::queue_entry::{QueueEntry, finish};
-use crate::aws::{Access, Arn, ReplyLimit, UntilConnected, builder_methods, is_word};
+use crate::aws::{Arn, ClientSettings, ConnectionProgress, ReplyLimit, builder_methods, is_word};
 use crate::{Format, Outcomes, SetupError};
 
 /// Publishes each payload to an Amazon SNS topic, standard or FIFO, with the attributes that
@@ -36,12 +36,12 @@ pub struct Sns {
 #[must_use]
 pub struct SnsBuilder {
     topic_arn: String,
-    access: Access,
+    access: ClientSettings,
     format: Format,
 }
 
 impl Sns {
-    /// Starts setting one up. The topic is FIFO if its name ends in `.fifo`.
+    /// Returns a builder. The topic is FIFO if its name ends in `.fifo`.
     ///
     /// # Errors
     /// When the text is not a topic's ARN.
@@ -53,7 +53,7 @@ impl Sns {
                 resource: name,
             }) if is_word(name.strip_suffix(".fifo").unwrap_or(name)) => Ok(SnsBuilder {
                 topic_arn: topic_arn.to_owned(),
-                access: Access::in_region(region),
+                access: ClientSettings::in_region(region),
                 format: Format::default(),
             }),
             _ => Err(SetupError(format!(
@@ -66,7 +66,8 @@ impl Sns {
 impl SnsBuilder {
     builder_methods!("SNS");
 
-    /// Makes the destination. The topic and the credentials are first tried by a delivery.
+    /// Builds the destination. The topic and the credentials are not checked until the first
+    /// delivery.
     ///
     /// # Errors
     /// When there is no region, which a topic's ARN rules out at present.
@@ -74,7 +75,7 @@ impl SnsBuilder {
         let (shared, peer) = self.access.for_sending("SNS").await?;
         let config = config::Builder::from(&shared)
             .interceptor(ReplyLimit)
-            .interceptor(UntilConnected(peer.clone()));
+            .interceptor(ConnectionProgress(peer.clone()));
         Ok(Sns {
             client: Client::from_conf(config.build()),
             topic_arn: self.topic_arn,
@@ -86,7 +87,7 @@ impl SnsBuilder {
 
 impl Service for Sns {
     type Entry = QueueEntry;
-    /// A topic's default. A larger message goes alone, in case its topic allows more.
+    /// The default limit of a topic. A larger message is sent alone, in case its topic allows more.
     const REQUEST_BYTES: usize = 262_144;
 
     fn entry(&self, delivery: &Delivery) -> Result<(QueueEntry, usize), Failure> {
@@ -105,8 +106,8 @@ impl Service for Sns {
             ));
         }
         let reply = request.send().await;
-        let reply = reply.map_err(|error| of_request(&self.peer, &error, meaning))?;
-        let outcome = |id: usize| verdict!(reply, id).outcome(&self.peer, meaning);
+        let reply = reply.map_err(|error| request_failure(&self.peer, &error, classify_code))?;
+        let outcome = |id: usize| entry_result!(reply, id).outcome(&self.peer, classify_code);
         Ok((0..entries.len()).map(outcome).collect())
     }
 }
@@ -120,7 +121,8 @@ impl Destination for Sns {
         batches::send(self, batch).await
     }
 
-    /// Asks for the topic's attributes. A relay does not need that right, so a refusal is no fault.
+    /// Requests the topic's attributes. A relay does not need that permission, so a denial is not a
+    /// failure.
     async fn check(&self) -> Reachability {
         let (peer, request) = (&self.peer, self.client.get_topic_attributes());
         match request.topic_arn(&self.topic_arn).send().await {
@@ -132,7 +134,7 @@ impl Destination for Sns {
                     Some("0") => format!(
                         "{peer} has the topic, but no subscription, so it drops what it accepts"
                     ),
-                    _ => format!("{peer} has the topic; the right to publish was not tried"),
+                    _ => format!("{peer} has the topic; permission to publish was not checked"),
                 })
             }
             Err(error) if error.code() == Some("AuthorizationError") => {
@@ -140,7 +142,7 @@ impl Destination for Sns {
                     "{peer} answers, but denies sns:GetTopicAttributes; allow it to have the topic checked"
                 ))
             }
-            Err(error) => Reachability::Unreachable(of_request(peer, &error, meaning)),
+            Err(error) => Reachability::Unreachable(request_failure(peer, &error, classify_code)),
         }
     }
 }
@@ -153,7 +155,7 @@ impl fmt::Debug for Sns {
     }
 }
 
-fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
+fn classify_code(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
     use FailureKind::{Permanent, Unreachable};
 
     let too_large = "make the message smaller, or raise the topic's MaximumMessageSize";
@@ -161,15 +163,16 @@ fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
     Some(match code {
         _ if code.starts_with("KMS") => (
             Unreachable,
-            "check the topic's KMS key, and the right to use it",
+            "check the topic's KMS key, and permission to use it",
         ),
         "NotFound" => (Unreachable, no_topic),
         "AuthorizationError" | "AccessDenied" | "NotAuthorized" => {
             (Unreachable, "allow sns:Publish on the topic")
         }
-        // This blames a message only once it has been sent alone.
+        // A batch that gets this error is resent one message at a time, so only an oversized
+        // message fails.
         "BatchRequestTooLong" => (Permanent, too_large),
-        // These two have no codes of their own.
+        // These two errors have no specific codes.
         "InvalidParameter" if text.contains("too long") => (Permanent, too_large),
         "InvalidParameter" if text.contains("TopicArn") => (Unreachable, no_topic),
         _ => return None,

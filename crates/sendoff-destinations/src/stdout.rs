@@ -57,9 +57,9 @@ impl Stdout {
     /// Makes each line a CloudEvent.
     ///
     /// # Errors
-    /// For the binary mode.
+    /// When the format is the binary mode of CloudEvents.
     pub fn with_format(mut self, format: Format) -> Result<Self, SetupError> {
-        self.format = format.unless_binary("stdout")?;
+        self.format = format.reject_binary("stdout")?;
         Ok(self)
     }
 

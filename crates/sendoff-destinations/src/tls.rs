@@ -1,4 +1,4 @@
-//! Certificates and keys. Each is tried at once, so that an error names the culprit.
+//! Certificates and keys. Each is validated when it is set, so that an error names the right one.
 
 use std::error::Error;
 use std::fmt;
@@ -10,8 +10,8 @@ use rustls::{ClientConfig, RootCertStore};
 
 use crate::SetupError;
 
-/// Whom a destination trusts, and who it says that it is. By default it trusts the system's CAs,
-/// and has no certificate.
+/// The CAs that a destination trusts, and its client certificate. By default it trusts the system's
+/// CAs, and has no client certificate.
 ///
 /// ```no_run
 /// use sendoff_destinations::{Tls, Webhook};
@@ -44,13 +44,13 @@ impl Tls {
     /// When it has no certificate, or a malformed one.
     pub fn ca_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, SetupError> {
         let what = "the CA certificate";
-        self.roots = Some(tidy(pem.as_ref(), what, "CERTIFICATE")?);
+        self.roots = Some(normalize_pem(pem.as_ref(), what, "CERTIFICATE")?);
         (self.client_config(RootCertStore::empty())).map_err(|error| malformed(what, &*error))?;
         Ok(self)
     }
 
-    /// Shows this certificate, with any intermediate ones after it, to a server that asks. Both
-    /// texts are PEM, and they can be the same one.
+    /// Presents this certificate, followed by any intermediate ones, to a server that asks for one.
+    /// Both arguments are PEM, and they can be the same text.
     ///
     /// # Errors
     /// When either is missing or malformed, the key is encrypted, or it is not the certificate's.
@@ -60,7 +60,7 @@ impl Tls {
         key: impl AsRef<[u8]>,
     ) -> Result<Self, SetupError> {
         let is_one_text = certificate.as_ref() == key.as_ref();
-        let certificate = tidy(
+        let certificate = normalize_pem(
             certificate.as_ref(),
             "the client certificate",
             "CERTIFICATE",
@@ -69,7 +69,7 @@ impl Tls {
             let text = "the client certificate comes without its key; give the key too";
             return Err(SetupError(text.to_owned()));
         }
-        let key = tidy(key.as_ref(), "the client key", "PRIVATE KEY")?;
+        let key = normalize_pem(key.as_ref(), "the client key", "PRIVATE KEY")?;
         if key.contains("ENCRYPTED PRIVATE KEY") || key.contains("Proc-Type: 4,ENCRYPTED") {
             let text = "the client key is encrypted; decrypt it with: openssl pkey -in FILE";
             return Err(SetupError(text.to_owned()));
@@ -84,7 +84,7 @@ impl Tls {
         self.roots.is_some() || self.identity.is_some()
     }
 
-    /// For a client that takes the whole of rustls's settings.
+    /// Builds the settings for a client that accepts a rustls `ClientConfig`.
     #[cfg(any(feature = "amqp", feature = "nats"))]
     pub(crate) fn for_rustls(&self) -> Result<ClientConfig, SetupError> {
         let mut roots = RootCertStore::empty();
@@ -95,7 +95,7 @@ impl Tls {
             .map_err(|error| SetupError(format!("cannot set up TLS: {error}")))
     }
 
-    /// It trusts `roots` too.
+    /// Builds settings that trust the configured CAs in addition to `roots`.
     fn client_config(&self, mut roots: RootCertStore) -> Result<ClientConfig, Box<dyn Error>> {
         let certificates = |pem: &str| {
             CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()
@@ -123,8 +123,8 @@ impl fmt::Debug for Tls {
     }
 }
 
-/// The parsers would pass over a section that follows a byte-order mark, or is indented.
-fn tidy(pem: &[u8], what: &str, label: &str) -> Result<String, SetupError> {
+/// Removes byte-order marks and indentation, which would make the parsers skip a section.
+fn normalize_pem(pem: &[u8], what: &str, label: &str) -> Result<String, SetupError> {
     let text = String::from_utf8_lossy(pem).replace('\u{feff}', "");
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     let end = format!(" {label}-----");

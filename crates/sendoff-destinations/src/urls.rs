@@ -14,12 +14,12 @@ pub(crate) fn parse(text: &str, schemes: [&str; 2]) -> Result<Url, String> {
         Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => return Err(other_scheme()),
         Err(error) => return Err(format!("is malformed ({error})")),
     };
-    // A password with an @ and a / leaves a valid URL, whose host is a piece of the password.
+    // A password with an @ and a / still forms a valid URL, whose host is a piece of the password.
     if url.authority().contains('@') && url[Position::BeforePath..].contains('@') {
         return Err("has a user, and another @ after its host (write that as %40)".to_owned());
     }
-    // An empty variable leaves these gaps, and the parser would fill them: with the usual port,
-    // and with the path's first step for a host.
+    // An empty variable can leave the host or the port empty. The parser would hide that, by using
+    // the default port, or the path's first segment as the host.
     let read = (text.trim_matches(|c| c <= ' ')).replace(['\t', '\n', '\r'], "");
     let after_scheme = read[url.scheme().len()..].strip_prefix("://");
     let mut parts = after_scheme
@@ -37,9 +37,15 @@ pub(crate) fn parse_http(text: &str, what: &str, example: &str) -> Result<Url, S
         .map_err(|problem| SetupError(format!("{what} {problem}; write it like {example}")))
 }
 
-/// Goes by the text alone, since what a name resolves to can change.
 pub(crate) fn is_this_machine(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    url.host_str().is_some_and(is_loopback_host)
+}
+
+/// Whether a host is `localhost` or a loopback address. Names are not resolved, because what a name
+/// resolves to can change.
+#[doc(hidden)]
+pub fn is_loopback_host(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
     let is_loopback = |address: IpAddr| address.to_canonical().is_loopback();
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_loopback)
 }

@@ -1,13 +1,13 @@
 //! AMQP 0-9-1, as RabbitMQ speaks it.
 
-mod publishing;
+mod publisher;
 
 use lapin::tcp::RustlsConnector;
 use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
 
-use self::publishing::Connection;
-use crate::broker::{Address, Link, Route};
+use self::publisher::Connection;
+use crate::broker::{Address, Route, SharedConnection};
 use crate::placeholders::Escape;
 use crate::{Format, SetupError, Tls};
 
@@ -37,7 +37,7 @@ pub struct Amqp {
     /// `None` leaves TLS to the client, with the system's CAs.
     tls: Option<RustlsConnector>,
     format: Format,
-    link: Link<Connection>,
+    shared_connection: SharedConnection<Connection>,
 }
 
 impl Amqp {
@@ -60,13 +60,14 @@ impl Amqp {
             let mechanism = uri.query.auth_mechanism.map(|it| it.name());
             if let Some("ANONYMOUS" | "EXTERNAL") = mechanism {
                 return Err(SetupError(format!(
-                    "the URL of {} has a password, and an auth_mechanism that takes none; remove one",
+                    "the URL of {} has a password, and an auth_mechanism that uses none; remove one",
                     address.peer
                 )));
             }
             address.allow_password()?;
         }
-        // By the specification a last / names the empty virtual host, which nobody means.
+        // In the specification a trailing / names the empty virtual host, but users mean the
+        // default one.
         if uri.vhost.is_empty() {
             uri.vhost = "/".to_owned();
         }
@@ -85,10 +86,11 @@ impl Amqp {
             address,
             uri,
             exchange,
-            routing_key: routing_key.keeping(|key| !key.contains('\0'), "it cannot have a NUL")?,
+            routing_key: routing_key
+                .with_rule(|key| !key.contains('\0'), "it cannot have a NUL")?,
             tls: None,
             format: Format::default(),
-            link: Link::default(),
+            shared_connection: SharedConnection::default(),
         })
     }
 
@@ -99,7 +101,7 @@ impl Amqp {
     pub fn with_tls(mut self, tls: Tls) -> Result<Self, SetupError> {
         self.address.require_tls()?;
         self.tls = Some(tls.for_rustls()?.into());
-        self.link = Link::default();
+        self.shared_connection = SharedConnection::default();
         Ok(self)
     }
 

@@ -1,9 +1,9 @@
 use super::is_word;
 
-/// The name of something in an account at AWS.
+/// An Amazon Resource Name.
 pub(crate) struct Arn<'a> {
     pub service: &'a str,
-    /// A role has none.
+    /// `None` for a global resource, such as a role.
     pub region: Option<&'a str>,
     pub resource: &'a str,
 }

@@ -1,18 +1,18 @@
-//! Sending to a service that takes ten entries a request, and judges each one.
+//! Sends to an AWS service that accepts ten entries in a request, and reports a result for each.
 
 use sendoff_core::{Delivery, Failure, FailureKind};
 
-use super::failure::{Meaning, judge};
-use crate::{Outcomes, excuse, refusal};
+use super::failure::{CodeClassifier, classify};
+use crate::{Outcomes, error_response, timeout_cause};
 
 pub(crate) const MAX_ENTRIES: usize = 10;
 
 pub(crate) trait Service: Sync {
     type Entry: Send + Sync;
-    /// The most in one request, unless it has only one entry.
+    /// The most bytes in a request. A single larger entry is sent alone.
     const REQUEST_BYTES: usize;
 
-    /// With its size as the service counts it.
+    /// Returns the entry, and its size as the service counts it.
     fn entry(&self, delivery: &Delivery) -> Result<(Self::Entry, usize), Failure>;
 
     /// One outcome for each entry, or the failure of the whole request.
@@ -22,30 +22,34 @@ pub(crate) trait Service: Sync {
     ) -> impl Future<Output = Result<Outcomes, Failure>> + Send;
 }
 
-/// Sends the batch in as few requests as fit.
+/// Sends the batch in as few requests as the limits allow.
+///
+/// One bad entry can make the service reject a whole request. The entries of such a request are
+/// sent again one at a time, so that only the bad message fails.
 pub(crate) async fn send<S: Service>(service: &S, batch: &[Delivery]) -> Outcomes {
     use FailureKind::{Throttled, Unavailable, Unreachable};
 
     let (mut entries, mut results) = (Vec::new(), Vec::new());
-    for (place, delivery) in batch.iter().enumerate() {
+    for (index, delivery) in batch.iter().enumerate() {
         let made = service.entry(delivery);
-        results.push(made.map(|(entry, bytes)| entries.push((place, entry, bytes))));
+        results.push(made.map(|(entry, bytes)| entries.push((index, entry, bytes))));
     }
-    // How many of the next entries were in a request that one of them may have spoiled.
+    // `suspects` is the number of upcoming entries that must be sent alone.
     let (mut rest, mut suspects) = (&entries[..], 0_usize);
     while !rest.is_empty() {
         let sizes = rest.iter().map(|&(_, _, bytes)| bytes);
         let mut count = if suspects > 0 {
             1
         } else {
-            fitting(sizes, S::REQUEST_BYTES)
+            count_that_fit(sizes, S::REQUEST_BYTES)
         };
         suspects = suspects.saturating_sub(1);
         let next = Vec::from_iter(rest[..count].iter().map(|(_, entry, _)| entry));
-        let reply = excuse::scope(batch, service.request(&next)).await;
+        let reply = timeout_cause::scope(batch, service.request(&next)).await;
         match reply.as_ref().map_err(Failure::kind) {
             Ok(_) | Err(Unavailable) => {}
-            // The others would meet the same.
+            // The remaining requests would fail in the same way, so their entries share this
+            // failure.
             Err(Throttled | Unreachable) => count = rest.len(),
             Err(_) if count > 1 => {
                 suspects = count;
@@ -54,15 +58,15 @@ pub(crate) async fn send<S: Service>(service: &S, batch: &[Delivery]) -> Outcome
             Err(_) => {}
         }
         let outcomes = reply.unwrap_or_else(|failure| vec![Err(failure); count]);
-        for (&(place, ..), outcome) in rest[..count].iter().zip(outcomes) {
-            results[place] = outcome;
+        for (&(index, ..), outcome) in rest[..count].iter().zip(outcomes) {
+            results[index] = outcome;
         }
         rest = &rest[count..];
     }
     results
 }
 
-fn fitting(sizes: impl Iterator<Item = usize>, limit: usize) -> usize {
+fn count_that_fit(sizes: impl Iterator<Item = usize>, limit: usize) -> usize {
     let mut bytes = 0;
     let fits = |size: &usize| {
         bytes += size;
@@ -71,9 +75,9 @@ fn fitting(sizes: impl Iterator<Item = usize>, limit: usize) -> usize {
     sizes.take(MAX_ENTRIES).take_while(fits).count().max(1)
 }
 
-/// What a reply says of one entry.
-pub(crate) enum Verdict<'a> {
-    /// It has an id from the service.
+/// The service's result for one entry.
+pub(crate) enum EntryResult<'a> {
+    /// The service returned an id for the entry.
     Accepted,
     Refused {
         code: &'a str,
@@ -83,8 +87,8 @@ pub(crate) enum Verdict<'a> {
     Missing,
 }
 
-impl Verdict<'_> {
-    pub fn outcome(self, peer: &str, meaning: Meaning) -> Result<(), Failure> {
+impl EntryResult<'_> {
+    pub fn outcome(self, peer: &str, classify_code: CodeClassifier) -> Result<(), Failure> {
         match self {
             Self::Accepted => Ok(()),
             Self::Refused {
@@ -93,12 +97,13 @@ impl Verdict<'_> {
                 is_senders_fault,
             } => {
                 let text = text.unwrap_or_default();
-                let (kind, reason) = judge(peer, code, text, meaning);
+                let (kind, reason) = classify(peer, code, text, classify_code);
                 let kind = kind.unwrap_or(match is_senders_fault {
                     true => FailureKind::Rejected,
                     false => FailureKind::Error,
                 });
-                Err(Failure::new(kind, reason).with_detail(refusal::excerpt(text.as_bytes())))
+                Err(Failure::new(kind, reason)
+                    .with_detail(error_response::excerpt(text.as_bytes())))
             }
             Self::Missing => {
                 let reason = format!("{peer} left the message out of its answer");
@@ -108,10 +113,11 @@ impl Verdict<'_> {
     }
 }
 
-/// The verdict on the entry with this id in a reply of SQS or SNS, whose types differ only in name.
-macro_rules! verdict {
+/// Finds an entry's result in a response from SQS or SNS. This is a macro because their types
+/// differ only in name.
+macro_rules! entry_result {
     ($reply:expr, $id:expr) => {{
-        use $crate::aws::batches::Verdict;
+        use $crate::aws::batches::EntryResult;
         let id = $id.to_string();
         let failed = $reply.failed().iter().find(|entry| entry.id() == id);
         let is_accepted = $reply.successful().iter().any(|entry| {
@@ -119,14 +125,14 @@ macro_rules! verdict {
             its_id == Some(&*id) && made.is_some_and(|made| !made.is_empty())
         });
         match failed {
-            Some(entry) => Verdict::Refused {
+            Some(entry) => EntryResult::Refused {
                 code: entry.code(),
                 text: entry.message(),
                 is_senders_fault: entry.sender_fault(),
             },
-            None if is_accepted => Verdict::Accepted,
-            None => Verdict::Missing,
+            None if is_accepted => EntryResult::Accepted,
+            None => EntryResult::Missing,
         }
     }};
 }
-pub(crate) use verdict;
+pub(crate) use entry_result;

@@ -1,4 +1,4 @@
-//! The SDK's connections, kept as a webhook keeps its own.
+//! The SDK's HTTP client, which expires and replaces connections as a webhook's client does.
 
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
@@ -19,7 +19,7 @@ use aws_smithy_types::config_bag::ConfigBag;
 use sendoff_core::{Failure, FailureKind};
 
 use crate::pool::Pool;
-use crate::{excuse, network};
+use crate::{network, timeout_cause};
 
 pub(super) fn http_client(shared: &aws_config::SdkConfig) -> SharedHttpClient {
     let sleep = shared.sleep_impl();
@@ -29,44 +29,45 @@ pub(super) fn http_client(shared: &aws_config::SdkConfig) -> SharedHttpClient {
             .tls_provider(tls::Provider::Rustls(CryptoMode::AwsLc))
             .connector_settings(settings.build())
             .proxy_config(ProxyConfig::from_env())
-            .pool_idle_timeout(network::IDLE_TIME);
+            .pool_idle_timeout(network::IDLE_TIMEOUT);
         builder.set_sleep_impl(sleep.clone());
         SharedHttpConnector::new(builder.build())
     };
     let pool = Pool::new(make());
-    let connector = SharedHttpConnector::new(Renewing { pool, make });
+    let connector = SharedHttpConnector::new(RenewingConnector { pool, make });
     http_client_fn(move |_, _| connector.clone())
 }
 
-struct Renewing<F> {
+struct RenewingConnector<F> {
     pool: Pool<SharedHttpConnector>,
     make: F,
 }
 
-impl<F: Fn() -> SharedHttpConnector + Send + Sync> HttpConnector for Renewing<F> {
+impl<F: Fn() -> SharedHttpConnector + Send + Sync> HttpConnector for RenewingConnector<F> {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        let (connector, turn) = self.pool.take(|| Some((self.make)()));
+        let (connector, guard) = self.pool.take(|| Some((self.make)()));
         HttpConnectorFuture::new(async move {
             let response = connector.call(request).await?;
-            turn.end();
+            guard.end();
             Ok(response)
         })
     }
 }
 
-impl<F> std::fmt::Debug for Renewing<F> {
+impl<F> std::fmt::Debug for RenewingConnector<F> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Renewing").finish_non_exhaustive()
+        f.debug_struct("RenewingConnector").finish_non_exhaustive()
     }
 }
 
-/// Excuses a request to this peer until it has credentials and a connection.
+/// Reports to the relay that a request is still waiting for credentials or a connection, so that a
+/// timeout then does not count against the message. Holds the peer's name.
 #[derive(Debug)]
-pub(crate) struct UntilConnected(pub String);
+pub(crate) struct ConnectionProgress(pub String);
 
-impl Intercept for UntilConnected {
+impl Intercept for ConnectionProgress {
     fn name(&self) -> &'static str {
-        "UntilConnected"
+        "ConnectionProgress"
     }
 
     fn read_before_execution(
@@ -75,7 +76,7 @@ impl Intercept for UntilConnected {
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let peer = self.0.clone();
-        excuse::set(move || {
+        timeout_cause::set(move || {
             let reason = format!(
                 "got no AWS credentials for {peer} within the timeout; check where they come from"
             );
@@ -92,9 +93,9 @@ impl Intercept for UntilConnected {
     ) -> Result<(), BoxError> {
         let peer = self.0.clone();
         let connection = settings.load::<CaptureSmithyConnection>().cloned();
-        excuse::set(move || {
+        timeout_cause::set(move || {
             let is_connecting = connection.as_ref()?.get().is_none();
-            is_connecting.then(|| excuse::not_connected(&peer))
+            is_connecting.then(|| timeout_cause::not_connected(&peer))
         });
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Whose fault an answer from AWS is.
+//! Classifies the errors that AWS returns.
 
 use std::error::Error;
 
@@ -9,17 +9,17 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use hyper_util::client::legacy::Error as ClientError;
 use sendoff_core::{Failure, FailureKind};
 
+use crate::error_response::ErrorResponse;
 use crate::network;
-use crate::refusal::Refusal;
 
-/// What one service's own code, with its text, means, and what to do about it.
-pub(crate) type Meaning = fn(&str, &str) -> Option<(FailureKind, &'static str)>;
+/// Maps a service's error code and text to a kind of failure, and advice for the operator.
+pub(crate) type CodeClassifier = fn(&str, &str) -> Option<(FailureKind, &'static str)>;
 
 /// The failure of a whole request.
-pub(crate) fn of_request<E>(
+pub(crate) fn request_failure<E>(
     peer: &str,
     error: &SdkError<E, HttpResponse>,
-    meaning: Meaning,
+    classify_code: CodeClassifier,
 ) -> Failure
 where
     E: Error + ProvideErrorMetadata + 'static,
@@ -30,11 +30,11 @@ where
     if response.status().is_success() && matches!(error, SdkError::ResponseError(_)) {
         // A parser's error can quote the reply.
         let cause = network::causes(error).last().unwrap_or(error);
-        let reason = format!("{peer} gave an answer that is cut short or unreadable");
+        let reason = format!("{peer} sent a response that is cut short or unreadable");
         return Failure::unavailable(reason).with_detail(cause);
     }
     let text = error.message();
-    let refusal = Refusal {
+    let refusal = ErrorResponse {
         status: response.status().as_u16(),
         location: response.headers().get("location"),
         retry_after: response.headers().get("retry-after"),
@@ -42,7 +42,7 @@ where
     };
     match error.code() {
         Some(code) => {
-            let (kind, reason) = judge(peer, code, text.unwrap_or_default(), meaning);
+            let (kind, reason) = classify(peer, code, text.unwrap_or_default(), classify_code);
             refusal.failure(kind.unwrap_or(refusal.kind()), reason)
         }
         None => refusal.by_status(peer),
@@ -50,7 +50,7 @@ where
 }
 
 fn no_answer(peer: &str, error: &(dyn Error + 'static)) -> Failure {
-    // First, because fetching credentials has connection errors of its own.
+    // Check this first, because fetching credentials can cause connection errors too.
     if let Some(cause) = network::causes(error).find(|cause| cause.is::<CredentialsError>()) {
         let reason = format!(
             "there are no usable AWS credentials for {peer}; give the process a role, \
@@ -65,27 +65,27 @@ fn no_answer(peer: &str, error: &(dyn Error + 'static)) -> Failure {
     }
 }
 
-/// The kind, if the code decides it, and the reason.
-pub(crate) fn judge(
+/// Returns the kind of failure, if the code decides it, and the reason to report.
+pub(crate) fn classify(
     peer: &str,
     code: &str,
     text: &str,
-    meaning: Meaning,
+    classify_code: CodeClassifier,
 ) -> (Option<FailureKind>, String) {
-    // The code is logged, so it must not be able to carry anything else.
+    // The code is logged, so reject anything that does not look like one.
     let is_code = |c: char| c.is_ascii_alphanumeric() || c == '.';
     if code.is_empty() || code.len() > 80 || !code.chars().all(is_code) {
         return (None, format!("{peer} answered with an unknown error"));
     }
     let code = code.trim_start_matches("AWS.SimpleQueueService.");
     let stem = code.trim_end_matches("Exception");
-    match common_meaning(stem).or_else(|| meaning(stem, text)) {
+    match classify_common_code(stem).or_else(|| classify_code(stem, text)) {
         Some((kind, advice)) => (Some(kind), format!("{peer} answered {code}; {advice}")),
         None => (None, format!("{peer} answered {code}")),
     }
 }
 
-fn common_meaning(code: &str) -> Option<(FailureKind, &'static str)> {
+fn classify_common_code(code: &str) -> Option<(FailureKind, &'static str)> {
     use FailureKind::{Throttled, Unavailable, Unreachable};
 
     Some(match code {

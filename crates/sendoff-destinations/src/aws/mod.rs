@@ -1,8 +1,8 @@
 //! What the clients of AWS's services share.
 
-mod access;
 mod arn;
 pub(crate) mod batches;
+mod client_settings;
 mod connections;
 pub(crate) mod failure;
 pub(crate) mod queue_entry;
@@ -10,9 +10,9 @@ mod reply_limit;
 
 use url::Url;
 
-pub(crate) use self::access::{Access, access_methods, builder_methods};
 pub(crate) use self::arn::Arn;
-pub(crate) use self::connections::UntilConnected;
+pub(crate) use self::client_settings::{ClientSettings, access_methods, builder_methods};
+pub(crate) use self::connections::ConnectionProgress;
 pub(crate) use self::reply_limit::ReplyLimit;
 use crate::{SetupError, urls};
 

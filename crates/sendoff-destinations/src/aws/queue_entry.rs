@@ -1,5 +1,5 @@
-//! Turns a message into a batch entry that keeps SQS's rules. SNS gets the same, because it takes
-//! more attributes, and then drops the message on its raw way to a queue.
+//! Converts a message into a batch entry that follows the rules of SQS. SNS uses the same rules: it
+//! would accept more attributes, but then drop the message on raw delivery to a queue.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{Format, fields};
 
-/// For one message with its attributes.
+/// The limit for one message, including its attributes.
 pub(crate) const MAX_BYTES: usize = 1_048_576;
 const MAX_ATTRIBUTES: usize = 10;
 const MAX_NAME_BYTES: usize = 256;
@@ -28,7 +28,7 @@ pub(crate) struct QueueEntry {
 }
 
 impl QueueEntry {
-    /// With its size as SQS counts it.
+    /// Returns the entry, and its size as SQS counts it.
     pub fn new(delivery: &Delivery, format: &Format, fifo: bool) -> Result<(Self, usize), Failure> {
         let body = format.body(delivery.message())?;
         let attributes = attributes(delivery)?;
@@ -38,7 +38,7 @@ impl QueueEntry {
         let bytes = body.len() + sizes.sum::<usize>();
         if bytes > MAX_BYTES {
             return Err(Failure::permanent(format!(
-                "the message has {bytes} bytes with its attributes, and SQS and SNS take \
+                "the message has {bytes} bytes with its attributes, and SQS and SNS accept at most \
                  {MAX_BYTES}; send a reference to the data instead"
             )));
         }
@@ -59,7 +59,8 @@ impl QueueEntry {
     }
 }
 
-/// Gives the SDK's entry all but its body. The types of SQS and SNS differ only in name.
+/// Sets every field of the SDK's entry except the body. This is a macro because the types of SQS
+/// and SNS differ only in name.
 macro_rules! finish {
     ($builder:expr, $value:ty, $id:expr, $entry:expr) => {{
         let mut builder = ($builder.id($id.to_string()))
@@ -74,6 +75,8 @@ macro_rules! finish {
 }
 pub(crate) use finish;
 
+/// Returns the columns and the headers as attributes. Headers that do not fit, or that SQS would
+/// reject, are packed into one JSON attribute.
 fn attributes(delivery: &Delivery) -> Result<Vec<(String, String)>, Failure> {
     let mut attributes = Vec::new();
     for (name, value) in fields::columns(delivery.message()) {
@@ -90,7 +93,7 @@ fn attributes(delivery: &Delivery) -> Result<Vec<(String, String)>, Failure> {
         .partition(|(name, value)| !is_taken(name) && can_be_attribute(name, value));
     let room = MAX_ATTRIBUTES - attributes.len();
     if own.len() > room || !others.is_empty() {
-        // Tracing libraries look for real attributes.
+        // Trace headers come first, because tracing libraries only read real attributes.
         own.sort_by_key(|(name, _)| !matches!(&*name.to_lowercase(), "traceparent" | "tracestate"));
         others.extend(own.drain(own.len().min(room - 1)..));
         let json = serde_json::to_string(&BTreeMap::from_iter(others))?;
@@ -124,7 +127,8 @@ fn forbidden_in(text: &str) -> Option<u32> {
     text.chars().find(|&c| !allowed(c)).map(u32::from)
 }
 
-/// `type:id`, where the first colon is the divider. A hash has no colon, so no two forms collide.
+/// The FIFO group id: `type:id`, or its hash if that is too long. Colons in the type are escaped
+/// and a hash has none, so different aggregates never share an id.
 fn group(message: &SavedMessage) -> String {
     const IN_ID: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
     const IN_TYPE: &AsciiSet = &IN_ID.add(b':');

@@ -4,7 +4,7 @@ use url::{Position, Url};
 
 use crate::{SetupError, urls};
 
-/// Our own option in a URL's query, which no client sees.
+/// Sendoff's own option in a URL's query. It is removed before the client sees the URL.
 const TLS: &str = "tls";
 
 /// A broker's URL. Only its host and port are safe to log.
@@ -20,7 +20,8 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    /// `options` are the keys that the client reads in a query. It would pass over any other.
+    /// `options` are the query keys that the client understands. Others are rejected, because the
+    /// client would silently ignore them.
     pub fn parse(
         text: &str,
         service: &str,
@@ -34,7 +35,7 @@ impl Address {
             ))
         };
         let mut url = urls::parse(text, [plain, tls_scheme]).map_err(|problem| refuse(&problem))?;
-        // A password with a / can leave a valid URL, whose host is a piece of the password.
+        // A password with a / can still form a valid URL, whose host is a piece of the password.
         if url[Position::BeforePath..].contains('@') || url.fragment().is_some() {
             return Err(refuse("has an @ or a # after its host"));
         }
@@ -77,7 +78,8 @@ impl Address {
         })
     }
 
-    /// Fails if a password for this address could be read on its way, and nobody has chosen that.
+    /// Fails if a password would cross the network without TLS, unless the URL explicitly allows
+    /// that.
     pub fn allow_password(&self) -> Result<(), SetupError> {
         if self.is_tls || self.declines_tls || urls::is_this_machine(&self.url) {
             return Ok(());
@@ -98,7 +100,8 @@ impl Address {
         )
     }
 
-    /// Certificates on a plain connection would only look safe.
+    /// Fails without TLS, because certificates on a plain connection would give a false sense of
+    /// security.
     pub fn require_tls(&self) -> Result<(), SetupError> {
         if self.is_tls {
             return Ok(());

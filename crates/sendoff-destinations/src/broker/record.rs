@@ -1,4 +1,4 @@
-//! A message as a broker takes it.
+//! A message in the form that a broker accepts.
 
 use sendoff_core::{Delivery, Failure};
 
@@ -9,7 +9,7 @@ use crate::{Format, SetupError, fields};
 #[derive(Clone)]
 pub(crate) struct Route {
     template: Template,
-    longest: usize,
+    max_bytes: usize,
     is_legal: fn(&str) -> bool,
     rule: &'static str,
 }
@@ -19,24 +19,25 @@ impl Route {
         text: &str,
         place: &str,
         escape: Escape,
-        longest: usize,
+        max_bytes: usize,
     ) -> Result<Self, SetupError> {
         let template = Template::parse(text, place, escape)?;
-        if template.example().len() > longest {
+        if template.example().len() > max_bytes {
             return Err(SetupError(format!(
-                "{place} has over {longest} bytes; shorten it"
+                "{place} has over {max_bytes} bytes; shorten it"
             )));
         }
         Ok(Self {
             template,
-            longest,
+            max_bytes,
             is_legal: |_| true,
             rule: "",
         })
     }
 
-    /// Adds a rule of the broker's, for the text and for what each message makes of it.
-    pub fn keeping(
+    /// Adds a naming rule of the broker. It is checked now for the template, and later for each
+    /// message.
+    pub fn with_rule(
         self,
         is_legal: fn(&str) -> bool,
         rule: &'static str,
@@ -57,7 +58,7 @@ impl Route {
     }
 
     pub fn of(&self, delivery: &Delivery) -> Result<String, Failure> {
-        let text = self.template.fill(delivery.message(), self.longest)?;
+        let text = self.template.fill(delivery.message(), self.max_bytes)?;
         match (self.is_legal)(&text) {
             true => Ok(text),
             false => Err(self.template.illegal(self.rule)),
@@ -69,8 +70,8 @@ pub(crate) struct Record {
     pub route: String,
     pub body: String,
     /// The columns, and a binary CloudEvent's attributes.
-    pub ours: Vec<(String, String)>,
-    /// The message's own headers, but for those that would pass for ours.
+    pub system_headers: Vec<(String, String)>,
+    /// The message's own headers, except those that clash with a system header.
     pub headers: Vec<(String, String)>,
 }
 
@@ -89,14 +90,14 @@ impl Record {
         let attributes = attributes.map(|(name, value)| (format!("{prefix}{name}"), value));
         let is_ours = |name: &str| {
             fields::is_column(name)
-                || format.owns(name)
+                || format.reserves_header(name)
                 || name.eq_ignore_ascii_case("content-type")
         };
         let headers = delivery.headers().filter(|(name, _)| !is_ours(name));
         Ok(Self {
             route: route.of(delivery)?,
             body: format.body(message)?.into_owned(),
-            ours: columns.chain(attributes).collect(),
+            system_headers: columns.chain(attributes).collect(),
             headers: headers
                 .map(|(name, value)| (name.to_owned(), value.to_owned()))
                 .collect(),
@@ -104,7 +105,7 @@ impl Record {
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
-        let all = self.ours.iter().chain(&self.headers);
+        let all = self.system_headers.iter().chain(&self.headers);
         all.map(|(name, value)| (name.as_str(), value.as_str()))
     }
 }

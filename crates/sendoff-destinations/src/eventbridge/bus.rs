@@ -11,17 +11,17 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::is_name;
-use crate::aws::batches::{self, Service, Verdict};
-use crate::aws::failure::of_request;
-use crate::aws::{Access, Arn, ReplyLimit, UntilConnected, builder_methods};
-use crate::{Format, Outcomes, SetupError, excuse, fields};
+use crate::aws::batches::{self, EntryResult, Service};
+use crate::aws::failure::request_failure;
+use crate::aws::{Arn, ClientSettings, ConnectionProgress, ReplyLimit, builder_methods};
+use crate::{Format, Outcomes, SetupError, fields, timeout_cause};
 
 const SERVICE: &str = "EventBridge";
 const DEFAULT_BUS: &str = "default";
-/// For how long a bus that was seen is taken to be there.
+/// How long a successful check of the bus is cached.
 const BUS_TRUSTED_FOR: Duration = Duration::from_secs(10);
-/// Above the time to connect, whose error says more.
-const BUS_CHECK_TIME: Duration = Duration::from_secs(7);
+/// Longer than the connect timeout, whose error is more specific.
+const BUS_CHECK_TIMEOUT: Duration = Duration::from_secs(7);
 const DETAIL_TYPE_CHARS: usize = 128;
 const RESOURCE_CHARS: usize = 2048;
 /// What `Time` adds to an entry's size.
@@ -51,12 +51,12 @@ pub struct EventBridgeBuilder {
     bus: String,
     source: String,
     checks_bus: bool,
-    access: Access,
+    access: ClientSettings,
     format: Format,
 }
 
 impl EventBridge {
-    /// Starts setting one up, for a bus's name or ARN and the events' `source`.
+    /// Returns a builder for a bus's name or ARN and the events' `source`.
     ///
     /// # Errors
     /// When either is malformed.
@@ -72,7 +72,7 @@ impl EventBridge {
             ),
             _ => (None, bus),
         };
-        // Only a partner's bus has a / in its name, and that takes no `PutEvents`.
+        // Only a partner's bus has a / in its name, and such a bus does not accept `PutEvents`.
         if !is_name(name, 256) {
             return Err(SetupError(format!(
                 "{bus:?} is not a bus; write a name, or an ARN like \
@@ -88,12 +88,12 @@ impl EventBridge {
             bus: bus.to_owned(),
             source: source.to_owned(),
             checks_bus: true,
-            access: Access::in_region(region),
+            access: ClientSettings::in_region(region),
             format: Format::default(),
         })
     }
 
-    /// Every account has the default one.
+    /// The default bus is not checked, because every account has one.
     fn checks_bus(&self) -> bool {
         self.settings.checks_bus && self.settings.bus != DEFAULT_BUS
     }
@@ -103,7 +103,7 @@ impl EventBridge {
         let reply = request
             .send()
             .await
-            .map_err(|error| of_request(&self.peer, &error, meaning))?;
+            .map_err(|error| request_failure(&self.peer, &error, classify_code))?;
         reply.arn().map(drop).ok_or_else(|| {
             Failure::unavailable(format!(
                 "{} does not answer as {SERVICE} does; check the endpoint",
@@ -123,13 +123,15 @@ impl EventBridge {
             }
             Ok(())
         };
-        let outcome = timeout(BUS_CHECK_TIME, require).await.unwrap_or_else(|_| {
-            let peer = &self.peer;
-            Err(Failure::unavailable(format!(
-                "{peer} did not describe the bus in time; check that it is up"
-            )))
-        });
-        // No message was in it, so none is to blame.
+        let outcome = timeout(BUS_CHECK_TIMEOUT, require)
+            .await
+            .unwrap_or_else(|_| {
+                let peer = &self.peer;
+                Err(Failure::unavailable(format!(
+                    "{peer} did not describe the bus in time; check that it is up"
+                )))
+            });
+        // The check carried no message, so its failure must not count against one.
         outcome.map_err(|failure| match failure.kind() {
             FailureKind::Throttled | FailureKind::Unreachable => failure,
             _ => Failure::new(FailureKind::Unreachable, failure.reason()),
@@ -147,7 +149,8 @@ impl EventBridgeBuilder {
         self
     }
 
-    /// Makes the destination. The bus and the credentials are first tried by a delivery.
+    /// Builds the destination. The bus and the credentials are not checked until the first
+    /// delivery.
     ///
     /// # Errors
     /// When there is no region, or the AWS chain's is malformed.
@@ -155,7 +158,7 @@ impl EventBridgeBuilder {
         let (shared, peer) = self.access.for_sending(SERVICE).await?;
         let config = config::Builder::from(&shared)
             .interceptor(ReplyLimit)
-            .interceptor(UntilConnected(peer.clone()));
+            .interceptor(ConnectionProgress(peer.clone()));
         Ok(EventBridge {
             client: Client::from_conf(config.build()),
             settings: self,
@@ -167,7 +170,8 @@ impl EventBridgeBuilder {
 
 impl Service for EventBridge {
     type Entry = PutEventsRequestEntry;
-    /// The limit of older guides. A larger event goes alone, and AWS judges it.
+    /// The limit in older AWS documentation. A larger event is sent alone, and AWS decides whether
+    /// to accept it.
     const REQUEST_BYTES: usize = 256_000;
 
     fn entry(&self, delivery: &Delivery) -> Result<(Self::Entry, usize), Failure> {
@@ -175,7 +179,7 @@ impl Service for EventBridge {
         let detail = settings.format.body(message)?;
         if !detail.trim_start().starts_with('{') {
             return Err(Failure::permanent(
-                "the payload is no JSON object, which EventBridge needs; wrap it in one, or use \
+                "the payload is not a JSON object, which EventBridge needs; wrap it in one, or use \
                  the format cloudevents",
             ));
         }
@@ -206,7 +210,7 @@ impl Service for EventBridge {
                 .sum::<usize>();
         if bytes >= 1 << 20 {
             return Err(Failure::permanent(format!(
-                "the event has {bytes} bytes, and EventBridge takes under 1 MiB; send a reference to the data instead"
+                "the event has {bytes} bytes, and EventBridge accepts only events under 1 MiB; send a reference to the data instead"
             )));
         }
         let entry = PutEventsRequestEntry::builder()
@@ -220,15 +224,16 @@ impl Service for EventBridge {
     }
 
     async fn request(&self, entries: &[&Self::Entry]) -> Result<Outcomes, Failure> {
-        excuse::before_sending(&self.peer, self.require_bus()).await?;
+        timeout_cause::before_sending(&self.peer, self.require_bus()).await?;
         let all = entries.iter().copied().cloned().collect();
         let reply = self.client.put_events().set_entries(Some(all)).send().await;
-        let reply = reply.map_err(|error| of_request(&self.peer, &error, meaning))?;
-        // They match by position, so with one missing none can be trusted.
+        let reply = reply.map_err(|error| request_failure(&self.peer, &error, classify_code))?;
+        // Results match entries by position, so if one is missing none can be trusted.
         let results = Some(reply.entries()).filter(|results| results.len() == entries.len());
         let outcome = |at: usize| {
-            let verdict = results.map_or(Verdict::Missing, |results| verdict(&results[at]));
-            verdict.outcome(&self.peer, meaning)
+            let entry_result =
+                results.map_or(EntryResult::Missing, |results| entry_result(&results[at]));
+            entry_result.outcome(&self.peer, classify_code)
         };
         Ok((0..entries.len()).map(outcome).collect())
     }
@@ -248,7 +253,7 @@ impl Destination for EventBridge {
         let peer = &self.peer;
         match self.describe_bus().await {
             Ok(()) => Reachability::Reachable(format!(
-                "{peer} has the bus; its rules and the right to put events were not tried"
+                "{peer} has the bus; its rules and permission to put events were not checked"
             )),
             Err(failure) if !self.checks_bus() && failure.reason().contains("AccessDenied") => {
                 Reachability::Unknown(format!(
@@ -268,19 +273,19 @@ impl fmt::Debug for EventBridge {
     }
 }
 
-fn verdict(result: &PutEventsResultEntry) -> Verdict<'_> {
+fn entry_result(result: &PutEventsResultEntry) -> EntryResult<'_> {
     match (result.error_code(), result.event_id()) {
-        (Some(code), _) => Verdict::Refused {
+        (Some(code), _) => EntryResult::Refused {
             code,
             text: result.error_message(),
             is_senders_fault: false,
         },
-        (None, Some(id)) if !id.is_empty() => Verdict::Accepted,
-        (None, _) => Verdict::Missing,
+        (None, Some(id)) if !id.is_empty() => EntryResult::Accepted,
+        (None, _) => EntryResult::Missing,
     }
 }
 
-fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
+fn classify_code(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
     use FailureKind::{Permanent, Unavailable, Unreachable};
 
     Some(match code {

@@ -1,4 +1,4 @@
-//! Paces the calls to a service, and judges its refusals.
+//! Limits the rate of calls to a service, and classifies its errors.
 
 use std::collections::HashSet;
 use std::error::Error;
@@ -14,21 +14,21 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::aws::failure;
 
-/// Asking sooner would take the call rate from the rules that can be written.
+/// The wait after a quota error. Retrying sooner would use up calls that other rules need.
 const QUOTA_WAIT: Duration = Duration::from_secs(300);
 
 pub(super) type Outcome<T, E> = Result<T, SdkError<E, HttpResponse>>;
 
-/// Clones share one pace.
+/// Clones share one rate limit.
 #[derive(Clone, Debug)]
-pub(super) struct Calls {
-    /// What to call the service in a failure.
+pub(super) struct RateLimiter {
+    /// The name of the service in error messages.
     pub peer: String,
     gap: Duration,
     next: Arc<Mutex<Instant>>,
 }
 
-impl Calls {
+impl RateLimiter {
     pub fn new(peer: String, gap: Duration) -> Self {
         let next = Arc::new(Mutex::new(Instant::now()));
         Self { peer, gap, next }
@@ -42,7 +42,7 @@ impl Calls {
         call.await.map_err(|error| self.failure(&error))
     }
 
-    /// Gives `None` if there is no such rule.
+    /// Makes a call, and returns `None` if the rule does not exist.
     pub async fn find<T, E>(
         &self,
         call: impl Future<Output = Outcome<T, E>>,
@@ -67,7 +67,7 @@ impl Calls {
     where
         E: Error + ProvideErrorMetadata + 'static,
     {
-        let failure = failure::of_request(&self.peer, error, meaning);
+        let failure = failure::request_failure(&self.peer, error, classify_code);
         match error.code() {
             Some("LimitExceededException" | "ServiceQuotaExceededException") => {
                 failure.with_delay(QUOTA_WAIT)
@@ -101,8 +101,8 @@ where
     }
 }
 
-/// A full quota is no outage: changes and deletions must still get through.
-pub(super) fn meaning(code: &str, _: &str) -> Option<(FailureKind, &'static str)> {
+/// A full quota is not an outage, because updates and deletions must still get through.
+pub(super) fn classify_code(code: &str, _: &str) -> Option<(FailureKind, &'static str)> {
     use FailureKind::{Rejected, Unavailable, Unreachable};
 
     Some(match code {
@@ -135,14 +135,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn clones_take_turns_and_a_rest_saves_up_no_burst() {
-        let calls = Calls::new(String::new(), Duration::from_millis(50));
+        let calls = RateLimiter::new(String::new(), Duration::from_millis(50));
         tokio::time::sleep(Duration::from_secs(10)).await;
         let start = Instant::now();
-        let turn = async |calls: Calls| {
+        let turn = async |calls: RateLimiter| {
             calls.wait_for_turn().await;
             start.elapsed().as_millis()
         };
-        let turns = futures_util::future::join_all((0..3).map(|_| turn(calls.clone())));
-        assert_eq!(turns.await, [0, 50, 100]);
+        let publish_lock = futures_util::future::join_all((0..3).map(|_| turn(calls.clone())));
+        assert_eq!(publish_lock.await, [0, 50, 100]);
     }
 }

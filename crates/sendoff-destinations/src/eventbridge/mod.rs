@@ -13,17 +13,17 @@ pub use self::rules::EventBridgeRules;
 pub use self::scheduler::EventBridgeScheduler;
 pub use self::target::RuleTarget;
 
-/// The most that either lists at a time.
+/// The largest page size that both services allow.
 const PAGE: i32 = 100;
 
-/// The differences of the comparisons that came out false.
+/// Returns the differences whose comparison was false.
 fn differences(comparisons: [(Difference, bool); 4]) -> Vec<Difference> {
     let unequal = comparisons.into_iter().filter(|(_, is_equal)| !is_equal);
     unequal.map(|(difference, _)| difference).collect()
 }
 
-/// Whether it can name a bus or a schedule group.
-fn is_name(text: &str, longest: usize) -> bool {
+/// Whether the text is a valid name for a bus or a schedule group.
+fn is_name(text: &str, max_bytes: usize) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    (1..=longest).contains(&text.len()) && text.chars().all(allowed)
+    (1..=max_bytes).contains(&text.len()) && text.chars().all(allowed)
 }

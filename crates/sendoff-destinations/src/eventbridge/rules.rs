@@ -2,12 +2,12 @@ use aws_sdk_eventbridge::types::{RuleState, SqsParameters, Target};
 use aws_sdk_eventbridge::{Client, config};
 use sendoff_core::{Difference, Failure, FailureKind, Rule, RuleService, Runner};
 
-use super::calls::{Calls, all_pages, meaning};
+use super::calls::{RateLimiter, all_pages, classify_code};
 use super::{PAGE, RuleTarget, differences};
 use crate::aws::ReplyLimit;
-use crate::aws::failure::judge;
+use crate::aws::failure::classify;
 
-/// Of a rule's targets, only the one with this id is ours.
+/// The id of the target that Sendoff manages. A rule's other targets are left alone.
 const TARGET_ID: &str = "sendoff";
 /// AWS allows 50, and `sendoff schedule sync` may run beside a relay.
 const CALLS_A_SECOND: u32 = 20;
@@ -26,12 +26,12 @@ const CALLS_A_SECOND: u32 = 20;
 #[derive(Clone, Debug)]
 pub struct EventBridgeRules {
     client: Client,
-    calls: Calls,
+    calls: RateLimiter,
     target: RuleTarget,
 }
 
 impl EventBridgeRules {
-    /// The credentials are first tried by a call.
+    /// Creates the client. The credentials are not checked until the first call.
     pub async fn new(target: RuleTarget) -> Self {
         let (shared, calls) = target.load("EventBridge", CALLS_A_SECOND).await;
         let config = config::Builder::from(&shared).interceptor(ReplyLimit);
@@ -52,7 +52,8 @@ impl EventBridgeRules {
         Ok(target.build()?)
     }
 
-    /// A rule has five at most, so there is one page. `None` if there is no such rule.
+    /// Lists a rule's targets, or returns `None` if the rule does not exist. A rule has at most
+    /// five, so one page is enough.
     async fn targets(&self, name: &str) -> Result<Option<Vec<Target>>, Failure> {
         let list = self.client.list_targets_by_rule().rule(name);
         let found = self.calls.find(list.send()).await?;
@@ -64,10 +65,10 @@ impl EventBridgeRules {
         Ok(all.find(|target| target.id() == TARGET_ID))
     }
 
-    /// A call about targets can succeed, and still have failed for ours.
+    /// A call about targets can succeed as a whole, and still fail for Sendoff's target.
     fn entry_failure(&self, code: Option<&str>, text: Option<&str>) -> Failure {
         let (code, text) = (code.unwrap_or_default(), text.unwrap_or_default());
-        let (kind, reason) = judge(&self.calls.peer, code, text, meaning);
+        let (kind, reason) = classify(&self.calls.peer, code, text, classify_code);
         Failure::new(kind.unwrap_or(FailureKind::Error), reason).with_detail(text)
     }
 }
@@ -108,13 +109,13 @@ impl RuleService for EventBridgeRules {
             return Ok(vec![Difference::Missing]);
         };
         let targets = self.targets(&rule.name).await?.unwrap_or_default();
-        let ours = self.wanted_target(rule)?;
+        let wanted = self.wanted_target(rule)?;
         // What Sendoff does not set, such as a retry policy, is not compared.
-        let is_ours = |target: &Target| {
+        let is_wanted = |target: &Target| {
             (target.id(), target.arn(), target.role_arn())
-                == (ours.id(), ours.arn(), ours.role_arn())
+                == (wanted.id(), wanted.arn(), wanted.role_arn())
                 && (target.input(), target.sqs_parameters())
-                    == (ours.input(), ours.sqs_parameters())
+                    == (wanted.input(), wanted.sqs_parameters())
         };
         let has_timing = found.schedule_expression() == Some(&rule.expression)
             && found.event_pattern().is_none();
@@ -125,7 +126,7 @@ impl RuleService for EventBridgeRules {
                 Difference::Description,
                 found.description() == Some(&rule.description),
             ),
-            (Difference::Target, targets.iter().any(is_ours)),
+            (Difference::Target, targets.iter().any(is_wanted)),
         ]))
     }
 

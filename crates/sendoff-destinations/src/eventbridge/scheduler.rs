@@ -8,7 +8,7 @@ use aws_sdk_scheduler::types::{
 use aws_sdk_scheduler::{Client, config};
 use sendoff_core::{Difference, Failure, Rate, Rule, RuleService, Runner};
 
-use super::calls::{Calls, all_pages};
+use super::calls::{RateLimiter, all_pages};
 use super::{PAGE, RuleTarget, differences, is_name};
 use crate::SetupError;
 use crate::aws::ReplyLimit;
@@ -31,14 +31,14 @@ const CALLS_A_SECOND: u32 = 50;
 #[derive(Clone, Debug)]
 pub struct EventBridgeScheduler {
     client: Client,
-    calls: Calls,
+    calls: RateLimiter,
     target: RuleTarget,
     group: String,
 }
 
 impl EventBridgeScheduler {
-    /// `group` is a schedule group that exists, such as `default`. The credentials are first
-    /// tried by a call.
+    /// `group` is an existing schedule group, such as `default`. The credentials are not checked
+    /// until the first call.
     ///
     /// # Errors
     /// When the target has no [role](RuleTarget::role), or the group's name is malformed.
@@ -78,8 +78,8 @@ impl EventBridgeScheduler {
     }
 }
 
-/// The Scheduler fires a rate at its start date, or without one at once. It takes no date that is
-/// long past, so each write names the coming tick.
+/// The Scheduler first fires a rate at its start date, or at once if it has none. It rejects a date
+/// that is long past, so each write uses the next tick as the start date.
 fn next_tick(Rate { start, period }: Rate) -> DateTime {
     let since = SystemTime::now().duration_since(start).unwrap_or_default();
     let periods = since.as_secs().checked_div(period.as_secs()).unwrap_or(0) + 1;
@@ -133,12 +133,12 @@ impl RuleService for EventBridgeScheduler {
         let Some(found) = self.get(&rule.name).await? else {
             return Ok(vec![Difference::Missing]);
         };
-        let ours = self.wanted_target(rule)?;
+        let wanted = self.wanted_target(rule)?;
         // AWS fills in a retry policy of its own.
-        let is_ours = |target: &Target| {
-            (target.arn(), target.role_arn()) == (ours.arn(), ours.role_arn())
+        let is_wanted = |target: &Target| {
+            (target.arn(), target.role_arn()) == (wanted.arn(), wanted.role_arn())
                 && (target.input(), target.sqs_parameters())
-                    == (ours.input(), ours.sqs_parameters())
+                    == (wanted.input(), wanted.sqs_parameters())
         };
         let window = found.flexible_time_window().map(FlexibleTimeWindow::mode);
         let has_timing = found.schedule_expression() == Some(&rule.expression)
@@ -153,7 +153,7 @@ impl RuleService for EventBridgeScheduler {
                 Difference::Description,
                 found.description() == Some(&rule.description),
             ),
-            (Difference::Target, found.target().is_some_and(is_ours)),
+            (Difference::Target, found.target().is_some_and(is_wanted)),
         ]))
     }
 

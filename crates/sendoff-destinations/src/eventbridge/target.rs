@@ -3,11 +3,11 @@ use std::time::Duration;
 use aws_config::SdkConfig;
 use sendoff_core::{Failure, Rule};
 
-use super::calls::Calls;
+use super::calls::RateLimiter;
 use crate::SetupError;
-use crate::aws::{Access, Arn, access_methods};
+use crate::aws::{Arn, ClientSettings, access_methods};
 
-/// The services that take a target's input with no further parameters.
+/// The services that accept a target's input without further parameters.
 const SERVICES: [&str; 4] = ["lambda", "sns", "sqs", "states"];
 const DEDUPLICATION_TIME: Duration = Duration::from_secs(5 * 60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -28,7 +28,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct RuleTarget {
     pub(super) arn: String,
     pub(super) role_arn: Option<String>,
-    access: Access,
+    access: ClientSettings,
     gap: Option<Duration>,
 }
 
@@ -46,7 +46,7 @@ impl RuleTarget {
             }) if SERVICES.contains(&service) => Ok(Self {
                 arn: arn.to_owned(),
                 role_arn: None,
-                access: Access::in_region(region),
+                access: ClientSettings::in_region(region),
                 gap: None,
             }),
             _ => Err(SetupError(format!(
@@ -88,14 +88,15 @@ impl RuleTarget {
         }
     }
 
-    /// A FIFO queue takes nothing without one.
+    /// Returns the message group id, which a FIFO queue requires.
     pub(super) fn message_group<'a>(&self, rule_name: &'a str) -> Option<&'a str> {
         let is_queue = Arn::parse(&self.arn).is_some_and(|arn| arn.service == "sqs");
         (is_queue && self.arn.ends_with(".fifo")).then_some(rule_name)
     }
 
-    /// AWS gives a tick no deduplication id, so a FIFO queue goes by its payload, which is the same
-    /// each time. Such a rule can still be paused.
+    /// Fails if a FIFO queue would drop ticks. AWS sends a tick without a deduplication id, so the
+    /// queue deduplicates by the payload, which is the same each time. Pausing such a rule is still
+    /// allowed.
     pub(super) fn require_every_tick(&self, rule: &Rule) -> Result<(), Failure> {
         let is_fifo = self.message_group(&rule.name).is_some();
         if is_fifo && rule.enabled && rule.shortest_gap < DEDUPLICATION_TIME {
@@ -109,13 +110,17 @@ impl RuleTarget {
     }
 
     /// Uses no network, since the region is known.
-    pub(super) async fn load(&self, service: &str, calls_a_second: u32) -> (SdkConfig, Calls) {
+    pub(super) async fn load(
+        &self,
+        service: &str,
+        calls_a_second: u32,
+    ) -> (SdkConfig, RateLimiter) {
         let region = self.access.region.as_deref().unwrap_or_default();
         let peer = self.access.peer(service, region);
         let gap = self.gap.unwrap_or(Duration::from_secs(1) / calls_a_second);
         (
             self.access.load(Some(CALL_TIMEOUT)).await,
-            Calls::new(peer, gap),
+            RateLimiter::new(peer, gap),
         )
     }
 }

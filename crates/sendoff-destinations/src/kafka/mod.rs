@@ -1,7 +1,7 @@
 //! Apache Kafka.
 
 mod producer;
-mod publishing;
+mod publisher;
 mod security;
 
 use rdkafka::ClientConfig;
@@ -9,14 +9,14 @@ use sendoff_core::limits;
 
 use self::producer::Producer;
 use self::security::Security;
-use crate::broker::{CLIENTS_ANSWER_TIME, Link, Route};
+use crate::broker::{CLIENT_TIMEOUT, Route, SharedConnection};
 use crate::placeholders::Escape;
 use crate::{Format, SetupError, Tls, urls};
 
 const TOPIC_BYTES: usize = 249;
 const KEY_BYTES: usize = 64 * 1024;
 
-/// The properties that the promises rest on, and their other names.
+/// The properties that the delivery guarantees depend on, and their aliases.
 const FIXED: [&str; 9] = [
     "acks",
     "bootstrap.servers",
@@ -50,7 +50,7 @@ pub struct Kafka {
     topic: Route,
     key: Route,
     format: Format,
-    link: Link<Producer>,
+    shared_connection: SharedConnection<Producer>,
 }
 
 impl Kafka {
@@ -80,14 +80,11 @@ impl Kafka {
             .set("enable.idempotence", "true")
             .set("acks", "all")
             .set("partitioner", "murmur2_random")
-            // The relay has made the batch already.
+            // The relay has already batched the messages.
             .set("linger.ms", "1")
-            // So that the topic's own limit decides.
+            // Set this high, so that only the topic's own limit applies.
             .set("message.max.bytes", (2 * limits::PAYLOAD_BYTES).to_string())
-            .set(
-                "message.timeout.ms",
-                CLIENTS_ANSWER_TIME.as_millis().to_string(),
-            )
+            .set("message.timeout.ms", CLIENT_TIMEOUT.as_millis().to_string())
             .set("topic.metadata.propagation.max.ms", "3000");
         let topic = Route::new(topic, "the topic", Escape::Nothing, TOPIC_BYTES)?;
         let rule =
@@ -96,10 +93,10 @@ impl Kafka {
             peer: format!("Kafka at {brokers}"),
             config,
             security,
-            topic: topic.keeping(is_topic, rule)?,
+            topic: topic.with_rule(is_topic, rule)?,
             key: key("{aggregate_type}:{aggregate_id}")?,
             format: Format::default(),
-            link: Link::default(),
+            shared_connection: SharedConnection::default(),
         })
     }
 
@@ -122,17 +119,17 @@ impl Kafka {
             self.config.set("ssl.certificate.pem", identity.certificate);
             self.config.set("ssl.key.pem", identity.key);
         }
-        (self.security.tls, self.link) = (Some(true), Link::default());
+        (self.security.tls, self.shared_connection) = (Some(true), SharedConnection::default());
         self
     }
 
     /// Keeps TLS off, even though a password then goes to another machine in the clear.
     pub fn without_tls(mut self) -> Self {
-        (self.security.tls, self.link) = (Some(false), Link::default());
+        (self.security.tls, self.shared_connection) = (Some(false), SharedConnection::default());
         self
     }
 
-    /// Signs in with `PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`. That turns TLS on, unless all the
+    /// Authenticates with `PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`. That turns TLS on, unless all the
     /// brokers are on this machine, or it is [kept off](Self::without_tls).
     ///
     /// # Errors
@@ -149,7 +146,7 @@ impl Kafka {
                 "the mechanism is {mechanism:?}; it must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
             )));
         }
-        self.security.signs_in = true;
+        self.security.has_credentials = true;
         Ok(self
             .set("sasl.mechanism", &mechanism)
             .set("sasl.username", username)
@@ -159,7 +156,7 @@ impl Kafka {
     /// Sets a property of librdkafka, such as `compression.type`.
     ///
     /// # Errors
-    /// When librdkafka refuses it, or Sendoff's promises rest on it.
+    /// When librdkafka rejects the property, or Sendoff's delivery guarantees depend on it.
     pub fn with_property(self, name: &str, value: &str) -> Result<Self, SetupError> {
         if FIXED.contains(&name.trim_start_matches("topic.")) {
             return Err(SetupError(format!(
@@ -176,7 +173,7 @@ impl Kafka {
                 "librdkafka does not know the property {name:?}, or refuses its value; see its CONFIGURATION.md"
             )));
         }
-        // Under two names, either value could win.
+        // Use one name for each property. If both aliases were set, either value could win.
         let name = match name {
             "queue.buffering.max.ms" => "linger.ms",
             "sasl.mechanisms" => "sasl.mechanism",
@@ -186,10 +183,10 @@ impl Kafka {
         Ok(self.set(name, value))
     }
 
-    /// Looks for properties that the other settings overrule or leave without effect.
+    /// Checks for properties that the other settings override or make ineffective.
     ///
     /// # Errors
-    /// For the first that it finds.
+    /// For the first such property.
     pub fn validate(&self) -> Result<(), SetupError> {
         self.security.validate(&self.config)
     }
@@ -202,7 +199,7 @@ impl Kafka {
 
     fn set(mut self, name: &str, value: &str) -> Self {
         self.config.set(name, value);
-        self.link = Link::default();
+        self.shared_connection = SharedConnection::default();
         self
     }
 }
@@ -211,7 +208,7 @@ fn key(template: &str) -> Result<Route, SetupError> {
     Route::new(template, "the key", Escape::Nothing, KEY_BYTES)
 }
 
-/// librdkafka takes any text, and only fails to connect.
+/// librdkafka accepts any text here, and only fails later when it connects.
 fn is_broker(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
     text.chars().all(allowed) && urls::parse(&format!("kafka://{text}"), ["kafka"; 2]).is_ok()

@@ -7,12 +7,12 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer as _};
 use rdkafka::{ClientConfig, ClientContext};
 
-use crate::broker::PING_TIME;
+use crate::broker::PING_TIMEOUT;
 
-/// Below the time to connect, so that the client's own reason is the one reported.
-const METADATA_TIME: Duration = Duration::from_secs(4);
+/// Shorter than the connect timeout, so that the client's more specific error is reported.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Keeps the first error, which tells why a connection failed. A timeout does not.
+/// Keeps the first error, which explains why a connection failed. The later timeout does not.
 #[derive(Clone, Default)]
 struct FirstError(Arc<OnceLock<String>>);
 
@@ -26,9 +26,10 @@ impl ClientContext for FirstError {
 
 pub(crate) struct Producer {
     client: FutureProducer<FirstError>,
-    /// As of the time that it connected.
+    /// The topics that existed when the producer connected.
     pub topics: Vec<String>,
-    /// Dropping it lets a thread drop the last handle, which waits for librdkafka's own threads.
+    /// Dropping this sender lets a dedicated thread drop the client's last handle. That drop blocks
+    /// until librdkafka's threads end.
     _alive: std::sync::mpsc::Sender<()>,
 }
 
@@ -41,13 +42,13 @@ impl Producer {
             let first_error = FirstError::default();
             let client: FutureProducer<_> = match config.create_with_context(first_error.clone()) {
                 Ok(client) => client,
-                // Its whole text has the property's value.
+                // The error's full text contains the property's value, which can be a secret.
                 Err(KafkaError::ClientConfig(_, _, name, _)) => {
                     return drop(made.send(Err(format!("{name} is refused"))));
                 }
                 Err(error) => return drop(made.send(Err(error.to_string()))),
             };
-            let producer = match client.client().fetch_metadata(None, METADATA_TIME) {
+            let producer = match client.client().fetch_metadata(None, METADATA_TIMEOUT) {
                 Ok(metadata) => Ok(Self {
                     client: client.clone(),
                     topics: metadata
@@ -70,8 +71,8 @@ impl Producer {
         outcome.await.map_err(|error| error.to_string())?
     }
 
-    /// After a fatal error, an idempotent producer takes nothing more.
-    pub fn is_sound(&self) -> bool {
+    /// After a fatal error, an idempotent producer accepts no more messages.
+    pub fn is_usable(&self) -> bool {
         self.client.client().fatal_error().is_none()
     }
 
@@ -81,13 +82,13 @@ impl Producer {
         let ask = move || {
             (producer
                 .client()
-                .fetch_metadata(topic.as_deref(), PING_TIME))
+                .fetch_metadata(topic.as_deref(), PING_TIMEOUT))
             .is_ok()
         };
         tokio::task::spawn_blocking(ask).await.unwrap_or(false)
     }
 
-    /// Queues the record at once, and gives its delivery report later.
+    /// Queues the record at once, and returns a future for its delivery report.
     pub fn send(
         &self,
         record: FutureRecord<'_, String, String>,

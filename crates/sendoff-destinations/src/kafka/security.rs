@@ -6,11 +6,11 @@ use crate::{SetupError, urls};
 
 const PROTOCOL: &str = "security.protocol";
 
-/// What the methods have chosen. It overrules the property `security.protocol`.
+/// The choices made with the TLS and SASL methods. They override the property `security.protocol`.
 #[derive(Clone, Copy)]
 pub(super) struct Security {
     pub tls: Option<bool>,
-    pub signs_in: bool,
+    pub has_credentials: bool,
     is_on_this_machine: bool,
 }
 
@@ -22,7 +22,7 @@ impl Security {
         };
         Self {
             tls: None,
-            signs_in: false,
+            has_credentials: false,
             is_on_this_machine: brokers.iter().all(is_here),
         }
     }
@@ -30,7 +30,7 @@ impl Security {
     /// Whether TLS is on only to protect the password.
     pub fn is_tls_implied(self, config: &ClientConfig) -> bool {
         let is_chosen = self.tls.is_some() || config.get(PROTOCOL).is_some();
-        self.signs_in && !self.is_on_this_machine && !is_chosen
+        self.has_credentials && !self.is_on_this_machine && !is_chosen
     }
 
     pub fn applied_to(self, config: &ClientConfig) -> ClientConfig {
@@ -76,7 +76,7 @@ impl Security {
             .unwrap_or_default()
             .to_ascii_lowercase();
         let by_default = own.ends_with("ssl") || self.is_tls_implied(config);
-        let has_sasl = self.signs_in || own.starts_with("sasl");
+        let has_sasl = self.has_credentials || own.starts_with("sasl");
         match (has_sasl, self.tls.unwrap_or(by_default)) {
             (true, true) => "sasl_ssl",
             (true, false) => "sasl_plaintext",

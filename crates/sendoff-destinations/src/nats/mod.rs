@@ -1,12 +1,12 @@
 //! NATS JetStream.
 
-mod publishing;
+mod publisher;
 
 use async_nats::ConnectOptions;
 use async_nats::jetstream::Context;
 use rustls::ClientConfig;
 
-use crate::broker::{Address, Link, Route};
+use crate::broker::{Address, Route, SharedConnection};
 use crate::placeholders::Escape;
 use crate::{Format, SetupError, Tls};
 
@@ -28,7 +28,7 @@ pub struct Nats {
     credentials: Option<String>,
     tls: Option<ClientConfig>,
     format: Format,
-    link: Link<Context>,
+    shared_connection: SharedConnection<Context>,
 }
 
 impl Nats {
@@ -61,7 +61,7 @@ impl Nats {
             }
             if user(address).is_some_and(|own| Some(own) != user(first)) {
                 return refuse(
-                    "a user of its own, but that of the first URL serves for all; move it there",
+                    "its own user, but the first URL's user applies to all of them; move it there",
                 );
             }
             if user(first).is_some() {
@@ -73,15 +73,15 @@ impl Nats {
         Ok(Self {
             peer: first.peer.clone(),
             addresses,
-            subject: subject.keeping(is_subject, rule)?,
+            subject: subject.with_rule(is_subject, rule)?,
             credentials: None,
             tls: None,
             format: Format::default(),
-            link: Link::default(),
+            shared_connection: SharedConnection::default(),
         })
     }
 
-    /// Signs in with the text of a `.creds` file, or with an NKey's seed.
+    /// Authenticates with the text of a `.creds` file, or with an NKey's seed.
     ///
     /// # Errors
     /// When it is neither.
@@ -91,7 +91,7 @@ impl Nats {
             let text = "the credentials are malformed; give a whole .creds file, or a seed that starts with SU";
             return Err(SetupError(text.to_owned()));
         }
-        (self.credentials, self.link) = (Some(text), Link::default());
+        (self.credentials, self.shared_connection) = (Some(text), SharedConnection::default());
         Ok(self)
     }
 
@@ -101,7 +101,7 @@ impl Nats {
     /// When a URL does not insist on TLS.
     pub fn with_tls(mut self, tls: Tls) -> Result<Self, SetupError> {
         self.addresses.iter().try_for_each(Address::require_tls)?;
-        (self.tls, self.link) = (Some(tls.for_rustls()?), Link::default());
+        (self.tls, self.shared_connection) = (Some(tls.for_rustls()?), SharedConnection::default());
         Ok(self)
     }
 
@@ -112,7 +112,7 @@ impl Nats {
     }
 }
 
-/// With the password. A user alone is a token.
+/// Returns the URL's user and password. A user without a password is a token.
 fn user(address: &Address) -> Option<&str> {
     let (user, _) = address.url.authority().rsplit_once('@')?;
     Some(user)

@@ -29,8 +29,8 @@ pub(super) struct Field {
 }
 
 impl Field {
-    /// Whether the text after a `{` is meant as a placeholder. A slip in one must be an error,
-    /// and the braces of JSON must not.
+    /// Whether the text after a `{` is meant as a placeholder. A mistyped placeholder must be an
+    /// error, but the braces of JSON must not.
     pub(super) fn seems_to_start(text: &str) -> bool {
         let in_word = |c: char| c.is_alphanumeric() || c == '_';
         let first_word = text.trim_start().split(|c| !in_word(c)).next();

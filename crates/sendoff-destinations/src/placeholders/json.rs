@@ -10,8 +10,8 @@ use super::{Escape, Part, Template};
 use crate::SetupError;
 
 impl Template {
-    /// A template that gives JSON of one shape, whatever the values. A placeholder within a string
-    /// is text there, and any other is a whole value.
+    /// Parses a template that renders JSON of the same shape for any values. A placeholder inside a
+    /// string is inserted as text, and any other as a whole JSON value.
     pub(crate) fn parse_json(text: &str, place: &str) -> Result<Self, SetupError> {
         let mut template = Self::parse(text, place, Escape::AsJsonValue)?;
         let mut in_string = false;
@@ -31,19 +31,20 @@ impl Template {
                 }
             }
         }
-        // Neither stand-in can complete an escape or a number, and `null` is no key. Each is as
-        // long as its placeholder, so that the error's column is the template's.
+        // Neither sample value can complete an escape or a number, and `null` is not a valid key.
+        // Each is padded to its placeholder's length, so that an error's column matches the
+        // template.
         let sample = template.sample(|field, escape| {
-            let stand_in = match escape {
+            let sample_value = match escape {
                 Escape::InJsonString => "x",
                 _ => "null",
             };
-            stand_in.to_owned() + &" ".repeat(field.to_string().len() - stand_in.len())
+            sample_value.to_owned() + &" ".repeat(field.to_string().len() - sample_value.len())
         });
         match serde_json::from_str::<IgnoredAny>(&sample) {
             Ok(_) => Ok(template),
             Err(error) => Err(SetupError(format!(
-                "{place} is not JSON ({error}); mend it, or set a content-type header"
+                "{place} is not JSON ({error}); fix it, or set a content-type header"
             ))),
         }
     }
@@ -69,7 +70,7 @@ impl<'j> Visitor<'j> for Child<'_> {
         f.write_str("an object or an array")
     }
 
-    /// Of repeated keys the last counts, as in most readers of JSON.
+    /// If a key is repeated the last one wins, as in most JSON parsers.
     fn visit_map<A: MapAccess<'j>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut found = None;
         while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {

@@ -1,9 +1,10 @@
-//! Texts that hold `{aggregate_id}`, `{payload.field}` and the like.
+//! Templates that contain placeholders such as `{aggregate_id}` and `{payload.field}`.
 //!
-//! A value is escaped for its place, and is never searched for placeholders itself. For a new
-//! place, parse with the [`Escape`] that hides its special characters.
+//! A value is escaped for the place where it appears, and is never itself searched for
+//! placeholders. For a new kind of place, parse with the [`Escape`] that covers its special
+//! characters.
 //!
-//! No error quotes a template, which may hold a secret, or a value, which is the payload's.
+//! No error quotes a template, which may hold a secret, or a value, which comes from the payload.
 
 mod field;
 mod json;
@@ -27,7 +28,7 @@ pub(crate) const IN_URL: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-/// What could end a header, or an item or a quotation within it.
+/// The characters that could end a header, or a list item or quoted string within it.
 pub(crate) const IN_HEADER: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -36,7 +37,8 @@ pub(crate) const IN_HEADER: &AsciiSet = &CONTROLS
     .add(b';')
     .add(b'\\');
 
-/// What is special within one word of a NATS subject or an AMQP routing key, apart from the dot.
+/// The characters that are special within one word of a NATS subject or an AMQP routing key, except
+/// the dot.
 const IN_TYPE: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'#')
@@ -53,10 +55,10 @@ const BRACE: &str = "{brace}";
 pub(crate) enum Escape {
     /// For a place in which no character is special.
     Nothing,
-    /// These, and all beyond ASCII.
+    /// Percent-encodes these characters, and everything outside ASCII.
     Percent(&'static AsciiSet),
-    /// In a name made of words with dots between them. Only a type, such as `order.created`, can
-    /// be several words, since a programmer chose it.
+    /// For a name made of dot-separated words. Only a type, such as `order.created`, keeps its
+    /// dots, because a programmer chose it.
     InDottedName,
     InJsonString,
     AsJsonValue,
@@ -70,7 +72,7 @@ enum Part {
 
 #[derive(Clone)]
 pub(crate) struct Template {
-    /// What errors call it, such as "the body".
+    /// The template's name in error messages, such as "the body".
     place: String,
     parts: Vec<Part>,
 }
@@ -121,21 +123,22 @@ impl Template {
         self.sample(|_, _| "x".to_owned())
     }
 
-    /// Fails a message whose values make a text that breaks a rule of its place.
+    /// The failure for a message whose values produce text that breaks a naming rule.
     pub(crate) fn illegal(&self, rule: &str) -> Failure {
         Failure::permanent(format!(
             "{} is illegal{}; {rule}",
             self.place,
-            self.culprits()
+            self.placeholder_list()
         ))
     }
 
-    /// Whether it gives every message the same text.
+    /// Whether the template has no placeholders.
     pub(crate) fn is_fixed(&self) -> bool {
         self.fields().next().is_none()
     }
 
-    /// The text for a message. No retry would help one that lacks a field or passes the limit.
+    /// Renders the template for a message. A missing field or an oversized result is a permanent
+    /// failure.
     pub(crate) fn fill(&self, message: &SavedMessage, limit: usize) -> Result<String, Failure> {
         let mut text = String::new();
         for part in &self.parts {
@@ -149,7 +152,7 @@ impl Template {
                     let value = value.map_err(|problem| {
                         Failure::permanent(format!("{} needs {field}, {problem}", self.place))
                     })?;
-                    // Escaping only makes it longer.
+                    // Check before escaping, which can only make the value longer.
                     self.within(text.len() + value.len(), limit)?;
                     escape.append(field, &value, &mut text);
                 }
@@ -166,12 +169,12 @@ impl Template {
         Err(Failure::permanent(format!(
             "{} is longer than its limit of {limit} bytes{}",
             self.place,
-            self.culprits()
+            self.placeholder_list()
         )))
     }
 
-    /// Continues a sentence about what the values have done.
-    fn culprits(&self) -> impl fmt::Display {
+    /// Lists the placeholders for an error message, as in " with {a} and {b}".
+    fn placeholder_list(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
             let joints = std::iter::once(" with").chain(std::iter::repeat(" and"));
             (joints.zip(self.fields())).try_for_each(|(joint, field)| write!(f, "{joint} {field}"))
@@ -185,11 +188,11 @@ impl Template {
         })
     }
 
-    /// The text with a stand-in for each value, to check its form before any message comes.
-    fn sample(&self, stand_in: impl Fn(&Field, Escape) -> String) -> String {
+    /// Renders the template with sample values, so that its form can be checked at set-up.
+    fn sample(&self, sample_value: impl Fn(&Field, Escape) -> String) -> String {
         let texts = self.parts.iter().map(|part| match part {
             Part::Text(text) => text.clone(),
-            Part::Value(field, escape) => stand_in(field, *escape),
+            Part::Value(field, escape) => sample_value(field, *escape),
         });
         texts.collect()
     }

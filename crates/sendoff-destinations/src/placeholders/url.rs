@@ -8,8 +8,8 @@ use url::Url;
 use super::{Escape, IN_URL, Part, Template};
 use crate::{SetupError, urls};
 
-/// What the usual servers take in a request's first line.
-const LONGEST: usize = 8 * 1024;
+/// The longest request line that common servers accept.
+const MAX_BYTES: usize = 8 * 1024;
 
 /// Carries a placeholder through the URL's parser, which leaves letters alone.
 const MARK: &str = "sendoffplaceholder";
@@ -20,7 +20,7 @@ pub(crate) struct UrlTemplate {
     /// The path's segments, each without its slash.
     segments: Vec<Template>,
     query: Option<Template>,
-    /// The whole, for errors to name its placeholders.
+    /// The whole template, so that errors can name its placeholders.
     whole: Template,
 }
 
@@ -80,28 +80,29 @@ impl UrlTemplate {
         }
         let mut path = String::new();
         for segment in &self.segments {
-            let text = segment.fill(message, LONGEST)?;
-            if !segment.is_fixed() && leaves_its_place(&text) {
+            let text = segment.fill(message, MAX_BYTES)?;
+            if !segment.is_fixed() && escapes_segment(&text) {
                 return Err(Failure::permanent(format!(
                     "{} would name another path{}, which is empty, or has . or .. as a step",
                     segment.place,
-                    segment.culprits()
+                    segment.placeholder_list()
                 )));
             }
             path.extend(["/", &text]);
         }
         url.set_path(&path);
         if let Some(query) = &self.query {
-            url.set_query(Some(&query.fill(message, LONGEST)?));
+            url.set_query(Some(&query.fill(message, MAX_BYTES)?));
         }
-        self.whole.within(url.as_str().len(), LONGEST)?;
+        self.whole.within(url.as_str().len(), MAX_BYTES)?;
         Ok(url)
     }
 }
 
-/// No escape hides a step of dots. Some servers also decode `%2F` or `%5C` before they resolve a
-/// path, or drop what follows a `;`. An empty segment would name the collection above it.
-fn leaves_its_place(segment: &str) -> bool {
+/// Whether a rendered segment could change which resource the path names. Escaping does not
+/// neutralise `.` or `..`. Some servers also decode `%2F` or `%5C` before they resolve a path, or
+/// drop what follows a `;`. An empty segment would name the parent collection.
+fn escapes_segment(segment: &str) -> bool {
     let decoded = percent_decode_str(segment).decode_utf8_lossy();
     let steps = || (decoded.split(['/', '\\'])).filter_map(|step| step.split(';').next());
     steps().all(str::is_empty) || steps().any(|step| matches!(step, "." | ".."))

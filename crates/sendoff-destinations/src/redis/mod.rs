@@ -1,6 +1,6 @@
 //! Redis streams.
 
-mod publishing;
+mod publisher;
 
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
@@ -8,7 +8,7 @@ use redis::{
     Client, ClientTlsConfig, ConnectionInfo, IntoConnectionInfo, RedisError, TlsCertificates,
 };
 
-use crate::broker::{Address, Link, Route};
+use crate::broker::{Address, Route, SharedConnection};
 use crate::placeholders::Escape;
 use crate::{Format, SetupError, Tls};
 
@@ -29,7 +29,7 @@ pub struct Redis {
     stream: Route,
     max_length: Option<u64>,
     format: Format,
-    link: Link<MultiplexedConnection>,
+    shared_connection: SharedConnection<MultiplexedConnection>,
 }
 
 impl Redis {
@@ -44,7 +44,7 @@ impl Redis {
         match (address.url.username(), address.url.password()) {
             (_, Some(_)) => address.allow_password()?,
             ("", None) => {}
-            // The client would not sign in at all.
+            // Without a password the client would not authenticate at all.
             (_, None) => {
                 return Err(SetupError(format!(
                     "the URL of {} has a user and no password; write user:password@, or :password@",
@@ -56,11 +56,11 @@ impl Redis {
         Ok(Self {
             client: Client::open(connection_info(&address)?)
                 .map_err(|error| unusable(&address, &error))?,
-            stream: stream.keeping(|key| !key.is_empty(), "it cannot be empty")?,
+            stream: stream.with_rule(|key| !key.is_empty(), "it cannot be empty")?,
             address,
             max_length: None,
             format: Format::default(),
-            link: Link::default(),
+            shared_connection: SharedConnection::default(),
         })
     }
 
@@ -94,16 +94,16 @@ impl Redis {
         };
         let client = Client::build_with_tls(connection_info(&self.address)?, certificates);
         self.client = client.map_err(|error| unusable(&self.address, &error))?;
-        self.link = Link::default();
+        self.shared_connection = SharedConnection::default();
         Ok(self)
     }
 
     /// Makes the field `payload` a CloudEvent.
     ///
     /// # Errors
-    /// For the binary mode.
+    /// When the format is the binary mode of CloudEvents.
     pub fn with_format(mut self, format: Format) -> Result<Self, SetupError> {
-        self.format = format.unless_binary("Redis")?;
+        self.format = format.reject_binary("Redis")?;
         Ok(self)
     }
 }

@@ -4,7 +4,9 @@ use aws_sdk_sqs::{Client, config};
 use url::Url;
 
 use super::Sqs;
-use crate::aws::{Access, ReplyLimit, UntilConnected, builder_methods, is_word, parse_plain_url};
+use crate::aws::{
+    ClientSettings, ConnectionProgress, ReplyLimit, builder_methods, is_word, parse_plain_url,
+};
 use crate::{Format, SetupError, urls};
 
 const EXAMPLE: &str = "https://sqs.us-east-1.amazonaws.com/123456789012/orders";
@@ -14,7 +16,7 @@ const EXAMPLE: &str = "https://sqs.us-east-1.amazonaws.com/123456789012/orders";
 #[must_use]
 pub struct SqsBuilder {
     queue_url: Url,
-    access: Access,
+    access: ClientSettings,
     format: Format,
 }
 
@@ -31,7 +33,7 @@ impl SqsBuilder {
             )));
         }
         let host = queue_url.host_str().unwrap_or_default();
-        let mut access = Access::in_region(region_in(host));
+        let mut access = ClientSettings::in_region(region_in(host));
         access.endpoint = endpoint_in(&queue_url);
         Ok(Self {
             queue_url,
@@ -42,7 +44,8 @@ impl SqsBuilder {
 
     builder_methods!("SQS");
 
-    /// Makes the destination. The queue and the credentials are first tried by a delivery.
+    /// Builds the destination. The queue and the credentials are not checked until the first
+    /// delivery.
     ///
     /// # Errors
     /// When there is no region, or the AWS chain's is malformed.
@@ -50,7 +53,7 @@ impl SqsBuilder {
         let (shared, peer) = self.access.for_sending("SQS").await?;
         let config = config::Builder::from(&shared)
             .interceptor(ReplyLimit)
-            .interceptor(UntilConnected(peer.clone()));
+            .interceptor(ConnectionProgress(peer.clone()));
         Ok(Sqs {
             client: Client::from_conf(config.build()),
             fifo: self.queue_url.path().ends_with(".fifo"),
@@ -69,9 +72,9 @@ impl fmt::Debug for SqsBuilder {
     }
 }
 
-/// The SDK takes no address from a queue's URL, and would send to the region's ordinary endpoint
-/// what is meant for an emulator, a FIPS endpoint or a VPC's. An ordinary URL leaves the choice to
-/// the SDK, whose variables can name another.
+/// Returns the endpoint that a queue's URL implies. The SDK ignores the URL's host, so it would
+/// send to the region's standard endpoint even for an emulator, a FIPS endpoint or a VPC endpoint.
+/// A standard URL returns `None`, which lets the SDK's variables choose the endpoint.
 fn endpoint_in(queue_url: &Url) -> Option<Url> {
     let host = queue_url.host_str()?;
     if let ["sqs", _, "amazonaws", "com", ..]

@@ -1,16 +1,16 @@
-//! Whose fault an answer from SQS is.
+//! Classifies the error codes of SQS.
 
 use sendoff_core::FailureKind;
 
 /// Many errors have two codes: the present one, and that of the older protocol.
-pub(super) fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
+pub(super) fn classify_code(code: &str, text: &str) -> Option<(FailureKind, &'static str)> {
     use FailureKind::{Permanent, Unreachable};
 
     let too_large = "make the message smaller, or raise the queue's MaximumMessageSize";
     Some(match code {
         _ if code.starts_with("Kms") || code.starts_with("KMS") => (
             Unreachable,
-            "check the queue's KMS key, and the right to use it",
+            "check the queue's KMS key, and permission to use it",
         ),
         "QueueDoesNotExist" | "NonExistentQueue" | "InvalidAddress" => (
             Unreachable,
@@ -19,7 +19,8 @@ pub(super) fn meaning(code: &str, text: &str) -> Option<(FailureKind, &'static s
         "AccessDenied" | "NotAuthorized" => (Unreachable, "allow sqs:SendMessage on the queue"),
         "UnsupportedOperation" => (Unreachable, "check the queue's URL and the endpoint"),
         "InvalidMessageContents" => (Permanent, "remove the characters that SQS forbids"),
-        // This blames a message only once it has been sent alone.
+        // A batch that gets this error is resent one message at a time, so only an oversized
+        // message fails.
         "BatchRequestTooLong" => (Permanent, too_large),
         // A queue's own size limit has no code of its own.
         "InvalidParameterValue" if text.contains("must be shorter than") => (Permanent, too_large),
@@ -34,13 +35,13 @@ mod tests {
     use aws_sdk_sqs::operation::send_message_batch::SendMessageBatchError;
 
     use super::*;
-    use crate::aws::failure::of_request;
+    use crate::aws::failure::request_failure;
 
     #[test]
     fn missing_credentials_are_the_destinations_fault() {
         let cause = CredentialsError::provider_error("the helper printed hunter2");
         let error = SdkError::dispatch_failure(ConnectorError::other(cause.into(), None));
-        let failure = of_request::<SendMessageBatchError>("SQS", &error, meaning);
+        let failure = request_failure::<SendMessageBatchError>("SQS", &error, classify_code);
         assert_eq!(failure.kind(), FailureKind::Unreachable);
         assert!(failure.reason().contains("AWS_ACCESS_KEY_ID"));
         assert!(!failure.reason().contains("hunter2"));

@@ -9,9 +9,9 @@ use aws_sdk_sqs::types::{MessageAttributeValue, QueueAttributeName, SendMessageB
 use sendoff_core::{Delivery, Destination, Failure, Reachability};
 
 pub use self::builder::SqsBuilder;
-use self::failure::meaning;
-use crate::aws::batches::{self, Service, verdict};
-use crate::aws::failure::of_request;
+use self::failure::classify_code;
+use crate::aws::batches::{self, Service, entry_result};
+use crate::aws::failure::request_failure;
 use crate::aws::queue_entry::{MAX_BYTES, QueueEntry, finish};
 use crate::{Format, Outcomes, SetupError};
 
@@ -32,12 +32,12 @@ pub struct Sqs {
     queue_url: String,
     fifo: bool,
     format: Format,
-    /// What to call the service in a failure.
+    /// The name of the service in error messages.
     peer: String,
 }
 
 impl Sqs {
-    /// Starts setting one up. The queue is FIFO if its name ends in `.fifo`. Requests go to the
+    /// Returns a builder. The queue is FIFO if its name ends in `.fifo`. Requests go to the
     /// host of its URL. If that is a region's ordinary one, the AWS chain can choose another.
     ///
     /// # Errors
@@ -62,8 +62,8 @@ impl Service for Sqs {
             request = request.entries(finish!(with_body, MessageAttributeValue, id, entry));
         }
         let reply = request.send().await;
-        let reply = reply.map_err(|error| of_request(&self.peer, &error, meaning))?;
-        let outcome = |id: usize| verdict!(reply, id).outcome(&self.peer, meaning);
+        let reply = reply.map_err(|error| request_failure(&self.peer, &error, classify_code))?;
+        let outcome = |id: usize| entry_result!(reply, id).outcome(&self.peer, classify_code);
         Ok((0..entries.len()).map(outcome).collect())
     }
 }
@@ -77,7 +77,8 @@ impl Destination for Sqs {
         batches::send(self, batch).await
     }
 
-    /// Asks for the queue's attributes. A relay does not need that right, so a refusal is no fault.
+    /// Requests the queue's attributes. A relay does not need that permission, so a denial is not a
+    /// failure.
     async fn check(&self) -> Reachability {
         let (peer, arn) = (&self.peer, QueueAttributeName::QueueArn);
         let request = self
@@ -87,7 +88,7 @@ impl Destination for Sqs {
         match request.attribute_names(arn.clone()).send().await {
             Ok(reply) if reply.attributes().is_some_and(|all| all.contains_key(&arn)) => {
                 Reachability::Reachable(format!(
-                    "{peer} has the queue, and takes the credentials; the right to send was not tried"
+                    "{peer} has the queue, and accepts the credentials; permission to send was not checked"
                 ))
             }
             Ok(_) => Reachability::Unreachable(Failure::unavailable(format!(
@@ -102,7 +103,7 @@ impl Destination for Sqs {
                     "{peer} answers, but denies sqs:GetQueueAttributes; allow it to have the queue checked"
                 ))
             }
-            Err(error) => Reachability::Unreachable(of_request(peer, &error, meaning)),
+            Err(error) => Reachability::Unreachable(request_failure(peer, &error, classify_code)),
         }
     }
 }

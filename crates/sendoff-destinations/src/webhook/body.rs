@@ -7,7 +7,7 @@ use crate::{Format, SetupError};
 const PLACE: &str = "the body";
 
 /// Leaves room for the largest payload with every byte percent-encoded.
-const LONGEST: usize = 4 * limits::PAYLOAD_BYTES;
+const MAX_BYTES: usize = 4 * limits::PAYLOAD_BYTES;
 
 #[derive(Clone)]
 pub(super) enum Body {
@@ -27,7 +27,8 @@ impl Body {
             kind if kind.ends_with("/json") || kind.ends_with("+json") => {
                 Template::parse_json(text, PLACE)?
             }
-            // The line break that ends a long string in TOML would join the last value.
+            // Trim, because the line break that ends a multi-line TOML string would become part of
+            // the last value.
             "application/x-www-form-urlencoded" => {
                 Template::parse(text.trim(), PLACE, Escape::Percent(IN_URL))?
             }
@@ -54,7 +55,7 @@ impl Body {
         format: &Format,
     ) -> Result<Option<String>, Failure> {
         Ok(match self {
-            Self::Template(template) => Some(template.fill(message, LONGEST)?),
+            Self::Template(template) => Some(template.fill(message, MAX_BYTES)?),
             _ if matches!(*method, Method::GET | Method::DELETE) => None,
             Self::Usual => Some(format.body(message)?.into_owned()),
             Self::Empty => Some(String::new()),

@@ -6,7 +6,7 @@ use super::Webhook;
 use super::body::Body;
 use super::headers::Headers;
 use super::statuses::Statuses;
-use super::transport::{Route, Transport};
+use super::transport::{ProxyChoice, Transport};
 use crate::placeholders::UrlTemplate;
 use crate::pool::Pool;
 use crate::{Format, SetupError, Tls};
@@ -114,8 +114,8 @@ impl WebhookBuilder {
         Ok(self)
     }
 
-    /// Makes these statuses the message's fault, such as the 404 of an API that lacks one order.
-    /// They use up its retries, and never pause the destination.
+    /// Treats these statuses as a problem with the message, such as a 404 from an API that lacks
+    /// one order. They count towards the retry limit, and never pause the destination.
     ///
     /// # Errors
     /// When one is not from 200 to 599.
@@ -145,22 +145,23 @@ impl WebhookBuilder {
     /// # Errors
     /// When the text is not an HTTP or HTTPS URL, or has more after its host and port.
     pub fn proxy(mut self, url: &str) -> Result<Self, SetupError> {
-        self.transport.route = Route::through(url)?;
+        self.transport.proxy = ProxyChoice::through(url)?;
         Ok(self)
     }
 
     /// Connects directly, whatever `HTTPS_PROXY` and its like say.
     pub fn no_proxy(mut self) -> Self {
-        self.transport.route = Route::Direct;
+        self.transport.proxy = ProxyChoice::Direct;
         self
     }
 
     /// Makes the webhook, which is unsigned until it [has a secret](Webhook::with_secret).
     ///
     /// # Errors
-    /// When it needs the system's CA certificates, and there are none. When a structured
-    /// CloudEvent is to go with another body or content type, or with a method that has no body.
-    /// When certificates have no TLS to serve, or the URL's user meets an `authorization` header.
+    /// When the system's CA certificates are needed and missing. When a structured CloudEvent is
+    /// combined with another body or content type, or with a method that has no body. When
+    /// certificates are set without TLS, or the URL has a user and an `authorization` header is set
+    /// too.
     pub fn build(self) -> Result<Webhook, SetupError> {
         let has_usual_body = matches!(self.body, Body::Usual)
             && !self.headers.has("content-type")
@@ -173,7 +174,7 @@ impl WebhookBuilder {
             ));
         }
         let origin = self.url.origin();
-        let proxy = self.transport.route.proxy_to(&origin);
+        let proxy = self.transport.proxy.proxy_to(&origin);
         let has_tls = (proxy.iter().chain([&origin])).any(|url| url.starts_with("https:"));
         if self.transport.tls.has_certificates() && !has_tls {
             return Err(SetupError(format!(

@@ -1,5 +1,5 @@
-//! Connecting as a delivery would, through the same proxy and certificates, and no further.
-//! Any request at all, even a HEAD, could set something off at the receiver.
+//! Checks a webhook by connecting as a delivery would, with the same proxy and certificates. It
+//! sends no request, because even a HEAD could trigger something at the receiver.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use tower::util::AndThenLayer;
 use super::Webhook;
 use crate::network;
 
-// How long to listen for a refusal before saying goodbye, and after.
-const BEFORE_GOODBYE: Duration = Duration::from_millis(500);
-const AFTER_GOODBYE: Duration = Duration::from_secs(3);
+// How long to wait for a TLS alert, before and after closing the sending side of the connection.
+const BEFORE_SHUTDOWN: Duration = Duration::from_millis(500);
+const AFTER_SHUTDOWN: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 #[error("connected")]
@@ -24,19 +24,20 @@ struct Connected;
 
 /// Ends a new connection before the client can write to it.
 ///
-/// In TLS 1.3 the client's side of the handshake is over before the server has judged the client
-/// certificate, or its absence. A server that refuses says so next, and one that agrees may say
-/// nothing until we leave. We listen first, because a proxy may end both directions with ours.
+/// In TLS 1.3 the client finishes its handshake before the server has checked the client
+/// certificate. A server that rejects the certificate then sends an alert, and one that accepts it
+/// may send nothing until the client closes. So this reads first and closes afterwards, because a
+/// proxy may close both directions as soon as the client closes one.
 async fn hang_up<C: Read + Write + Unpin>(connection: C, is_tls: bool) -> Result<C, BoxError> {
     if is_tls {
         let mut stream = TokioIo::new(connection);
-        let mut heard = timeout(BEFORE_GOODBYE, stream.read_u8()).await;
+        let mut heard = timeout(BEFORE_SHUTDOWN, stream.read_u8()).await;
         if heard.is_err() {
             let leave = async {
                 let _ = stream.shutdown().await;
                 stream.read_u8().await
             };
-            heard = timeout(AFTER_GOODBYE, leave).await;
+            heard = timeout(AFTER_SHUTDOWN, leave).await;
         }
         if let Ok(Err(error)) = heard
             && error.to_string().contains(network::TLS_ALERT)
@@ -51,7 +52,7 @@ pub(super) async fn connect_only(webhook: &Webhook) -> Reachability {
     let origin = webhook.settings.url.origin();
     let is_tls = origin.starts_with("https:");
     let client = webhook.settings.transport.client(|client| {
-        (client.connect_timeout(network::CONNECT_TIMEOUT + BEFORE_GOODBYE + AFTER_GOODBYE))
+        (client.connect_timeout(network::CONNECT_TIMEOUT + BEFORE_SHUTDOWN + AFTER_SHUTDOWN))
             .connector_layer(AndThenLayer::new(move |new| hang_up(new, is_tls)))
     });
     let client = match client {
@@ -64,11 +65,11 @@ pub(super) async fn connect_only(webhook: &Webhook) -> Reachability {
         }
         // Without TLS there is no tunnel, so the proxy goes no further until it has a request.
         (_, Some(proxy)) if !is_tls => Reachability::Unknown(format!(
-            "the proxy {proxy} takes connections, but only a request would show that it \
+            "the proxy {proxy} accepts connections, but only a request would show that it \
              reaches {origin}"
         )),
         _ => Reachability::Reachable(format!(
-            "{} takes connections; the path and the secret were not tried",
+            "{} takes connections; the path and the secret were not checked",
             webhook.peer
         )),
     }

@@ -9,7 +9,8 @@ use crate::format::IN_ATTRIBUTE;
 use crate::placeholders::{Escape, IN_HEADER, IN_URL, Template};
 use crate::{Format, Secret, SetupError};
 
-// Ours and the connection's, which nobody else can set.
+// Headers that Sendoff or the connection sets. Neither the configuration nor a message can set
+// them.
 const RESERVED_PREFIXES: [&str; 3] = ["proxy-", "sendoff-", "webhook-"];
 const RESERVED_NAMES: [&str; 11] = [
     "connection",
@@ -129,7 +130,8 @@ impl Headers {
             add(name.as_str(), &value)?;
         }
         for (name, value) in delivery.headers() {
-            if self.is_open_to_messages(&name.to_ascii_lowercase()) && !format.owns(name) {
+            if self.is_open_to_messages(&name.to_ascii_lowercase()) && !format.reserves_header(name)
+            {
                 add(name, value)?;
             }
         }

@@ -13,14 +13,14 @@ use reqwest::{Client, Response};
 use sendoff_core::{Delivery, Destination, Failure, Reachability};
 
 pub use self::builder::WebhookBuilder;
+use crate::error_response::ErrorResponse;
 use crate::pool::Pool;
-use crate::refusal::Refusal;
-use crate::{Secret, SetupError, excuse, network};
+use crate::{Secret, SetupError, network, timeout_cause};
 
-// A connection can be used again only if the reply is read to its end. One that is longer or
-// slower than this is not worth waiting for.
+// A connection can be reused only if the response is read to its end. A response that is longer or
+// slower than this is abandoned.
 const REPLY_BYTES: usize = 64 * 1024;
-const REPLY_TIME: Duration = Duration::from_millis(250);
+const REPLY_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Posts each payload to a URL, with [Standard Webhooks](https://www.standardwebhooks.com) headers.
 ///
@@ -39,9 +39,9 @@ pub struct Webhook {
     pool: Pool<Client>,
     settings: Box<WebhookBuilder>,
     secrets: Vec<Secret>,
-    /// The origin of the proxy that requests take.
+    /// The origin of the proxy, if requests use one.
     proxy: Option<String>,
-    /// What errors call the other side.
+    /// The receiver's name in error messages.
     peer: String,
 }
 
@@ -81,7 +81,7 @@ impl Webhook {
                 .headers
                 .of(delivery, body.as_deref(), &settings.format, &self.secrets)?;
         let renew = || settings.transport.for_sending(&self.peer).ok();
-        let (client, turn) = self.pool.take(renew);
+        let (client, guard) = self.pool.take(renew);
         let request = (client.request(settings.method.clone(), url))
             .headers(headers)
             .body(body.unwrap_or_default());
@@ -91,7 +91,7 @@ impl Webhook {
             .err()
             .is_none_or(|error| error.is_connect())
         {
-            turn.end();
+            guard.end();
         }
         let mut response = response.map_err(|error| self.no_answer(error))?;
         let body = start_of_body(&mut response).await;
@@ -100,13 +100,13 @@ impl Webhook {
             return Ok(());
         }
         let header = |name| response.headers().get(name)?.to_str().ok();
-        let refusal = Refusal {
+        let refusal = ErrorResponse {
             status,
             location: header(LOCATION),
             retry_after: header(RETRY_AFTER),
             body: &body,
         };
-        Err(settings.statuses.blame(&refusal, &self.peer))
+        Err(settings.statuses.failure(&refusal, &self.peer))
     }
 
     fn no_answer(&self, error: reqwest::Error) -> Failure {
@@ -129,7 +129,7 @@ async fn start_of_body(response: &mut Response) -> Vec<u8> {
             body.extend_from_slice(&chunk);
         }
     };
-    let _ = tokio::time::timeout(REPLY_TIME, read).await;
+    let _ = tokio::time::timeout(REPLY_TIMEOUT, read).await;
     body
 }
 
@@ -137,7 +137,7 @@ impl Destination for Webhook {
     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
         let mut results = Vec::with_capacity(batch.len());
         for delivery in batch {
-            results.push(excuse::scope(batch, self.call(delivery)).await);
+            results.push(timeout_cause::scope(batch, self.call(delivery)).await);
         }
         results
     }

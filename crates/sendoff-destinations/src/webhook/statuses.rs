@@ -1,9 +1,9 @@
 use sendoff_core::{Failure, FailureKind};
 
 use crate::SetupError;
-use crate::refusal::Refusal;
+use crate::error_response::ErrorResponse;
 
-/// What an API means by a status, where that is not the usual.
+/// Overrides the usual meaning of HTTP statuses, for APIs that differ.
 #[derive(Clone, Default)]
 pub(super) struct Statuses {
     successes: Option<Vec<u16>>,
@@ -17,8 +17,7 @@ impl Statuses {
     ) -> Result<(), SetupError> {
         let statuses = valid(statuses)?;
         if !statuses.iter().any(|&status| status < 400) {
-            let text =
-                "the list takes the place of 2xx, and has no status below 400; add 2xx to it";
+            let text = "the list replaces 2xx, and has no status below 400; add 2xx to it";
             return Err(SetupError(text.to_owned()));
         }
         self.successes = Some(statuses);
@@ -40,7 +39,7 @@ impl Statuses {
         }
     }
 
-    pub(super) fn blame(&self, refusal: &Refusal, peer: &str) -> Failure {
+    pub(super) fn failure(&self, refusal: &ErrorResponse, peer: &str) -> Failure {
         let (kind, why) = match refusal.status {
             status if self.message_failures.contains(&status) => {
                 (FailureKind::Rejected, "is in message_failure_statuses")

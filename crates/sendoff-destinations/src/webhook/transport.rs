@@ -1,4 +1,4 @@
-//! How requests get there: certificates and the proxy.
+//! The HTTP client's certificates and proxy.
 
 use std::sync::Arc;
 
@@ -8,16 +8,16 @@ use reqwest::{Certificate, Client, ClientBuilder, Identity, Proxy, redirect};
 use tower::util::MapFutureLayer;
 use url::{Position, Url};
 
-use crate::{SetupError, Tls, excuse, network, urls};
+use crate::{SetupError, Tls, network, timeout_cause, urls};
 
 #[derive(Clone, Default)]
 pub(super) struct Transport {
     pub(super) tls: Tls,
-    pub(super) route: Route,
+    pub(super) proxy: ProxyChoice,
 }
 
 #[derive(Clone, Default)]
-pub(super) enum Route {
+pub(super) enum ProxyChoice {
     #[default]
     ByEnvironment,
     Direct,
@@ -25,10 +25,12 @@ pub(super) enum Route {
 }
 
 impl Transport {
-    /// Its sends are excused for as long as they are connecting.
+    /// Builds a client that reports when a send is still connecting, so that a timeout then does
+    /// not count against the message.
     pub(super) fn for_sending(&self, peer: &str) -> Result<Client, SetupError> {
         let peer = peer.to_owned();
-        let layer = MapFutureLayer::new(move |connect| excused(peer.clone(), connect));
+        let layer =
+            MapFutureLayer::new(move |connect| report_while_connecting(peer.clone(), connect));
         self.client(|client| client.connector_layer(layer))
     }
 
@@ -40,7 +42,7 @@ impl Transport {
             let mut client = Client::builder()
                 .user_agent(concat!("sendoff/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none())
-                .pool_idle_timeout(network::IDLE_TIME)
+                .pool_idle_timeout(network::IDLE_TIMEOUT)
                 .connect_timeout(network::CONNECT_TIMEOUT);
             if let Some(roots) = &self.tls.roots {
                 client = client.tls_certs_only(Certificate::from_pem_bundle(roots.as_bytes())?);
@@ -53,10 +55,10 @@ impl Transport {
                 };
                 client = client.identity(Identity::from_pem(both.as_bytes())?);
             }
-            client = match &self.route {
-                Route::ByEnvironment => client,
-                Route::Direct => client.no_proxy(),
-                Route::Through(proxy) => client.proxy(Proxy::all(proxy.clone())?),
+            client = match &self.proxy {
+                ProxyChoice::ByEnvironment => client,
+                ProxyChoice::Direct => client.no_proxy(),
+                ProxyChoice::Through(proxy) => client.proxy(Proxy::all(proxy.clone())?),
             };
             adjust(client).build()
         };
@@ -70,21 +72,22 @@ impl Transport {
     }
 }
 
-/// The client finishes a connection in the background if another has come free first. By then the
-/// send's excuse is out of reach, so it watches this future instead.
-async fn excused<F: Future>(peer: String, connect: F) -> F::Output {
+/// Reports "not connected" for as long as `connect` exists. If another connection becomes free
+/// first, the client finishes this one in a background task, which cannot reach the send's timeout
+/// cause to clear it. So the cause holds a weak reference that expires with this future.
+async fn report_while_connecting<F: Future>(peer: String, connect: F) -> F::Output {
     let peer = Arc::new(peer);
     let while_connecting = Arc::downgrade(&peer);
-    excuse::set(move || Some(excuse::not_connected(&while_connecting.upgrade()?)));
+    timeout_cause::set(move || Some(timeout_cause::not_connected(&while_connecting.upgrade()?)));
     connect.await
 }
 
-impl Route {
+impl ProxyChoice {
     pub(super) fn through(proxy: &str) -> Result<Self, SetupError> {
         let example = "http://user:password@proxy.example.com:3128";
         let url = urls::parse_http(proxy, "the proxy's URL", example)?;
-        // A password with a / can leave a valid URL, whose host is a piece of the password. And
-        // the client would pass over a proxy whose URL it cannot read.
+        // A password with a / can still form a valid URL, whose host is a piece of the password.
+        // Also, the client would silently ignore a proxy URL that it cannot parse.
         if &url[Position::BeforePath..] != "/" || url.as_str().parse::<Uri>().is_err() {
             return Err(SetupError(format!(
                 "the proxy's URL is more than a host and a port; write it like {example}, \
@@ -94,7 +97,7 @@ impl Route {
         Ok(Self::Through(url))
     }
 
-    /// The origin of the proxy that a request to this origin takes.
+    /// Returns the origin of the proxy that a request to this origin uses.
     pub(super) fn proxy_to(&self, origin: &str) -> Option<String> {
         match self {
             Self::Direct => None,

@@ -1,4 +1,4 @@
-//! How a service of AWS is reached.
+//! The region, endpoint and credentials of an AWS client.
 
 use std::fmt;
 use std::time::Duration;
@@ -15,13 +15,13 @@ use crate::{SetupError, urls};
 const SET_REGION: &str = "set `region` or AWS_REGION to one like us-east-1";
 
 #[derive(Clone, Default)]
-pub(crate) struct Access {
+pub(crate) struct ClientSettings {
     pub region: Option<String>,
     pub endpoint: Option<Url>,
     credentials: Option<Credentials>,
 }
 
-impl Access {
+impl ClientSettings {
     pub fn in_region(region: Option<&str>) -> Self {
         Self {
             region: region.map(str::to_owned),
@@ -44,7 +44,8 @@ impl Access {
         self.credentials = Some(Credentials::new(key_id, secret, None, None, "sendoff"));
     }
 
-    /// A client's settings. The caller owns retries, and without `call_timeout` the deadline too.
+    /// Loads the SDK's configuration, with retries off because the caller retries. Without
+    /// `call_timeout`, the caller also enforces the deadline.
     pub async fn load(&self, call_timeout: Option<Duration>) -> SdkConfig {
         let mut loader = aws_config::defaults(BehaviorVersion::latest());
         if let Some(region) = self.region.clone() {
@@ -54,8 +55,8 @@ impl Access {
             loader = loader.credentials_provider(credentials);
         }
         if let Some(endpoint) = &self.endpoint {
-            // The SDK refuses an endpoint beside AWS_USE_FIPS_ENDPOINT and its like, which only
-            // choose among the region's.
+            // The SDK rejects a custom endpoint together with AWS_USE_FIPS_ENDPOINT or similar
+            // variables, which only choose among a region's own endpoints.
             loader = (loader.use_fips(false).use_dual_stack(false))
                 .endpoint_url(endpoint.as_str().trim_end_matches('/'));
         }
@@ -72,7 +73,8 @@ impl Access {
         .build()
     }
 
-    /// The settings of a destination's client, and what to call the service in a failure.
+    /// Returns the SDK's configuration for a destination, and the service's name for error
+    /// messages.
     pub async fn for_sending(&self, service: &str) -> Result<(SdkConfig, String), SetupError> {
         let config = self.load(None).await;
         let region = config
@@ -90,9 +92,9 @@ impl Access {
     }
 }
 
-impl fmt::Debug for Access {
+impl fmt::Debug for ClientSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Access")
+        f.debug_struct("ClientSettings")
             .field("region", &self.region)
             .field("endpoint", &self.endpoint.as_ref().map(urls::origin))
             .finish_non_exhaustive()
@@ -146,9 +148,9 @@ macro_rules! builder_methods {
         /// Sends each message as a CloudEvent, or in the default format.
         ///
         /// # Errors
-        /// For the binary mode.
+        /// When the format is the binary mode of CloudEvents.
         pub fn format(mut self, format: $crate::Format) -> Result<Self, $crate::SetupError> {
-            self.format = format.unless_binary($service)?;
+            self.format = format.reject_binary($service)?;
             Ok(self)
         }
     };

@@ -1,4 +1,5 @@
-//! Tells the relay what a send is waiting for, from however deep within a client.
+//! Lets code deep inside a client report what a send is waiting for. If the relay's timeout ends
+//! the send, the relay can then tell a connection problem from a problem with the message.
 
 use sendoff_core::{Delivery, Excuse, Failure, FailureKind};
 
@@ -6,20 +7,21 @@ tokio::task_local! {
     static CURRENT: Option<Excuse>;
 }
 
-/// Runs the send of a batch, within which [`set`] reaches its relay.
+/// Runs a batch's send. Within it, [`set`] reports to the relay that is sending the batch.
 pub(crate) async fn scope<T>(batch: &[Delivery], send: impl Future<Output = T>) -> T {
     let excuse = batch.first().and_then(Delivery::excuse).cloned();
     CURRENT.scope(excuse, send).await
 }
 
-/// As [`Excuse::set`]. Outside a relay's send it does nothing.
-pub(crate) fn set(ask: impl Fn() -> Option<Failure> + Send + 'static) {
+/// Calls [`Excuse::set`] for the current send. Does nothing outside a relay's send.
+pub(crate) fn set(cause: impl Fn() -> Option<Failure> + Send + 'static) {
     if let Ok(Some(excuse)) = CURRENT.try_with(Clone::clone) {
-        excuse.set(ask);
+        excuse.set(cause);
     }
 }
 
-/// Runs a step that carries no message, so that nothing in it can put the blame on one.
+/// Runs a step that carries no message, such as connecting. A timeout during the step counts
+/// against the destination, whatever the code inside the step reports.
 pub(crate) async fn before_sending<T>(peer: &str, step: impl Future<Output = T>) -> T {
     let peer = peer.to_owned();
     set(move || Some(not_connected(&peer)));

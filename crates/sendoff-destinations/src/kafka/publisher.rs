@@ -1,4 +1,4 @@
-//! Writing with delivery reports, and whose fault a refusal is.
+//! Publishes with delivery reports, and classifies the broker's errors.
 
 use futures_util::future::join_all;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -8,7 +8,7 @@ use sendoff_core::{Delivery, Failure, FailureKind, Reachability};
 
 use super::Kafka;
 use super::producer::Producer;
-use crate::broker::{Broker, Link, Record, destination};
+use crate::broker::{Broker, Record, SharedConnection, destination};
 use crate::{Outcomes, fields};
 
 impl Kafka {
@@ -34,7 +34,7 @@ impl Kafka {
         };
         Failure::new(
             kind,
-            format!("{} did not take the message: {code}; {advice}", self.peer),
+            format!("{} did not accept the message: {code}; {advice}", self.peer),
         )
     }
 }
@@ -43,20 +43,20 @@ destination!(Kafka);
 
 impl Broker for Kafka {
     type Connection = Producer;
-    /// With its key.
+    /// The record, and its Kafka key.
     type Prepared = (Record, String);
 
     fn peer(&self) -> &str {
         &self.peer
     }
 
-    fn link(&self) -> &Link<Producer> {
-        &self.link
+    fn shared_connection(&self) -> &SharedConnection<Producer> {
+        &self.shared_connection
     }
 
     fn prepare(&self, delivery: &Delivery) -> Result<Self::Prepared, Failure> {
         let record = Record::new(delivery, &self.topic, &self.format, "ce_")?;
-        // A consumer that is written in C would read only the start of it.
+        // A consumer written in C would read the name only up to the NUL.
         if let Some((name, _)) = record.fields().find(|(name, _)| name.contains('\0')) {
             return Err(fields::bad_header(name, "has a NUL in its name; remove it"));
         }
@@ -81,7 +81,7 @@ impl Broker for Kafka {
     }
 
     fn is_open(producer: &Producer) -> bool {
-        producer.is_sound()
+        producer.is_usable()
     }
 
     async fn ping(producer: &Producer, next: Option<&Self::Prepared>) -> bool {
@@ -89,7 +89,7 @@ impl Broker for Kafka {
         producer.ping(topic).await
     }
 
-    fn may_be_anothers(failure: &Failure) -> bool {
+    fn can_affect_whole_batch(failure: &Failure) -> bool {
         failure.kind() == FailureKind::Permanent
     }
 
@@ -123,7 +123,8 @@ impl Broker for Kafka {
         let is_silent =
             |error: &KafkaError| error.rdkafka_error_code() == Some(Code::MessageTimedOut);
         match reports.first() {
-            // A new producer can say what is wrong.
+            // Every message timed out, so discard the producer. Connecting again reports the real
+            // cause.
             Some(Err(error))
                 if reports
                     .iter()
@@ -145,9 +146,9 @@ impl Broker for Kafka {
                 "{peer} shows this user no topic {topic}; create it, unless the cluster does at the first message"
             )),
             Some(_) => Reachability::Reachable(format!(
-                "{peer} has the topic; the right to write was not tried"
+                "{peer} has the topic; permission to write was not checked"
             )),
-            None => Reachability::Reachable(format!("{peer} answers; its topics were not tried")),
+            None => Reachability::Reachable(format!("{peer} answers; its topics were not checked")),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Whose fault an HTTP status is, and what is kept of the reply.
+//! Classifies an HTTP error status, and keeps an excerpt of the response.
 
 use std::time::{Duration, SystemTime};
 
@@ -10,20 +10,19 @@ use crate::urls::origin;
 /// How much of a reply is stored with a failure.
 const DETAIL_BYTES: usize = 512;
 
-/// One wrong `Retry-After` must not stop a destination for good, nor the message that gets the
-/// blame while others get through.
-const LONGEST_DELAY: Duration = Duration::from_secs(60 * 60);
+/// Caps `Retry-After`, so that one wrong value cannot stop a destination or a message indefinitely.
+const MAX_DELAY: Duration = Duration::from_secs(60 * 60);
 
-/// A reply that accepts nothing.
-pub(crate) struct Refusal<'a> {
+/// An HTTP response that did not accept the message.
+pub(crate) struct ErrorResponse<'a> {
     pub(crate) status: u16,
     pub(crate) location: Option<&'a str>,
     pub(crate) retry_after: Option<&'a str>,
     pub(crate) body: &'a [u8],
 }
 
-impl Refusal<'_> {
-    /// The failure, judged by the status alone.
+impl ErrorResponse<'_> {
+    /// Returns the failure, classified by the status alone.
     pub(crate) fn by_status(&self, peer: &str) -> Failure {
         let answered = format!("{peer} answered HTTP {}", self.status);
         let reason = match self.status {
@@ -43,14 +42,15 @@ impl Refusal<'_> {
         match self.status {
             429 => FailureKind::Throttled,
             300..=399 | 401 | 403 | 404 | 407 | 410 | 502..=504 => FailureKind::Unavailable,
-            // The other side's timeout means what ours does.
+            // The server's timeout is treated like the relay's own.
             408 => FailureKind::Error,
             400..=499 => FailureKind::Rejected,
             _ => FailureKind::Error,
         }
     }
 
-    /// Adds the start of the body, and the wait if the fault is the destination's.
+    /// Builds a failure with the start of the body. `Retry-After` applies only if the destination
+    /// is at fault.
     pub(crate) fn failure(&self, kind: FailureKind, reason: String) -> Failure {
         use FailureKind::{Throttled, Unavailable, Unreachable};
 
@@ -90,15 +90,16 @@ pub(crate) fn excerpt(body: &[u8]) -> String {
     format!("{}…", start.trim_end_matches(char::REPLACEMENT_CHARACTER))
 }
 
-/// Reads `Retry-After`. No wait at all is left to the back-off, so that it cannot cause a busy loop.
+/// Parses `Retry-After`. A delay of zero is ignored in favour of the back-off, to avoid a busy
+/// loop.
 fn delay(text: &str) -> Option<Duration> {
     let delay = if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        text.parse().map_or(LONGEST_DELAY, Duration::from_secs)
+        text.parse().map_or(MAX_DELAY, Duration::from_secs)
     } else {
         let date = httpdate::parse_http_date(text).ok()?;
         date.duration_since(SystemTime::now()).ok()?
     };
-    (!delay.is_zero()).then(|| delay.min(LONGEST_DELAY))
+    (!delay.is_zero()).then(|| delay.min(MAX_DELAY))
 }
 
 #[cfg(test)]
@@ -117,7 +118,7 @@ mod tests {
         ];
         fuzz(&samples, |text| {
             let found = delay(text);
-            assert!(found.is_none_or(|wait| !wait.is_zero() && wait <= LONGEST_DELAY));
+            assert!(found.is_none_or(|wait| !wait.is_zero() && wait <= MAX_DELAY));
             match text.parse::<u128>() {
                 Ok(seconds @ 1..) if !text.starts_with('+') => {
                     assert_eq!(found, Some(Duration::from_secs(seconds.min(3600) as u64)));
@@ -129,7 +130,7 @@ mod tests {
     }
 
     fn redirect_to(location: &str) -> String {
-        let refusal = Refusal {
+        let refusal = ErrorResponse {
             status: 302,
             location: Some(location),
             retry_after: None,

@@ -1,4 +1,4 @@
-//! Publishing with acknowledgements, and whose fault a refusal is.
+//! Publishes with acknowledgements, and classifies the server's errors.
 
 use std::error::Error;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use sendoff_core::{Delivery, Failure, FailureKind, Reachability};
 
 use super::{Nats, is_seed, user};
-use crate::broker::{Address, Broker, CLIENTS_ANSWER_TIME, Link, Record, destination};
+use crate::broker::{Address, Broker, CLIENT_TIMEOUT, Record, SharedConnection, destination};
 use crate::format::IN_ATTRIBUTE;
 use crate::{Outcomes, fields, network};
 
@@ -28,19 +28,20 @@ impl Nats {
         let mut options = (ConnectOptions::new().name("sendoff"))
             // Leaves time for the next server, if one is silent.
             .connection_timeout(Duration::from_secs(2))
-            // A client would go on trying after it has been dropped.
+            // Without a limit, the client would keep reconnecting after it has been dropped.
             .max_reconnects(self.addresses.len());
         if let Some(config) = self.tls.clone() {
             options = options.tls_client_config(config);
         }
-        // A cluster names more servers, without a scheme, and the client would sign in there too.
+        // A cluster advertises more servers, without a scheme, and the client would send its
+        // credentials to those too.
         let all = |test: fn(&Address) -> bool| self.addresses.iter().all(test);
         if all(|address| address.is_tls) {
             options = options.require_tls(true);
         } else if user(&self.addresses[0]).is_some() && !all(|address| address.declines_tls) {
             options = options.ignore_discovered_servers();
         }
-        // The client passes over a URL's user.
+        // The client ignores the user in a URL.
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let url = &self.addresses[0].url;
         options = match (url.username(), url.password()) {
@@ -95,7 +96,7 @@ impl Nats {
                  publish to the subject and subscribe to _INBOX.>"
             )),
             _ => Failure::unavailable(format!(
-                "{peer} gave no acknowledgement; check the connection, and the stream"
+                "{peer} sent no acknowledgement; check the connection, and the stream"
             )),
         }
     }
@@ -111,8 +112,8 @@ impl Broker for Nats {
         &self.peer
     }
 
-    fn link(&self) -> &Link<Context> {
-        &self.link
+    fn shared_connection(&self) -> &SharedConnection<Context> {
+        &self.shared_connection
     }
 
     fn prepare(&self, delivery: &Delivery) -> Result<Prepared, Failure> {
@@ -133,11 +134,12 @@ impl Broker for Nats {
         let id = fields::deduplication_id(delivery, &record.route, &self.format);
         add("Nats-Msg-Id", &id)?;
         add("content-type", self.format.content_type())?;
-        for (name, value) in &record.ours {
+        for (name, value) in &record.system_headers {
             add(name, &utf8_percent_encode(value, IN_ATTRIBUTE).to_string())?;
         }
         for (name, value) in &record.headers {
-            // Such a header commands the server, and `Nats-Rollup` can empty a stream.
+            // Headers with this prefix are commands to the server, and `Nats-Rollup` can empty a
+            // stream.
             if !name.to_ascii_lowercase().starts_with("nats-") {
                 add(name, value)?;
             }
@@ -151,7 +153,7 @@ impl Broker for Nats {
     }
 
     async fn connect(&self) -> Result<Context, Failure> {
-        // The client logs them.
+        // The client logs its URLs, so remove the credentials.
         let urls = Vec::from_iter(self.addresses.iter().map(Address::without_user));
         let options = self
             .options()
@@ -161,24 +163,23 @@ impl Broker for Nats {
             .await
             .map_err(|error| match error.kind() {
                 ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
-                    let reason =
-                        format!("{} refused the sign-in; check the credentials", self.peer);
+                    let reason = format!("{} refused the login; check the credentials", self.peer);
                     Failure::new(FailureKind::Unreachable, reason)
                 }
                 _ => network::no_connection(&self.peer, &error),
             })?;
         let mut context = jetstream::new(client);
-        context.set_timeout(CLIENTS_ANSWER_TIME);
+        context.set_timeout(CLIENT_TIMEOUT);
         Ok(context)
     }
 
-    /// A client that is reconnecting would keep messages, and not say why.
+    /// A reconnecting client would buffer messages without reporting an error.
     fn is_open(context: &Context) -> bool {
         context.client().connection_state() == State::Connected
     }
 
-    /// The client waits for no PONG, and a request would need a right that a relay can lack. A new
-    /// connection costs little more.
+    /// Always reconnects. The client does not wait for a PONG, a request would need a permission
+    /// that a relay may lack, and a new connection costs little more than a ping.
     async fn ping(_: &Context, _: Option<&Prepared>) -> bool {
         false
     }
@@ -208,8 +209,8 @@ impl Broker for Nats {
             _ => {
                 // The subject can hold a part of the payload.
                 let outcome = |(ack, message): (&Result<PublishAck, _>, &&Prepared)| match ack {
-                    // A full, replicated stream of 2.10 remembers the id of a message that it has
-                    // refused, and calls the retry a duplicate.
+                    // In NATS 2.10, a full replicated stream remembers the id of a message that it
+                    // rejected, and reports the retry as a duplicate.
                     Ok(ack) if ack.sequence == 0 => Err(self.not_stored(&ack.stream)),
                     Ok(_) => Ok(()),
                     Err(error) => Err(self.failure(error).with_detail(&message.subject)),
@@ -223,19 +224,19 @@ impl Broker for Nats {
         let peer = &self.peer;
         let Some(subject) = self.subject.fixed() else {
             let text = format!(
-                "{peer} takes the sign-in; whether a stream has each subject was not tried"
+                "{peer} accepts the login; whether a stream has each subject was not checked"
             );
             return Ok(Reachability::Reachable(text));
         };
         match context.stream_by_subject(subject).await {
             Ok(stream) => Ok(Reachability::Reachable(format!(
-                "{peer} has the stream {stream:?} for the subject; the right to publish was not tried"
+                "{peer} has the stream {stream:?} for the subject; permission to publish was not checked"
             ))),
             Err(error) if matches!(error.kind(), GetStreamByNameErrorKind::NotFound) => {
                 Err(self.no_stream())
             }
             Err(_) => Ok(Reachability::Unknown(format!(
-                "{peer} takes the sign-in, but lists no streams; check that JetStream is on, and \
+                "{peer} accepts the login, but lists no streams; check that JetStream is on, and \
                  allow $JS.API.STREAM.NAMES to have it checked"
             ))),
         }

@@ -1,17 +1,18 @@
-//! Pipelines of `XADD`, and whose fault a refusal is.
+//! Publishes with pipelined `XADD` commands, and classifies the server's errors.
 
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, RedisError, Value};
 use sendoff_core::{Delivery, Failure, FailureKind, Reachability};
 
 use super::Redis;
-use crate::broker::{Broker, Link, Record, destination};
-use crate::{Outcomes, network, refusal};
+use crate::broker::{Broker, Record, SharedConnection, destination};
+use crate::{Outcomes, error_response, network};
 
 const PAYLOAD: &str = "payload";
 
 impl Redis {
-    /// No message is to blame for what Redis refuses, unless it alone keeps failing.
+    /// Classifies an error from Redis. It counts against a message only if that message keeps
+    /// failing while others succeed.
     fn refusal(&self, code: &str, text: Option<&str>) -> Failure {
         use FailureKind::{Throttled, Unavailable, Unreachable};
 
@@ -28,11 +29,12 @@ impl Redis {
             ),
             "NOPERM" => (Unavailable, "allow XADD on the key"),
             "WRONGTYPE" => (Unavailable, "the key holds no stream, so choose another"),
-            // Its text can quote the command.
+            // The error's text can quote the command, so it is stored but not logged.
             _ => {
                 let failure =
                     Failure::new(FailureKind::Error, format!("{peer} answered with an error"));
-                return failure.with_detail(refusal::excerpt(text.unwrap_or(code).as_bytes()));
+                return failure
+                    .with_detail(error_response::excerpt(text.unwrap_or(code).as_bytes()));
             }
         };
         Failure::new(kind, format!("{peer} answered {code}; {advice}"))
@@ -56,8 +58,8 @@ impl Broker for Redis {
         &self.address.peer
     }
 
-    fn link(&self) -> &Link<Self::Connection> {
-        &self.link
+    fn shared_connection(&self) -> &SharedConnection<Self::Connection> {
+        &self.shared_connection
     }
 
     fn prepare(&self, delivery: &Delivery) -> Result<Record, Failure> {
@@ -74,7 +76,8 @@ impl Broker for Redis {
             redis::ErrorKind::AuthenticationFailed => self.refusal("WRONGPASS", None),
             _ => network::no_connection(self.peer(), &error),
         })?;
-        // Without a sign-in, a command as long as XADD gets only a protocol error.
+        // Ping first: on an unauthenticated connection, a command as long as XADD gets only a
+        // protocol error.
         match redis::cmd("PING").exec_async(&mut connection).await {
             Err(error) if error.code() != Some("NOPERM") => Err(Failure::new(
                 FailureKind::Unreachable,
@@ -84,20 +87,22 @@ impl Broker for Redis {
         }
     }
 
-    /// The client does not tell.
+    /// The client does not expose its connection's state.
     fn is_open(_: &Self::Connection) -> bool {
         true
     }
 
     async fn ping(connection: &Self::Connection, _: Option<&Record>) -> bool {
         let reply = redis::cmd("PING").exec_async(&mut connection.clone()).await;
-        // A relay needs only XADD, and a refusal is an answer too.
+        // A relay needs permission only for XADD, and a denial still shows that the server
+        // responds.
         reply
             .err()
             .is_none_or(|error| error.code() == Some("NOPERM"))
     }
 
-    /// A pipeline goes on past a failed command, but a batch has one message of each aggregate.
+    /// A pipeline continues after a failed command. That cannot reorder an aggregate, because a
+    /// batch has at most one message from each.
     async fn publish(
         &self,
         connection: &Self::Connection,
@@ -134,7 +139,8 @@ impl Broker for Redis {
             Value::ServerError(error) => Err(self.refusal(error.code(), error.details())),
             _ => Err(odd()),
         }));
-        // After a failover the same name leads to another server.
+        // Discard the connection, because after a failover the same name resolves to another
+        // server.
         match outcomes.last() {
             Some(Err(failure)) if failure.kind() == FailureKind::Unreachable => {
                 Err(failure.clone())
@@ -161,12 +167,12 @@ impl Broker for Redis {
         {
             return Err(self.refusal("WRONGTYPE", None));
         }
-        let is_forgetful = ask("INFO", "persistence").await?.contains("aof_enabled:0");
-        Ok(Reachability::Reachable(match is_forgetful {
+        let lacks_persistence = ask("INFO", "persistence").await?.contains("aof_enabled:0");
+        Ok(Reachability::Reachable(match lacks_persistence {
             true => {
                 format!("{peer} answers, but has appendonly off, so a crash loses what it accepted")
             }
-            false => format!("{peer} answers; the right to XADD was not tried"),
+            false => format!("{peer} answers; permission to XADD was not checked"),
         }))
     }
 }

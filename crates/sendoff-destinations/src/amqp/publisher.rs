@@ -1,4 +1,4 @@
-//! Publishing with confirmations, and whose fault a refusal is.
+//! Publishes with confirmations, and classifies the broker's errors.
 
 use std::collections::HashSet;
 use std::io;
@@ -15,13 +15,14 @@ use lapin::{
 use sendoff_core::{Delivery, Failure, FailureKind, Reachability};
 
 use super::{Amqp, short};
-use crate::broker::{Broker, Link, Record, destination};
+use crate::broker::{Broker, Record, SharedConnection, destination};
 use crate::{Outcomes, fields, network};
 
 const PERSISTENT: u8 = 2;
 const ALLOW_KEY: &str = "allow the routing key in the user's topic permissions";
 
-/// Each batch has a channel to itself, because a refusal closes it, and a return names no batch.
+/// Each batch uses its own channel, because an error closes the channel, and a returned message
+/// does not identify its batch.
 pub(crate) struct Connection {
     open: lapin::Connection,
     idle: Mutex<Vec<Channel>>,
@@ -41,7 +42,7 @@ impl Amqp {
             return Connect::connect_with_config(uri, properties, Default::default(), runtime)
                 .await;
         };
-        // The client's own TLS would trust the system's CAs beside the one that was named.
+        // The client's own TLS would trust the system's CAs in addition to the configured one.
         let open = lapin::Connection::connector(
             uri,
             runtime,
@@ -60,7 +61,7 @@ impl Amqp {
         open.map_err(io::Error::from)?
     }
 
-    /// What the broker said as it closed a channel or the connection.
+    /// Classifies the error with which the broker closed a channel or the connection.
     fn refusal(&self, error: &lapin::Error) -> Option<Failure> {
         use FailureKind::{Permanent, Rejected, Unavailable, Unreachable};
 
@@ -72,7 +73,7 @@ impl Amqp {
             403 if text.contains("access to topic") => (Unavailable, ALLOW_KEY),
             403 | 530 => (
                 Unreachable,
-                "check the user, the password, the virtual host and the right to write",
+                "check the user, the password, the virtual host and permission to write",
             ),
             404 if text.contains("no queue") => {
                 (Unreachable, "declare the queue, or correct the routing key")
@@ -100,7 +101,8 @@ impl Amqp {
     }
 
     fn outcomes(&self, messages: &[&Prepared], confirmations: &[Confirmation]) -> Outcomes {
-        // The client hands a return to whichever confirmation comes next, so go by its id.
+        // The client attaches a returned message to whichever confirmation comes next, so match
+        // returns by message id.
         let returned: HashSet<_> = (confirmations.iter())
             .filter_map(|confirmation| match confirmation {
                 Confirmation::Ack(returned) | Confirmation::Nack(returned) => returned.as_ref(),
@@ -112,7 +114,7 @@ impl Amqp {
             let problem = if returned.contains(message.properties.message_id()) {
                 "has no queue for the routing key; declare one, and bind it unless the exchange is the default"
             } else if !confirmation.is_ack() {
-                "did not take the message; check whether a queue is full or down"
+                "did not accept the message; check whether a queue is full or down"
             } else {
                 return Ok(());
             };
@@ -150,14 +152,14 @@ impl Broker for Amqp {
         &self.address.peer
     }
 
-    fn link(&self) -> &Link<Connection> {
-        &self.link
+    fn shared_connection(&self) -> &SharedConnection<Connection> {
+        &self.shared_connection
     }
 
     fn prepare(&self, delivery: &Delivery) -> Result<Prepared, Failure> {
         let record = Record::new(delivery, &self.routing_key, &self.format, "ce-")?;
         let (message, mut headers) = (delivery.message(), FieldTable::default());
-        // RabbitMQ takes those two for further routing keys.
+        // RabbitMQ treats CC and BCC as additional routing keys.
         for (name, value) in record
             .fields()
             .filter(|&(name, _)| !matches!(name, "CC" | "BCC"))
@@ -199,7 +201,7 @@ impl Broker for Amqp {
         connection.open.status().connected()
     }
 
-    /// Asking for confirmations again changes nothing, and needs no right.
+    /// Enables confirmations again, which changes nothing and needs no permission.
     async fn ping(connection: &Connection, _: Option<&Prepared>) -> bool {
         let ask = async {
             let channel = connection.channel().await?;
@@ -210,7 +212,7 @@ impl Broker for Amqp {
         ask.await.is_ok()
     }
 
-    fn unless_blocked(&self, connection: &Connection) -> Result<(), Failure> {
+    fn check_not_blocked(&self, connection: &Connection) -> Result<(), Failure> {
         if !connection.open.status().blocked() {
             return Ok(());
         }
@@ -221,7 +223,7 @@ impl Broker for Amqp {
         Err(Failure::new(FailureKind::Throttled, reason))
     }
 
-    fn may_be_anothers(failure: &Failure) -> bool {
+    fn can_affect_whole_batch(failure: &Failure) -> bool {
         matches!(
             failure.kind(),
             FailureKind::Permanent | FailureKind::Rejected
@@ -233,7 +235,7 @@ impl Broker for Amqp {
         connection: &Connection,
         messages: &[&Prepared],
     ) -> Result<Outcomes, Failure> {
-        if let Err(blocked) = self.unless_blocked(connection) {
+        if let Err(blocked) = self.check_not_blocked(connection) {
             return Ok(vec![Err(blocked); messages.len()]);
         }
         let channel = connection
@@ -257,7 +259,8 @@ impl Broker for Amqp {
             sends.push(async { sent.await?.await });
         }
         let answers = join_all(sends).await;
-        // With one answer missing a return may be too, so the others prove nothing.
+        // If one confirmation is missing, a return may be missing too, so the other confirmations
+        // cannot be trusted.
         let errors = || answers.iter().filter_map(|answer| answer.as_ref().err());
         if let Some(refusal) = errors().find_map(|error| self.refusal(error)) {
             return Ok(vec![Err(refusal); messages.len()]);
@@ -288,7 +291,7 @@ impl Broker for Amqp {
                     none,
                 );
                 found.await.map(
-                    |()| "has the exchange; its bindings and the right to write were not tried",
+                    |()| "has the exchange; its bindings and permission to write were not checked",
                 )
             }
             // At the default exchange, a routing key is a queue's name.
@@ -300,16 +303,16 @@ impl Broker for Amqp {
                 let found = channel.queue_declare(queue, options, none);
                 found
                     .await
-                    .map(|_| "has the queue; the right to write was not tried")
+                    .map(|_| "has the queue; permission to write was not checked")
             }
-            None => Ok("takes the sign-in; its queues were not tried"),
+            None => Ok("accepts the login; its queues were not checked"),
         };
         match found.map_err(|error| self.broken(&error)) {
             Ok(text) => Ok(Reachability::Reachable(format!("{peer} {text}"))),
-            // A relay needs no right to look.
+            // A relay does not need permission to inspect these.
             Err(failure) if failure.reason().contains("AMQP 403") => {
                 Ok(Reachability::Unknown(format!(
-                    "{peer} takes the sign-in, but this user may not look for the exchange or the queue"
+                    "{peer} accepts the login, but this user may not inspect the exchange or the queue"
                 )))
             }
             Err(failure) => Err(failure),
