@@ -1,4 +1,4 @@
-//! Exports the relay's spans by OTLP, as the standard `OTEL_…` variables say.
+//! Exports the relay's spans over OTLP, as configured by the standard `OTEL_…` variables.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,16 +8,17 @@ use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 
 /// How long the exit waits for the last spans.
-const LAST_EXPORT: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Traces(Option<SdkTracerProvider>);
 
 impl Traces {
     /// Nothing is exported unless a variable asks for it.
     pub fn start() -> Self {
-        // A platform often sets these variables for all its programs. Messages matter more.
+        // Platforms often set these variables for every program, so a bad value must not stop
+        // delivery.
         let exporter = exporter().unwrap_or_else(|why| {
-            tracing::warn!("cannot export traces, and goes on without: {why}");
+            tracing::warn!("cannot export traces; continuing without them: {why}");
             None
         });
         let Some(exporter) = exporter else {
@@ -30,7 +31,7 @@ impl Traces {
         }
         let is_failing = AtomicBool::new(false);
         let provider = SdkTracerProvider::builder()
-            .with_batch_exporter(Logged {
+            .with_batch_exporter(LoggingExporter {
                 exporter,
                 is_failing,
             })
@@ -42,15 +43,16 @@ impl Traces {
 
     pub async fn stop(self) {
         if let Some(provider) = self.0 {
-            // A failed export has been logged.
-            let _ =
-                tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(LAST_EXPORT))
-                    .await;
+            // `LoggingExporter` has already logged any failure.
+            let _ = tokio::task::spawn_blocking(move || {
+                provider.shutdown_with_timeout(SHUTDOWN_TIMEOUT)
+            })
+            .await;
         }
     }
 }
 
-/// The SDK leaves these variables to the program.
+/// Builds the exporter, if one is wanted. The SDK does not read these variables itself.
 fn exporter() -> Result<Option<opentelemetry_otlp::SpanExporter>, String> {
     let for_traces = |end: &str| {
         let names = ["OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"]
@@ -77,10 +79,10 @@ fn exporter() -> Result<Option<opentelemetry_otlp::SpanExporter>, String> {
         && protocol != "http/protobuf"
     {
         return Err(format!(
-            "{name} is {protocol:?}; it must be http/protobuf, which collectors take on port 4318"
+            "{name} is {protocol:?}; it must be http/protobuf, which collectors accept on port 4318"
         ));
     }
-    // The exporter passes over it, and says so only in its own log.
+    // The exporter ignores this variable, and mentions that only in its own log.
     if let Some((compression, name)) = for_traces("COMPRESSION")
         && compression != "none"
     {
@@ -93,20 +95,20 @@ fn exporter() -> Result<Option<opentelemetry_otlp::SpanExporter>, String> {
     })
 }
 
-/// In lower case. An empty one counts as not set.
+/// Returns a variable's value in lower case. An empty value counts as unset.
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?.trim().to_ascii_lowercase();
     (!value.is_empty()).then_some(value)
 }
 
-/// The SDK's own logs are not shown, so this says once that spans are being lost.
+/// Logs one warning when exports start to fail, because the SDK's own logs are not shown.
 #[derive(Debug)]
-struct Logged {
+struct LoggingExporter {
     exporter: opentelemetry_otlp::SpanExporter,
     is_failing: AtomicBool,
 }
 
-impl SpanExporter for Logged {
+impl SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.exporter.export(batch).await;
         if !self.is_failing.swap(outcome.is_err(), Ordering::Relaxed) && outcome.is_err() {

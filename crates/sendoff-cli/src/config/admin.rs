@@ -5,21 +5,21 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use sendoff_admin::Token;
 
 use super::section::Section;
-use super::values::{must_be, or_word, unless_empty};
+use super::values::{must_be, or_keyword, unless_empty};
 
 const DEFAULT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 8780));
 
-/// Where the routes are served.
+/// Where the HTTP API listens.
 #[derive(Clone, Copy)]
 pub enum Listen {
-    /// Nobody asked for this address, so the relay can do without it.
+    /// The user did not choose this address, so the relay still runs if it is in use.
     Default(SocketAddr),
     Chosen(SocketAddr),
     Off,
 }
 
 pub fn read(admin: &mut Section) -> (Listen, Option<Token>) {
-    let listen = match admin.get("listen", or_word("off", address)) {
+    let listen = match admin.get("listen", or_keyword("off", address)) {
         None => Listen::Default(DEFAULT),
         Some(Some(address)) => Listen::Chosen(address),
         Some(None) => Listen::Off,

@@ -9,8 +9,8 @@ use super::tree::{Entry, Origin, Value};
 const PREFIX: &str = "SENDOFF_";
 const SEPARATOR: &str = "__";
 
-/// Deeper than any key, and a bound on recursion.
-const DEEPEST: usize = 8;
+/// Bounds the recursion. No real key is nested this deeply.
+const MAX_DEPTH: usize = 8;
 
 pub struct Environment(BTreeMap<String, OsString>);
 
@@ -30,13 +30,13 @@ impl Environment {
         self.0.get(name)
     }
 
-    /// Puts every `SENDOFF_*` variable into the tree, in place of what the file says.
-    pub fn lay_over(&self, root: &mut Vec<Entry>) {
+    /// Puts every `SENDOFF_*` variable into the tree, replacing the file's value.
+    pub fn override_entries(&self, root: &mut Vec<Entry>) {
         for (name, value) in &self.0 {
             if let Some(path) = name.strip_prefix(PREFIX) {
-                let path: Vec<_> = path.splitn(DEEPEST, SEPARATOR).collect();
+                let path: Vec<_> = path.splitn(MAX_DEPTH, SEPARATOR).collect();
                 let text = value.to_str().map(str::to_owned);
-                let value = text.map_or(Value::Unreadable, Value::Text);
+                let value = text.map_or(Value::NotUnicode, Value::Text);
                 set(root, &path, &Origin::Variable(name.clone()), value);
             }
         }
@@ -44,14 +44,14 @@ impl Environment {
 
     /// Warnings about the variables that set nothing, unless the file `uses` them.
     ///
-    /// They cannot be errors, because others use the prefix too.
+    /// These cannot be errors, because other programs use the prefix too.
     pub fn unused(&self, known: &[String], uses: impl Fn(&str) -> bool) -> Vec<String> {
         let names = self.0.keys().filter(|name| name.starts_with(PREFIX));
-        let unknown = names.filter(|name| !known.contains(&spelling(name)) && !uses(name));
+        let unknown = names.filter(|name| !known.contains(&variable_spelling(name)) && !uses(name));
         let warnings = unknown.filter_map(|name| {
             let remedy = match nearest(name, known.iter().map(String::as_str)) {
                 Some(meant) => format!("did you mean {meant}?"),
-                None if has_another_use(name) => return None,
+                None if belongs_to_another_program(name) => return None,
                 None => "write a key's path with two underscores, as in SENDOFF_RELAY__LEASE, or remove it".to_owned(),
             };
             Some(format!("{name} sets nothing; {remedy}"))
@@ -60,8 +60,9 @@ impl Environment {
     }
 }
 
-/// Kubernetes gives every pod `SENDOFF_PORT` and more once a service's name starts with `sendoff`.
-fn has_another_use(name: &str) -> bool {
+/// Kubernetes sets `SENDOFF_PORT` and similar variables in every pod, if a service's name starts
+/// with `sendoff`.
+fn belongs_to_another_program(name: &str) -> bool {
     let mut words = name.split('_').skip(1);
     let is_services = words.any(|word| word == "PORT" || word == "SERVICE");
     matches!(name, PREFIX | "SENDOFF_CONFIG")
@@ -71,12 +72,13 @@ fn has_another_use(name: &str) -> bool {
 
 /// The variable that sets the key at this path.
 pub fn variable<'a>(path: impl Iterator<Item = &'a str>) -> String {
-    let parts: Vec<_> = path.map(spelling).collect();
+    let parts: Vec<_> = path.map(variable_spelling).collect();
     format!("{PREFIX}{}", parts.join(SEPARATOR))
 }
 
-/// A destination's name can hold `-` and `.`, which a shell does not allow in a variable's.
-fn spelling(key: &str) -> String {
+/// Spells a key as it appears in a variable's name. A destination's name can contain `-` and `.`,
+/// which a shell does not allow there.
+fn variable_spelling(key: &str) -> String {
     key.to_ascii_uppercase().replace(['-', '.'], "_")
 }
 
@@ -86,11 +88,11 @@ fn set(entries: &mut Vec<Entry>, path: &[&str], origin: &Origin, value: Value) {
     };
     let found = entries
         .iter()
-        .position(|e| spelling(&e.key) == spelling(key));
+        .position(|e| variable_spelling(&e.key) == variable_spelling(key));
     let at = found.unwrap_or_else(|| {
         entries.push(Entry {
             key: key.to_ascii_lowercase(),
-            is_variables_own: true,
+            is_from_variable_name: true,
             origin: origin.clone(),
             value: Value::Table(Vec::new()),
         });

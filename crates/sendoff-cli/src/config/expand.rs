@@ -5,15 +5,15 @@ use super::environment::Environment;
 const MALFORMED: &str = "has a `${` that starts no ${NAME} or ${NAME:-default}; \
                          write `$${` where you mean those characters";
 
-/// Why a string has no value. The text continues the key's name.
-pub enum Flaw {
-    /// The string is right, and this environment lacks its variable.
+/// Why a string could not be expanded. The text continues a sentence that starts with the key.
+pub enum ValueError {
+    /// The string is well formed, but its variable is not set.
     Unset(String),
     Other(String),
 }
 
 /// The errors name variables, and never quote the text, which may be a secret.
-pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<Flaw>> {
+pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<ValueError>> {
     let (mut expanded, mut errors) = (String::new(), Vec::new());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
@@ -24,7 +24,7 @@ pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<Flaw>
             continue;
         }
         let Some((reference, after)) = after.split_once('}') else {
-            errors.push(Flaw::Other(MALFORMED.to_owned()));
+            errors.push(ValueError::Other(MALFORMED.to_owned()));
             break;
         };
         match look_up(reference, environment) {
@@ -40,22 +40,24 @@ pub fn expand(text: &str, environment: &Environment) -> Result<String, Vec<Flaw>
     }
 }
 
-fn look_up<'a>(reference: &'a str, environment: &'a Environment) -> Result<&'a str, Flaw> {
+fn look_up<'a>(reference: &'a str, environment: &'a Environment) -> Result<&'a str, ValueError> {
     let (name, default) = match reference.split_once(":-") {
         Some((name, default)) => (name, Some(default)),
         None => (reference, None),
     };
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
     if name.is_empty() || !name.chars().all(plain) || reference.contains("${") {
-        return Err(Flaw::Other(MALFORMED.to_owned()));
+        return Err(ValueError::Other(MALFORMED.to_owned()));
     }
     let unusable = |why| format!("needs the variable {name}, which {why}");
     match (environment.get(name), default) {
-        // As in a shell, the default also stands in for an empty value.
+        // As in a shell, the default also replaces an empty value.
         (Some(value), Some(default)) if value.is_empty() => Ok(default),
-        (Some(value), _) => (value.to_str()).ok_or_else(|| Flaw::Other(unusable("is not UTF-8"))),
+        (Some(value), _) => {
+            (value.to_str()).ok_or_else(|| ValueError::Other(unusable("is not UTF-8")))
+        }
         (None, Some(default)) => Ok(default),
-        (None, None) => Err(Flaw::Unset(unusable(
+        (None, None) => Err(ValueError::Unset(unusable(
             "is not set; set it, or give a default with `:-`",
         ))),
     }

@@ -1,4 +1,4 @@
-//! From a TOML file to a [tree](super::tree).
+//! Reads a TOML file into a [tree](super::tree).
 
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -12,8 +12,9 @@ use crate::error::{Error, Result};
 
 pub const DEFAULT_PATH: &str = "sendoff.toml";
 
-/// Parsing takes many times a file's size. This holds thousands of destinations, or every public CA.
-const MOST_MIB: usize = 1;
+/// Parsing needs many times a file's size in memory. This limit still allows thousands of
+/// destinations, or a bundle of every public CA.
+const MAX_MIB: usize = 1;
 
 pub struct File {
     pub path: PathBuf,
@@ -21,7 +22,8 @@ pub struct File {
     newlines: Vec<usize>,
 }
 
-/// A file that was asked for must exist. The default one need not.
+/// Reads the configuration file. A file that the user named must exist, but the default one may be
+/// absent.
 pub fn find(chosen: Option<&Path>) -> Result<Option<File>> {
     let path = chosen.unwrap_or(Path::new(DEFAULT_PATH));
     let text = read(path).and_then(|bytes| io::read_to_string(&*bytes));
@@ -40,12 +42,13 @@ pub fn find(chosen: Option<&Path>) -> Result<Option<File>> {
     )))
 }
 
-/// Reads the configuration, or a file that it names. A pipe or a device has no size to ask for.
+/// Reads the configuration, or a file that it names, and fails if the file is over the limit. The
+/// read itself is bounded, because a pipe or a device reports no size.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut bytes, limit) = (Vec::new(), MOST_MIB << 20);
+    let (mut bytes, limit) = (Vec::new(), MAX_MIB << 20);
     let file = std::fs::File::open(path)?;
     if file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
-        let text = format!("it has over {MOST_MIB} MiB, which is the limit");
+        let text = format!("it has over {MAX_MIB} MiB, which is the limit");
         return Err(io::Error::new(ErrorKind::FileTooLarge, text));
     }
     Ok(bytes)
@@ -60,45 +63,54 @@ impl File {
         }
     }
 
-    /// Whether it has a `${NAME}` for this variable.
+    /// Whether the file refers to this variable with `${NAME}`.
     pub fn uses(&self, variable: &str) -> bool {
         (["}", ":-"].iter()).any(|end| self.text.contains(&format!("${{{variable}{end}")))
     }
 
-    /// Gives what can be read around any syntax errors, so that its problems are reported too.
+    /// Returns the entries that are readable despite any syntax errors, so that their problems are
+    /// reported too.
     pub fn parse(&self, problems: &mut Problems) -> Vec<Entry> {
         let (table, errors) = DeTable::parse_recoverable(&self.text);
-        let mut faults = Vec::new();
+        let mut error_offsets = Vec::new();
         for error in errors {
             let offset = error.span().map(|span| span.start);
             let origin = offset.map_or(Origin::Whole, |offset| self.line(offset));
-            // Not the error's `Display`, which quotes the line and any secret on it.
+            // The error's `Display` would quote the line, and any secret on it.
             problems.add_syntax_error(origin, error.message());
-            faults.extend(offset);
+            error_offsets.extend(offset);
         }
-        self.entries(table.get_ref(), &faults)
+        self.entries(table.get_ref(), &error_offsets)
     }
 
-    /// `faults` are the offsets of the syntax errors.
-    fn entries(&self, table: &DeTable, faults: &[usize]) -> Vec<Entry> {
+    /// `error_offsets` are the positions of the syntax errors in the text.
+    fn entries(&self, table: &DeTable, error_offsets: &[usize]) -> Vec<Entry> {
         let entries = table.iter().map(|(key, value)| Entry {
             key: key.get_ref().to_string(),
-            is_variables_own: false,
+            is_from_variable_name: false,
             origin: self.line(key.span().start),
-            value: self.value(value, faults),
+            value: self.value(value, error_offsets),
         });
         entries.collect()
     }
 
-    fn value(&self, value: &Spanned<DeValue>, faults: &[usize]) -> Value {
+    fn value(&self, value: &Spanned<DeValue>, error_offsets: &[usize]) -> Value {
         let span = value.span();
         match value.get_ref() {
-            DeValue::Table(table) => Value::Table(self.entries(table, faults)),
-            _ if faults.iter().any(|at| (span.start..=span.end).contains(at)) => Value::Garbled,
-            DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Array(items) => {
-                Value::List(items.iter().map(|item| self.value(item, faults)).collect())
+            DeValue::Table(table) => Value::Table(self.entries(table, error_offsets)),
+            _ if error_offsets
+                .iter()
+                .any(|at| (span.start..=span.end).contains(at)) =>
+            {
+                Value::InvalidToml
             }
+            DeValue::String(text) => Value::Text(text.to_string()),
+            DeValue::Array(items) => Value::List(
+                items
+                    .iter()
+                    .map(|item| self.value(item, error_offsets))
+                    .collect(),
+            ),
             _ => Value::Text(self.text.get(span).unwrap_or_default().to_owned()),
         }
     }

@@ -16,7 +16,7 @@ pub fn read(log: &mut Section) -> LogSettings {
     }
 }
 
-/// `Targets` has a parser of its own, but that takes a misspelt level for the name of a module.
+/// `Targets` has its own parser, but that would treat a misspelt level as a module's name.
 fn levels(text: &str) -> Result<Targets, String> {
     let allowed = "error, warn, info, debug or trace, \
                    then any modules, as in \"warn,sendoff::relay=debug\"";

@@ -1,8 +1,9 @@
-//! The configuration: a TOML file, with `SENDOFF_*` variables laid over it.
+//! The configuration: a TOML file, whose keys `SENDOFF_*` variables can override.
 //!
-//! Both become one [`tree`] that remembers where each value came from. Each part of the
-//! configuration then has a `read` function, which asks a [`Section`] for its keys. A key exists
-//! because it is asked for, so to add one, ask for it there and list it in docs/reference/configuration.md.
+//! The file and the variables are merged into one [`tree`] that records where each value came from.
+//! Each part of the configuration has a `read` function, which gets its keys from a [`Section`].
+//! There is no separate schema: a key is valid because it is read. To add a key, read it in that
+//! function and list it in docs/reference/configuration.md.
 
 mod admin;
 mod cloudwatch;
@@ -38,7 +39,7 @@ use self::problems::Problems;
 pub use self::relay::RelayConfig;
 use self::schedules::SchedulesConfig;
 pub use self::schedules::runner as schedule_runner;
-use self::section::{Reading, Section};
+use self::section::{ReadContext, Section};
 pub use self::values::duration;
 use crate::database::Database;
 use crate::error::{Error, Result};
@@ -48,15 +49,15 @@ use crate::logging::LogSettings;
 #[derive(Clone, Copy)]
 pub enum Purpose {
     Run,
-    /// A command that sends nothing, and so can do without the relay's secrets.
+    /// A command that sends nothing, and so does not need the relay's secrets.
     Other,
 }
 
 pub struct Config {
     pub database: Database,
-    /// Without its secrets.
+    /// The URL with its secrets removed.
     pub database_url: String,
-    /// One or more.
+    /// Never empty.
     pub tables: Vec<Table>,
     pub relay: RelayConfig,
     pub listen: Listen,
@@ -65,9 +66,10 @@ pub struct Config {
     pub log: LogSettings,
     pub schedules: SchedulesConfig,
     pub destinations: Vec<DestinationConfig>,
-    /// What looks like a mistake but may not be one. To be logged once logging has started.
+    /// Possible mistakes, which are logged once logging has started.
     pub warnings: Vec<String>,
-    /// The unset variables that would stop `sendoff run`. Their keys have been read as absent.
+    /// The problems that would stop only `sendoff run`, such as unset variables. Their keys were
+    /// treated as absent.
     pub missing_for_run: Vec<String>,
 }
 
@@ -82,24 +84,24 @@ impl Config {
         let mut entries = file
             .as_ref()
             .map_or_else(Vec::new, |file| file.parse(&mut problems));
-        environment.lay_over(&mut entries);
+        environment.override_entries(&mut entries);
 
-        let mut reading = Reading::new(environment, problems);
-        let config = reading.root(&entries, Self::read);
+        let mut context = ReadContext::new(environment, problems);
+        let config = context.root(&entries, Self::read);
         let uses = |variable: &str| file.as_ref().is_some_and(|file| file.uses(variable));
-        let mut warnings = environment.unused(&reading.variables, uses);
-        warnings.append(&mut reading.warnings);
+        let mut warnings = environment.unused(&context.variables, uses);
+        warnings.append(&mut context.warnings);
         match config {
-            Some(config) if !reading.problems.stop(purpose) => Ok(Self {
+            Some(config) if !context.problems.prevent(purpose) => Ok(Self {
                 warnings,
-                missing_for_run: reading.problems.into_those_for_run(),
+                missing_for_run: context.problems.into_run_only(),
                 ..config
             }),
-            _ => Err(Error::Usage(reading.problems.report())),
+            _ => Err(Error::Usage(context.problems.report())),
         }
     }
 
-    /// `None` only after a problem has been reported.
+    /// Returns `None` only after it has reported a problem.
     fn read(root: &mut Section) -> Option<Self> {
         let database = database::read(root);
         let mut tables = database::read_tables(root);
@@ -149,7 +151,7 @@ impl Config {
         }
     }
 
-    /// For a command that works on one table.
+    /// Selects the table for a command that works on exactly one.
     pub fn one_table(&self, name: Option<&str>) -> Result<&Table> {
         match self.select_tables(name)? {
             [table] => Ok(table),
@@ -166,17 +168,17 @@ impl Config {
     }
 }
 
-/// `[admin]` as the variables alone have it, for the demo, which reads no file.
+/// Reads `[admin]` from the environment only. The demo uses this, because it reads no file.
 pub fn admin_of_environment() -> Result<(Listen, Option<Token>)> {
     let (environment, mut entries) = (Environment::of_process(), Vec::new());
-    environment.lay_over(&mut entries);
-    let mut reading = Reading::new(&environment, Problems::new(None));
-    let admin = reading.root(&entries, |root| {
+    environment.override_entries(&mut entries);
+    let mut context = ReadContext::new(&environment, Problems::new(None));
+    let admin = context.root(&entries, |root| {
         root.skip_rest();
         root.section("admin", admin::read)
     });
-    if reading.problems.stop(Purpose::Run) {
-        return Err(Error::Usage(reading.problems.report()));
+    if context.problems.prevent(Purpose::Run) {
+        return Err(Error::Usage(context.problems.report()));
     }
     Ok(admin)
 }

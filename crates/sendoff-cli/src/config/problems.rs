@@ -1,4 +1,4 @@
-//! Gathers what is wrong with a configuration, to report it all at once.
+//! Collects a configuration's problems, so that they are all reported together.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,11 +10,11 @@ use crate::output::count;
 pub struct Problems {
     file: Option<String>,
     found: Vec<(Origin, String)>,
-    /// Those of them that stop only `sendoff run`.
+    /// The problems in `found` that stop only `sendoff run`.
     for_run: Vec<String>,
-    /// Lines that are not TOML. What the parser made of them is a guess, and can be a piece of
-    /// a secret, so nothing more is said about them.
-    garbled: BTreeSet<Origin>,
+    /// Lines that are not valid TOML. The parser's result for such a line is a guess that may
+    /// contain part of a secret, so no other problem is reported for the line.
+    invalid_lines: BTreeSet<Origin>,
 }
 
 impl Problems {
@@ -23,18 +23,18 @@ impl Problems {
             file: file.map(|path| path.display().to_string()),
             found: Vec::new(),
             for_run: Vec::new(),
-            garbled: BTreeSet::new(),
+            invalid_lines: BTreeSet::new(),
         }
     }
 
     pub fn add(&mut self, origin: Origin, text: String) {
-        if !self.garbled.contains(&origin) {
+        if !self.invalid_lines.contains(&origin) {
             self.found.push((origin, text));
         }
     }
 
     pub fn add_for_run(&mut self, origin: Origin, text: String) {
-        if !self.garbled.contains(&origin) {
+        if !self.invalid_lines.contains(&origin) {
             self.for_run.push(text.clone());
             self.add(origin, text);
         }
@@ -42,17 +42,17 @@ impl Problems {
 
     pub fn add_syntax_error(&mut self, origin: Origin, message: &str) {
         self.add(origin.clone(), format!("this is not valid TOML: {message}"));
-        self.garbled.insert(origin);
+        self.invalid_lines.insert(origin);
     }
 
-    pub fn stop(&self, purpose: Purpose) -> bool {
+    pub fn prevent(&self, purpose: Purpose) -> bool {
         match purpose {
             Purpose::Run => !self.found.is_empty(),
             Purpose::Other => self.found.len() > self.for_run.len(),
         }
     }
 
-    pub fn into_those_for_run(self) -> Vec<String> {
+    pub fn into_run_only(self) -> Vec<String> {
         self.for_run
     }
 
@@ -75,10 +75,10 @@ impl Problems {
     }
 }
 
-/// The known name that is at most two slips of the hand away.
+/// Returns the closest known name, if it is at most two edits away.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
     let distance = |known: &'a str| (strsim::osa_distance(&name, &known.to_lowercase()), known);
-    let (slips, best) = known.into_iter().map(distance).min()?;
-    (slips <= 2 && slips < name.len()).then_some(best)
+    let (edits, best) = known.into_iter().map(distance).min()?;
+    (edits <= 2 && edits < name.len()).then_some(best)
 }

@@ -3,7 +3,7 @@
 use sendoff::{FailedAction, Retention};
 
 use super::section::Section;
-use super::values::{duration, one_of, or_word};
+use super::values::{duration, one_of, or_keyword};
 
 const ACTIONS: &[(&str, FailedAction)] = &[
     ("archive", FailedAction::Archive),
@@ -11,7 +11,7 @@ const ACTIONS: &[(&str, FailedAction)] = &[
 ];
 
 pub fn read(retention: &mut Section) -> Retention {
-    let time = or_word("forever", duration);
+    let time = or_keyword("forever", duration);
     let mut r = Retention::default();
     r = retention.apply(r, "completed", &time, Retention::completed);
     if let Some(time) = retention.get("failed", &time) {

@@ -1,31 +1,32 @@
-//! Reads the keys of one table, and reports what is wrong with them.
+//! Reads the keys of one TOML table, and reports their problems.
 //!
-//! A value is read by a function from text. Its error continues a sentence that starts with the
-//! key, as in `relay.lease` + `is "soon"; it must be …`, and quotes the text only where that
-//! cannot be a secret. A key that has a problem reads as absent, so that reading goes on.
+//! Each value is parsed from text by a function. That function's error continues a sentence that
+//! starts with the key, as in `relay.lease` + `is "soon"; it must be …`, and quotes the text only
+//! if the text cannot be a secret. A key with a problem is treated as absent, so that the remaining
+//! keys are still checked.
 
 use std::fmt::Display;
 
 use sendoff::SettingProblem;
 
 use super::environment::{self, Environment};
-use super::expand::{Flaw, expand};
+use super::expand::{ValueError, expand};
 use super::problems::{Problems, nearest};
 use super::tree::{Entry, Origin, Value};
 use super::values;
 
-/// What all the sections of one configuration share.
-pub struct Reading<'a> {
+/// The state that all the sections of one configuration share.
+pub struct ReadContext<'a> {
     environment: &'a Environment,
     pub problems: Problems,
-    /// About keys that have no effect.
+    /// Warnings about keys that have no effect.
     pub warnings: Vec<String>,
-    /// The variable of every key that was asked for.
+    /// The variable name of every key that has been read.
     pub variables: Vec<String>,
     within_only_for_run: bool,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ReadContext<'a> {
     pub fn new(environment: &'a Environment, problems: Problems) -> Self {
         Self {
             environment,
@@ -38,7 +39,7 @@ impl<'a> Reading<'a> {
 
     pub fn root<T>(&mut self, entries: &[Entry], read: impl FnOnce(&mut Section) -> T) -> T {
         let root = Section {
-            reading: self,
+            context: self,
             path: Vec::new(),
             origin: Origin::Whole,
             entries,
@@ -49,7 +50,7 @@ impl<'a> Reading<'a> {
 }
 
 pub struct Section<'s, 'a> {
-    reading: &'s mut Reading<'a>,
+    context: &'s mut ReadContext<'a>,
     path: Vec<String>,
     origin: Origin,
     entries: &'s [Entry],
@@ -58,7 +59,7 @@ pub struct Section<'s, 'a> {
 
 impl<'s> Section<'s, '_> {
     pub fn get<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
-        let entry = self.ask(key)?;
+        let entry = self.find_known(key)?;
         let text = self.text(entry, &entry.value)?;
         self.accept(key, parse(&text))
     }
@@ -89,13 +90,13 @@ impl<'s> Section<'s, '_> {
         }
     }
 
-    /// Reads a key that takes one value or a list of them.
+    /// Reads a key that accepts one value or a list of values.
     pub fn list<T>(
         &mut self,
         key: &str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Option<Vec<T>> {
-        let entry = self.ask(key)?;
+        let entry = self.find_known(key)?;
         let texts = match &entry.value {
             Value::List(items) => items.iter().map(|item| self.text(entry, item)).collect(),
             single => {
@@ -104,7 +105,7 @@ impl<'s> Section<'s, '_> {
                 texts.into_iter().map(Some).collect::<Vec<_>>()
             }
         };
-        // Collected first, so that one bad item does not hide the next.
+        // Parse every item before checking for failure, so that all bad items are reported.
         let items = texts
             .into_iter()
             .map(|text| self.accept(key, parse(&text?)));
@@ -127,19 +128,19 @@ impl<'s> Section<'s, '_> {
         let section = Section {
             path: [self.path.as_slice(), &[key.to_owned()]].concat(),
             origin: self.origin_of(key),
-            reading: self.reading,
+            context: self.context,
             entries,
             known: Vec::new(),
         };
         section.read_all(read)
     }
 
-    /// Reads keys that only a relay uses. The other commands work without their variables, so
-    /// that whoever inspects or migrates an outbox needs none of the relay's secrets.
+    /// Reads keys that only a relay uses. An unset variable in these keys stops only `sendoff run`,
+    /// so that inspecting or migrating an outbox needs none of the relay's secrets.
     pub fn only_for_run<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        let before = std::mem::replace(&mut self.reading.within_only_for_run, true);
+        let before = std::mem::replace(&mut self.context.within_only_for_run, true);
         let value = read(self);
-        self.reading.within_only_for_run = before;
+        self.context.within_only_for_run = before;
         value
     }
 
@@ -148,10 +149,11 @@ impl<'s> Section<'s, '_> {
         self.entries.iter().map(|entry| entry.key.as_str())
     }
 
-    /// A key as a header's name, in which a variable's `_` stands for `-`.
+    /// Returns a key as an HTTP header name. If the key came from a variable's name, `_` becomes
+    /// `-`.
     pub fn with_hyphens(&self, key: &str) -> String {
         match self.find(key) {
-            Some(entry) if entry.is_variables_own => key.replace('_', "-"),
+            Some(entry) if entry.is_from_variable_name => key.replace('_', "-"),
             _ => key.to_owned(),
         }
     }
@@ -170,7 +172,7 @@ impl<'s> Section<'s, '_> {
         )
     }
 
-    /// Gives the value, or reports why there is none.
+    /// Returns the parsed value, or reports the error as a problem with this key.
     pub fn accept<T>(&mut self, key: &str, parsed: Result<T, String>) -> Option<T> {
         parsed.map_err(|why| self.refuse(key, why)).ok()
     }
@@ -178,20 +180,21 @@ impl<'s> Section<'s, '_> {
     /// Reports a problem at the key's line or variable. `why` continues the key's name.
     pub fn refuse(&mut self, key: &str, why: impl Display) {
         let text = format!("{} {why}", self.name(key));
-        self.reading.problems.add(self.origin_of(key), text);
+        self.context.problems.add(self.origin_of(key), text);
     }
 
-    /// Likewise, for what only the relay's machine need have. It stops only `sendoff run`.
+    /// Reports a problem that stops only `sendoff run`, such as a file that only the relay's
+    /// machine has.
     pub fn refuse_for_run(&mut self, key: &str, why: impl Display) {
         let text = format!("{} {why}", self.name(key));
-        self.reading.problems.add_for_run(self.origin_of(key), text);
+        self.context.problems.add_for_run(self.origin_of(key), text);
     }
 
-    /// Warns if the key is set to something. It is no error, since a variable may be choosing
-    /// between two settings in one file. `when` continues "has no effect".
+    /// Warns if the key has a value. This is not an error, because a variable may be choosing
+    /// between two settings in one file. `when` continues the phrase "has no effect".
     pub fn has_no_effect(&mut self, key: &str, when: &str) {
         let is_empty =
-            |text: &str| expand(text, self.reading.environment).is_ok_and(|it| it.is_empty());
+            |text: &str| expand(text, self.context.environment).is_ok_and(|it| it.is_empty());
         match self.find(key).map(|entry| &entry.value) {
             None => {}
             Some(Value::Text(text)) if is_empty(text) => {}
@@ -200,7 +203,7 @@ impl<'s> Section<'s, '_> {
                     "{} has no effect {when}; remove one of the two",
                     self.name(key)
                 );
-                self.reading.warnings.push(text);
+                self.context.warnings.push(text);
             }
         }
     }
@@ -210,13 +213,13 @@ impl<'s> Section<'s, '_> {
         for problem in problems {
             // The library's text starts with the key.
             let text = self.name(&problem.to_string());
-            self.reading
+            self.context
                 .problems
                 .add(self.origin_of(problem.key()), text);
         }
     }
 
-    /// Lets the remaining keys pass, for when it is not known which ones this table takes.
+    /// Accepts the remaining keys unchecked. Use this when the table's valid keys are not known.
     pub fn skip_rest(&mut self) {
         self.known.extend(self.keys().map(str::to_owned));
     }
@@ -225,7 +228,7 @@ impl<'s> Section<'s, '_> {
         let value = read(&mut self);
         for entry @ Entry { key, .. } in self.entries {
             // Not every `SENDOFF_*` variable is meant for this program.
-            let foreign = self.path.is_empty() && entry.is_variables_own;
+            let foreign = self.path.is_empty() && entry.is_from_variable_name;
             if !foreign && !self.known.contains(key) {
                 let hint = match nearest(key, self.known.iter().map(String::as_str)) {
                     Some(meant) => format!("did you mean {meant}?"),
@@ -237,28 +240,29 @@ impl<'s> Section<'s, '_> {
         value
     }
 
-    fn ask(&mut self, key: &str) -> Option<&'s Entry> {
+    /// Finds a key, and records that it is a valid key of this table.
+    fn find_known(&mut self, key: &str) -> Option<&'s Entry> {
         self.known.push(key.to_owned());
-        self.reading.variables.push(self.variable(key));
+        self.context.variables.push(self.variable(key));
         self.find(key)
     }
 
     fn text(&mut self, entry: &Entry, value: &Value) -> Option<String> {
-        let flaw = |why: &str| Err(vec![Flaw::Other(why.to_owned())]);
+        let invalid = |why: &str| Err(vec![ValueError::Other(why.to_owned())]);
         let text = match (value, &entry.origin) {
             (Value::Text(text), Origin::Variable(_)) => Ok(text.clone()),
-            (Value::Text(text), _) => expand(text, self.reading.environment),
-            (Value::List(_), _) => flaw("has a list where one value belongs"),
-            (Value::Table(_), _) => flaw("has a table where a value belongs"),
-            (Value::Garbled, _) => Err(Vec::new()),
-            (Value::Unreadable, _) => flaw("is not UTF-8; set it as UTF-8"),
+            (Value::Text(text), _) => expand(text, self.context.environment),
+            (Value::List(_), _) => invalid("has a list where one value belongs"),
+            (Value::Table(_), _) => invalid("has a table where a value belongs"),
+            (Value::InvalidToml, _) => Err(Vec::new()),
+            (Value::NotUnicode, _) => invalid("is not UTF-8; set it as UTF-8"),
         };
-        for flaw in text.as_ref().err().into_iter().flatten() {
-            match flaw {
-                Flaw::Unset(why) if self.reading.within_only_for_run => {
+        for error in text.as_ref().err().into_iter().flatten() {
+            match error {
+                ValueError::Unset(why) if self.context.within_only_for_run => {
                     self.refuse_for_run(&entry.key, why);
                 }
-                Flaw::Unset(why) | Flaw::Other(why) => self.refuse(&entry.key, why),
+                ValueError::Unset(why) | ValueError::Other(why) => self.refuse(&entry.key, why),
             }
         }
         text.ok()

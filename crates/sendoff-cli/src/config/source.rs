@@ -13,21 +13,21 @@ const STATUSES: [(&str, Status); 4] = [
     ("failed", Status::Failed),
 ];
 
-/// Also gives the `on_failure` of the destinations that set none.
+/// Returns the source, and the default `on_failure` for destinations.
 pub fn read(section: &mut Section) -> (Source, OnFailure) {
     let mut source = section.section("columns", |columns| {
         Source::COLUMNS
             .iter()
-            .fold(Source::default(), |source, ours| {
-                columns.apply(source, ours, text, |source, theirs| {
-                    source.column(ours, &theirs)
+            .fold(Source::default(), |source, sendoff_column| {
+                columns.apply(source, sendoff_column, text, |source, table_column| {
+                    source.column(sendoff_column, &table_column)
                 })
             })
     });
     source = section.section("statuses", |statuses| {
         STATUSES.into_iter().fold(source, |source, (key, status)| {
             match statuses.list(key, text) {
-                Some(words) => source.status(status, words),
+                Some(values) => source.status(status, values),
                 None => source,
             }
         })

@@ -273,7 +273,7 @@ fn fuzz_a_variable_sets_the_key_that_it_spells_or_is_named_in_a_problem() {
         let name = format!("SENDOFF_{text}");
         let spelt = name.to_ascii_uppercase().replace(['-', '.'], "_");
         let (mut entries, mut path) = (Vec::new(), Vec::new());
-        Environment::of(&[(&name, "123s")]).lay_over(&mut entries);
+        Environment::of(&[(&name, "123s")]).override_entries(&mut entries);
         while let Some(entry) = entries.pop() {
             path.push(entry.key);
             if let tree::Value::Table(inner) = entry.value {

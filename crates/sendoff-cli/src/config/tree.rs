@@ -1,9 +1,9 @@
-//! The configuration as it was written, before any key has a meaning.
+//! The configuration as it was written, before any key is interpreted.
 
 /// Where a value was set. Problems are reported in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
-    /// The configuration as a whole, for what is missing from it.
+    /// The configuration as a whole. Missing keys are reported here.
     Whole,
     Line(usize),
     Variable(String),
@@ -11,20 +11,20 @@ pub enum Origin {
 
 pub struct Entry {
     pub key: String,
-    /// Whether only a variable's name has the key, which cannot show a hyphen.
-    pub is_variables_own: bool,
+    /// Whether the key is known only from a variable's name, which cannot contain a hyphen.
+    pub is_from_variable_name: bool,
     pub origin: Origin,
     pub value: Value,
 }
 
 pub enum Value {
-    /// Numbers and booleans are text too, since that is all a variable or a `${NAME}` can give.
+    /// Numbers and booleans are text too, because a variable or a `${NAME}` can only supply text.
     Text(String),
     List(Vec<Value>),
     Table(Vec<Entry>),
     /// A variable whose bytes are not UTF-8.
-    Unreadable,
-    /// It has a syntax error, which is reported. An unclosed list takes in the lines after it,
-    /// secrets and all, so its items must never be quoted.
-    Garbled,
+    NotUnicode,
+    /// A value with a syntax error, which is already reported. An unclosed list swallows the lines
+    /// after it, including any secrets, so its items must never be quoted.
+    InvalidToml,
 }

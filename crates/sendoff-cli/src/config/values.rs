@@ -1,4 +1,4 @@
-//! The kinds of value that keys share. The library holds their bounds.
+//! Parsers for the kinds of value that several keys share. The library checks their bounds.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -12,12 +12,12 @@ use super::problems::nearest;
 const DURATION: &str = r#"a time with a unit, such as "250ms", "10s", "5m", "1h" or "7d""#;
 const WHOLE_NUMBER: &str = "a whole number, from 0 to 4294967295";
 
-/// Quotes the text, so it is not for keys that hold secrets.
+/// Quotes the text, so do not use this for a key that can hold a secret.
 pub fn must_be(text: &str, allowed: &str) -> String {
     format!("is {text:?}; it must be {allowed}")
 }
 
-/// For a library's error, which is a sentence of its own.
+/// Wraps a library's error, which is a complete sentence.
 pub fn unusable(error: impl Display) -> String {
     format!("is not usable: {error}")
 }
@@ -33,7 +33,8 @@ pub fn text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())
 }
 
-/// A library's type. An empty text is what `${NAME:-}` gives, and stands for none.
+/// Parses a type with `FromStr`. Empty text means no value, because that is what `${NAME:-}`
+/// expands to.
 pub fn unless_empty<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>, String> {
     let value = (!text.is_empty()).then(|| text.parse().map_err(unusable));
     value.transpose()
@@ -81,15 +82,15 @@ pub fn rate(text: &str) -> Result<(u32, Duration), String> {
     parse().ok_or_else(|| must_be(text, r#"a count per time, such as "100/s" or "5/10m""#))
 }
 
-/// A value, or a word such as `forever` that stands for none.
-pub fn or_word<T>(
-    word: &str,
+/// Parses a value, or a keyword such as `forever` that means no value.
+pub fn or_keyword<T>(
+    keyword: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> impl Fn(&str) -> Result<Option<T>, String> {
     move |text| match parse(text) {
-        _ if text == word => Ok(None),
+        _ if text == keyword => Ok(None),
         Ok(value) => Ok(Some(value)),
-        Err(why) => Err(format!("{why}, or {word:?}")),
+        Err(why) => Err(format!("{why}, or {keyword:?}")),
     }
 }
 
@@ -107,7 +108,7 @@ pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl Fn(&str) -> Result<T, Stri
     }
 }
 
-/// The items in a single text, which is how a variable holds a list: `["A", "B"]`, or just `A`.
+/// Parses a list from a single text, which is how a variable holds one: `["A", "B"]`, or just `A`.
 pub fn list(text: &str) -> Result<Vec<String>, String> {
     let refusal = || r#"must be one value, or a list written as ["A", "B"]"#.to_owned();
     if text.trim_start().starts_with('[') {
@@ -121,7 +122,7 @@ pub fn list(text: &str) -> Result<Vec<String>, String> {
             _ => Err(refusal()),
         }
     } else if text.contains(',') {
-        // Taken as one pattern, `A,B` would match nothing and nobody would know why.
+        // As a single pattern, `A,B` would silently match nothing.
         Err(refusal())
     } else {
         Ok(vec![text.to_owned()])

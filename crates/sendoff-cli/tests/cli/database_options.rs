@@ -1,6 +1,6 @@
 //! Each option in the database's URL is honoured, or refused by name.
 
-use sendoff_testkit::{Backend, TestDatabase};
+use sendoff_testkit::{Authority, Backend, TestDatabase};
 
 use crate::support::{CONSOLE, Outcome, Project, column, insert};
 
@@ -37,6 +37,22 @@ async fn another_drivers_option_is_refused_with_our_spelling() {
             .await
             .succeeds();
     }
+}
+
+#[tokio::test]
+async fn an_oversized_ca_file_is_refused() {
+    let certificate = Authority::create("ca").read("ca.pem");
+    let mut project = Project::new();
+    project.set(
+        "SENDOFF_DATABASE",
+        "mysql://app@127.0.0.1/shop?ssl-ca=ca.pem",
+    );
+    project.write("ca.pem", &certificate);
+    project.run("migrate --print").await.succeeds();
+
+    project.write("ca.pem", certificate + &"\n".repeat(1 << 20));
+    let refused = project.run("migrate --print").await;
+    refused.exits(2).says("ca.pem").says("over 1 MiB");
 }
 
 #[tokio::test]

@@ -19,11 +19,11 @@ use crate::database::Database;
 const PASSWORD_ADVICE: &str =
     "if the password has characters such as @ / ? or #, move it to database_password";
 
-/// Also gives the URL without its secrets.
+/// Returns the database, and its URL with the secrets removed.
 pub fn read(root: &mut Section) -> Option<(Database, String)> {
     let database = root.require("database", |url| Ok((database(url)?, without_secrets(url))));
     let password = root.get("database_password", text);
-    // An empty one is what `${DB_PASSWORD:-}` gives when there is none.
+    // `${DB_PASSWORD:-}` expands to empty text, which means no password.
     let Some(password) = password.filter(|password| !password.is_empty()) else {
         return database;
     };
@@ -41,7 +41,7 @@ fn without_secrets(text: &str) -> String {
     let Some(mut url) = Url::parse(text).ok().filter(|url| url.scheme() != "sqlite") else {
         return text.to_owned();
     };
-    // It fails only for a URL that cannot have one.
+    // This fails only for a URL that cannot have a password.
     let _ = url.set_password(None);
     let mut options: Vec<_> = url.query_pairs().into_owned().collect();
     options.retain(|(name, value)| {
@@ -84,7 +84,7 @@ fn mysql(text: &str) -> Result<MySqlConnectOptions, String> {
     let driver: MySqlConnectOptions = without_tls(url, &options)?;
     let is_local = driver.get_socket().is_some() || is_local(driver.get_host());
     let tls = Tls::choose(&MYSQL, &options, is_local)?;
-    let mode = tls.mode.word(&MYSQL).parse().map_err(bad_option)?;
+    let mode = tls.mode.name_for(&MYSQL).parse().map_err(bad_option)?;
     Ok(driver.ssl_mode(mode).ssl_ca_from_pem(tls.trusted))
 }
 
@@ -95,13 +95,13 @@ fn postgres(text: &str) -> Result<PgConnectOptions, String> {
     let is_local = (driver.get_socket().is_some() || is_local(driver.get_host()))
         && options.get("hostaddr").is_none_or(|host| is_local(host));
     let tls = Tls::choose(&POSTGRES, &options, is_local)?;
-    let mode = tls.mode.word(&POSTGRES).parse().map_err(bad_option)?;
+    let mode = tls.mode.name_for(&POSTGRES).parse().map_err(bad_option)?;
     let driver = driver.ssl_mode(mode).ssl_root_cert_from_pem(tls.trusted);
-    // PgBouncer refuses this start-up parameter of sqlx's.
+    // PgBouncer rejects this start-up parameter, which sqlx sends by default.
     Ok(driver.extra_float_digits(None))
 }
 
-/// The driver's reading of all but the mode and the CA.
+/// Lets the driver parse every option except the TLS mode and the CA.
 fn without_tls<O: ConnectOptions>(mut url: Url, options: &Options) -> Result<O, String> {
     let rest = (options.iter()).filter(|(name, _)| ![MODE, CA].contains(&name.as_str()));
     url.query_pairs_mut().clear().extend_pairs(rest);
@@ -110,8 +110,8 @@ fn without_tls<O: ConnectOptions>(mut url: Url, options: &Options) -> Result<O, 
 
 fn server_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|e| format!("is not a URL: {e}; {PASSWORD_ADVICE}"))?;
-    // Such a password can leave a valid URL, whose host, database and options are pieces of the
-    // password. A failure to connect would then print them.
+    // A password with these characters can still form a valid URL, whose host, database and options
+    // are pieces of the password. A connection error would then print them.
     if url[Position::BeforePath..].contains(['@', '#']) {
         return Err(format!(
             "has an @ or a # after its host; {PASSWORD_ADVICE}, and in an option write %40 or %23"

@@ -1,5 +1,6 @@
-//! The options in a database server's URL. The driver drops those that it does not know, which
-//! could turn TLS off unseen, so it gets only what is listed here. No error quotes a value.
+//! The options in a database server's URL. The driver ignores options that it does not know, which
+//! could silently turn TLS off, so only the options listed here are accepted. No error quotes a
+//! value.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +11,13 @@ pub const CA: &str = "ssl-ca";
 const CERTIFICATE: &str = "ssl-cert";
 const KEY: &str = "ssl-key";
 
-/// What differs between the servers.
+/// The options that differ between MySQL and PostgreSQL.
 pub struct Server {
-    /// Each option by the driver's name for it, with its other names.
+    /// The driver's name for each option, with the option's aliases.
     options: &'static [(&'static str, &'static [&'static str])],
-    /// The driver's word for each [`Mode`](super::tls::Mode), in their order.
+    /// The driver's name for each [`Mode`](super::tls::Mode), in the enum's order.
     pub modes: [&'static str; 5],
-    /// The options that a variable can stand in for, and that the choice of TLS depends on.
+    /// The options that affect the choice of TLS and that an environment variable can also set.
     variables: &'static [(&'static str, &'static str)],
 }
 
@@ -69,8 +70,8 @@ const SHARED: &[(&str, &[&str])] = &[
     ("statement-cache-capacity", &[]),
 ];
 
-/// They size another driver's pool or its cache of statements, so they say nothing to this one.
-const PASSED_OVER: &[&str] = &[
+/// These size another driver's pool or statement cache, so they are safe to ignore.
+const IGNORED: &[&str] = &[
     "cachePrepStmts",
     "connection_limit",
     "max_connection_lifetime",
@@ -91,14 +92,14 @@ const PASSED_OVER: &[&str] = &[
     "statement_cache_size",
 ];
 
-/// Values by the driver's names.
+/// Option values, keyed by the driver's option names.
 pub type Options = BTreeMap<String, String>;
 
 impl Server {
     pub fn read(&self, url: &Url) -> Result<Options, String> {
         let mut options = Options::new();
         for (written, value) in url.query_pairs() {
-            if PASSED_OVER.iter().any(|name| is_same(name, &written)) {
+            if IGNORED.iter().any(|name| names_match(name, &written)) {
                 continue;
             }
             let name = self.name_of(&written);
@@ -113,14 +114,15 @@ impl Server {
                 options.entry((*name).to_owned()).or_insert(value);
             }
         }
-        // Prisma's `sslcert` is the server's CA.
+        // In Prisma, `sslcert` names the server's CA, so a lone certificate is probably that
+        // mistake.
         if options.contains_key(CERTIFICATE) != options.contains_key(KEY) {
             return Err(format!(
                 "has only one of {CERTIFICATE} and {KEY}; a client's certificate needs both, \
                  and the server's CA goes in {CA}"
             ));
         }
-        // The driver's utf8mb4 holds whatever these let the application write.
+        // The driver always uses utf8mb4, which can represent text from any other character set.
         options.retain(|name, _| name != "charset" && name != "collation");
         choose_schema(&mut options)?;
         Ok(options)
@@ -131,12 +133,12 @@ impl Server {
     }
 
     fn name_of<'a>(&self, written: &'a str) -> Option<&'a str> {
-        // PostgreSQL's driver also takes one setting at a time, as in `options[work_mem]`.
+        // PostgreSQL's driver also accepts single settings, as in `options[work_mem]`.
         let is_setting = written.starts_with("options[") && written.ends_with(']');
         if is_setting && self.known().any(|(name, _)| *name == "options") {
             return Some(written);
         }
-        let is_written = |name: &&str| is_same(name, written);
+        let is_written = |name: &&str| names_match(name, written);
         self.known()
             .find(|(name, others)| is_written(name) || others.iter().any(is_written))
             .map(|(name, _)| *name)
@@ -158,13 +160,14 @@ impl Server {
     }
 }
 
-/// Drivers write one name as `ssl-mode`, `ssl_mode`, `sslmode` and `sslMode`.
-pub fn is_same(one: &str, other: &str) -> bool {
+/// Compares names loosely, because drivers spell one option as `ssl-mode`, `ssl_mode`, `sslmode` or
+/// `sslMode`.
+pub fn names_match(one: &str, other: &str) -> bool {
     let plain = |text: &str| text.replace(['-', '_'], "").to_lowercase();
     plain(one) == plain(other)
 }
 
-/// `schema` is one exact name, as Prisma has it. `search_path` is a list in SQL's own spelling.
+/// `schema` is one exact name, as in Prisma. `search_path` is a list in SQL syntax.
 fn choose_schema(options: &mut Options) -> Result<(), String> {
     const SETTING: &str = "options[search_path]";
     let quoted = |name: String| format!("\"{}\"", name.replace('"', "\"\""));

@@ -1,18 +1,15 @@
-//! How far a database server is checked, and which CAs are trusted for that.
-
-use std::io::Read;
-use std::net::IpAddr;
+//! How strictly a database server's certificate is verified, and which CAs are trusted.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use sendoff_destinations::is_loopback_host;
 
-use super::options::{CA, MODE, MYSQL, Options, POSTGRES, Server, is_same};
+use super::options::{CA, MODE, MYSQL, Options, POSTGRES, Server, names_match};
+use crate::config::file;
 
-/// Bundles of all public CAs have a quarter of a mebibyte.
-const MOST_BYTES: u64 = 4 << 20;
-/// What `psql` takes in place of a file, for the system's CAs.
+/// The value that `psql` accepts in place of a file, to mean the system's CAs.
 const SYSTEM: &str = "system";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,22 +30,22 @@ impl Mode {
         Self::CheckIssuerAndName,
     ];
 
-    pub fn word(self, server: &Server) -> &'static str {
+    pub fn name_for(self, server: &Server) -> &'static str {
         server.modes[self as usize]
     }
 
-    /// Either server's word will do, since none means something else to the other.
-    fn parse(word: &str, server: &Server) -> Result<Self, String> {
+    /// Accepts the names of both MySQL and PostgreSQL, since they do not conflict.
+    fn parse(name: &str, server: &Server) -> Result<Self, String> {
         let is_named = |mode: &Self| {
             [MYSQL, POSTGRES]
                 .iter()
-                .any(|s| is_same(mode.word(s), word))
+                .any(|s| names_match(mode.name_for(s), name))
         };
         // PostgreSQL's `allow` differs from `prefer` only in what it tries first.
-        let allowed = is_same(word, "allow").then_some(Self::IfOffered);
+        let allowed = names_match(name, "allow").then_some(Self::IfOffered);
         (Self::ALL.into_iter().find(is_named).or(allowed)).ok_or_else(|| {
-            let words = server.modes.join(", ");
-            format!("has an {MODE} that Sendoff does not know; it must be one of {words}")
+            let names = server.modes.join(", ");
+            format!("has an {MODE} that Sendoff does not know; it must be one of {names}")
         })
     }
 }
@@ -61,13 +58,13 @@ pub struct Tls {
 
 impl Tls {
     pub fn choose(server: &Server, options: &Options, is_local: bool) -> Result<Self, String> {
-        let written = options.get(MODE).map(|word| Mode::parse(word, server));
+        let written = options.get(MODE).map(|name| Mode::parse(name, server));
         let ca = options.get(CA).map(String::as_str);
         let mode = mode(server, written.transpose()?, ca, is_local)?;
         let certificates = match ca {
             _ if mode < Mode::CheckIssuer => Vec::new(),
-            None | Some(SYSTEM) => of_system(),
-            Some(ca) => named(ca)?,
+            None | Some(SYSTEM) => system_cas(),
+            Some(ca) => read_ca(ca)?,
         };
         let pem = |der: &CertificateDer| {
             let text = BASE64_STANDARD.encode(der);
@@ -86,10 +83,11 @@ fn mode(
 ) -> Result<Mode, String> {
     Ok(match (written, ca) {
         (Some(Mode::Off), Some(_)) => {
-            let off = Mode::Off.word(server);
+            let off = Mode::Off.name_for(server);
             return Err(format!("has {CA} beside {MODE}={off}; remove one"));
         }
-        // Anyone can have a certificate from a public CA, for a name of their own.
+        // Anyone can get a public CA's certificate for a name that they own, so checking only the
+        // issuer proves nothing.
         (Some(Mode::CheckIssuer), None | Some(SYSTEM)) => {
             let [.., issuer, name] = server.modes;
             return Err(format!(
@@ -101,21 +99,21 @@ fn mode(
         (Some(mode), Some(_)) => mode.max(Mode::CheckIssuer),
         (Some(mode), None) => mode,
         (None, _) if !is_local => Mode::CheckIssuerAndName,
-        // A tunnel ends here, and the certificate has the name of its far end.
+        // A local address with a CA is probably a tunnel, and the certificate names the remote
+        // host.
         (None, Some(_)) => Mode::CheckIssuer,
         (None, None) => Mode::IfOffered,
     })
 }
 
-/// Whether a host is this machine by its spelling alone. What a name resolves to can change.
+/// Whether a host is this machine: a Unix socket's directory, or a loopback name or address.
 pub fn is_local(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    let is_socket = host.starts_with('/');
-    is_socket || host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|a| a.is_loopback())
+    host.starts_with('/') || is_loopback_host(host)
 }
 
-/// The driver would refuse them all for one that it cannot use.
-fn of_system() -> Vec<CertificateDer<'static>> {
+/// Leaves out unusable certificates, because the driver would reject the whole list for one of
+/// them.
+fn system_cas() -> Vec<CertificateDer<'static>> {
     let found = rustls_native_certs::load_native_certs().certs;
     found.into_iter().filter(is_usable).collect()
 }
@@ -124,19 +122,18 @@ fn is_usable(certificate: &CertificateDer) -> bool {
     RootCertStore::empty().add(certificate.clone()).is_ok()
 }
 
-/// From a file, or from the PEM text itself.
-fn named(ca: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let (mut text, mut place) = (String::new(), format!("the file {ca:?}"));
-    if ca.contains("-----BEGIN") {
-        (text, place) = (ca.to_owned(), "a text".to_owned());
+/// Reads the CA certificates from a file, or from the PEM text itself.
+fn read_ca(ca: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let (bytes, place) = if ca.contains("-----BEGIN") {
+        (ca.as_bytes().to_vec(), "a text".to_owned())
     } else {
-        std::fs::File::open(ca)
-            .and_then(|file| file.take(MOST_BYTES).read_to_string(&mut text))
-            .map_err(|error| {
-                format!("has {place} as its {CA}, which cannot be read: {error}; name a PEM file")
-            })?;
-    }
-    let pem = text.trim_start_matches('\u{feff}').as_bytes();
+        let place = format!("the file {ca:?}");
+        let bytes = file::read(ca.as_ref()).map_err(|error| {
+            format!("has {place} as its {CA}, which cannot be read: {error}; name a PEM file")
+        })?;
+        (bytes, place)
+    };
+    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() && found.iter().all(is_usable) => Ok(found),
         _ => Err(format!(

@@ -8,8 +8,8 @@ use crate::config::section::Section;
 use crate::config::values::{boolean, text, unusable};
 use crate::target::Target;
 
-/// Reads the keys that all three have. Without their variables there is no builder, or `doctor`
-/// would ask another place than the relay does.
+/// Reads the keys that all three types share. If one of their variables is unset there is no
+/// builder, because `doctor` would otherwise check a different endpoint than the relay uses.
 macro_rules! with_access {
     ($section:ident, $builder:expr, $format:ident) => {{
         let (region, endpoint) = (optional($section, "region"), optional($section, "endpoint"));
@@ -38,7 +38,7 @@ pub fn eventbridge(section: &mut Section, format: Format) -> Option<Target> {
     let source = section
         .get("source", text)
         .unwrap_or_else(|| "sendoff".to_owned());
-    // Each is tried beside a good value of the other, so that a problem names its own key.
+    // Validate `source` with a known good bus first, so that an error names the right key.
     let source = section.accept(
         "source",
         EventBridge::builder("default", &source)

@@ -1,10 +1,10 @@
-//! The keys that every type of destination takes.
+//! The keys that every type of destination accepts.
 
 use sendoff::{DestinationSettings as Settings, OnFailure, RetryPolicy};
 
 use crate::config::retry;
 use crate::config::section::Section;
-use crate::config::values::{boolean, duration, one_of, or_word, rate, size, text};
+use crate::config::values::{boolean, duration, one_of, or_keyword, rate, size, text};
 
 pub const ON_FAILURE: &[(&str, OnFailure)] =
     &[("hold", OnFailure::Hold), ("continue", OnFailure::Continue)];
@@ -38,7 +38,7 @@ pub fn read(
     s = section.apply(
         s,
         "outage_after",
-        or_word("never", size),
+        or_keyword("never", size),
         Settings::outage_after,
     );
     s = s.retry(section.section("retry", |own| retry::read(own, base_retry.clone())));

@@ -34,7 +34,8 @@ pub fn read(section: &mut Section, format: Format) -> Option<Target> {
         ["sasl_mechanism", "username", "password"].map(|key| optional(section, key));
     let properties = section.section("properties", |all| {
         let names = all.keys();
-        // TOML would take a dot for a table within this one, and a variable's name cannot have one.
+        // Properties are written with underscores, because a dot starts a nested table in TOML and
+        // is not allowed in a variable's name.
         let read = |key: &str| {
             let name = key.replace('_', ".");
             let tried = |value: &str| {

@@ -1,4 +1,4 @@
-//! Ways to read a key that several types of destination share.
+//! Readers for the keys that several types of destination share.
 
 use sendoff_destinations::{SetupError, Tls};
 
@@ -10,7 +10,7 @@ pub const CA: &str = "ca";
 const CERTIFICATE: &str = "client_certificate";
 const KEY: &str = "client_key";
 
-/// `None` after a problem, and `Some(None)` if none of its keys is set.
+/// Returns `None` after a problem, and `Some(None)` if no TLS key is set.
 pub fn tls(section: &mut Section) -> Option<Option<Tls>> {
     let [ca, certificate, key] = [CA, CERTIFICATE, KEY].map(|name| pem(section, name));
     let is_set = [&ca, &certificate]
@@ -31,7 +31,7 @@ pub fn tls(section: &mut Section) -> Option<Option<Tls>> {
     ca.and(identity).map(|()| is_set.then_some(tls))
 }
 
-/// Makes a change to the builder, or reports at the key why it cannot be made.
+/// Changes the builder, or reports the error as a problem with this key.
 pub fn set<B: Clone>(
     section: &mut Section,
     key: &str,
@@ -42,7 +42,7 @@ pub fn set<B: Clone>(
     Some(())
 }
 
-/// `None` after a problem, and `Some(None)` for a key that is absent or empty.
+/// Returns `None` after a problem, and `Some(None)` if the key is absent or empty.
 pub fn optional(section: &mut Section, key: &str) -> Option<Option<String>> {
     match section.get(key, text) {
         None if section.has(key) => None,
@@ -50,14 +50,15 @@ pub fn optional(section: &mut Section, key: &str) -> Option<Option<String>> {
     }
 }
 
-/// A file's path, or the PEM text itself, which is how a container's secrets often come.
+/// Reads a key that holds a file's path or the PEM text itself. Containers often receive secrets as
+/// text.
 pub fn pem(section: &mut Section, key: &str) -> Option<Option<Vec<u8>>> {
     let path = match optional(section, key)? {
         Some(path) if !path.contains("-----") => path,
         inline => return Some(inline.map(String::into_bytes)),
     };
     let read = file::read(path.as_ref()).map_err(|error| {
-        // A key in base64 has no dot, and must not be printed.
+        // A value without a dot may be a private key in base64, which must not be printed.
         let file = if path.contains('.') {
             format!("the file {path:?}")
         } else {

@@ -62,7 +62,7 @@ const TYPES: &[(&str, ReadTarget)] = &[
 pub struct DestinationConfig {
     pub name: String,
     pub settings: DestinationSettings,
-    /// `None` if it needs a variable or a file that is not there, which only `run` refuses.
+    /// `None` if a variable or a file that it needs is missing, which only `run` refuses.
     pub target: Option<Target>,
 }
 
@@ -79,7 +79,7 @@ pub fn read(
             let example = "[destinations.billing], or SENDOFF_DESTINATIONS__BILLING__TYPE";
             all.refuse(
                 name,
-                format!("is no table; a destination needs a name, as in {example}"),
+                format!("is not a table; a destination needs a name, as in {example}"),
             );
         }
     }

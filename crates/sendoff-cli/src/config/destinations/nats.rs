@@ -22,7 +22,7 @@ pub fn read(section: &mut Section, format: Format) -> Option<Target> {
     if let (Some(Some(_)), Some(Some(_))) = (&credentials, &seed) {
         section.refuse(
             "nkey",
-            "and credentials are two ways to sign in; remove one",
+            "and credentials are two ways to authenticate; remove one",
         );
     }
     let nats = section.accept("url", Nats::new(urls?, &subject?).map_err(unusable))?;

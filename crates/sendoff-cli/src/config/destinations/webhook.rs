@@ -9,7 +9,7 @@ use crate::config::section::Section;
 use crate::config::values::{must_be, text, unusable};
 use crate::target::Target;
 
-/// Stands in for a URL that is missing or wrong, so that the other keys are checked all the same.
+/// Replaces a missing or invalid URL, so that the other keys are still checked.
 const NO_URL: &str = "http://localhost";
 
 pub fn read(section: &mut Section, format: Format) -> Option<Target> {
@@ -25,7 +25,8 @@ pub fn read(section: &mut Section, format: Format) -> Option<Target> {
     }
     read_request(section, &mut builder);
     read_statuses(section, &mut builder);
-    // Without all of these, `doctor` would try another connection than the relay makes.
+    // If any of these keys is unusable, `doctor` would check a different connection than the relay
+    // makes.
     read_transport(section, &mut builder).filter(|()| has_url)?;
 
     let key = if section.has("format") {
@@ -72,7 +73,7 @@ fn read_statuses(section: &mut Section, builder: &mut Builder) {
     }
 }
 
-/// `None` if one of the keys is set and could not be used.
+/// Returns `None` if one of the keys is set but unusable.
 fn read_transport(section: &mut Section, builder: &mut Builder) -> Option<()> {
     let tls = keys::tls(section);
     if let Some(Some(tls)) = tls.clone() {
@@ -86,7 +87,7 @@ fn read_transport(section: &mut Section, builder: &mut Builder) -> Option<()> {
     tls.and(proxy)
 }
 
-/// `409`, or `2xx`.
+/// Parses a status such as `409`, or a class such as `2xx`.
 fn statuses(text: &str) -> Result<RangeInclusive<u16>, String> {
     let status = |digits| text.to_ascii_lowercase().replace("xx", digits).parse();
     match (status("00"), status("99")) {

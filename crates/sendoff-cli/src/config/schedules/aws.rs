@@ -43,7 +43,7 @@ impl Service {
     }
 }
 
-/// The keys may stay in the file while the runner is local, so that a variable can choose.
+/// These keys are allowed with the local runner too, so that a variable can switch runners.
 fn read_target(section: &mut Section, runner: Runner) -> Option<RuleTarget> {
     let required = match runner {
         Runner::Local => [].as_slice(),
@@ -74,9 +74,10 @@ fn read_target(section: &mut Section, runner: Runner) -> Option<RuleTarget> {
         }),
     ];
     for (key, set) in keys {
-        // Without its variable there is no target, or `sync` could go to the wrong place.
+        // If a key's variable is unset there must be no target, or `sync` could change rules in the
+        // wrong place.
         let value = section.get(key, text);
-        // An empty one is what `${NAME:-}` gives when there is none.
+        // `${NAME:-}` expands to empty text, which counts as an absent key.
         let is_left_out = value.as_deref() == Some("") && !required.contains(&key);
         if section.has(key) && !is_left_out {
             let both = target.zip(value);
