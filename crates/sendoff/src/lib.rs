@@ -1,6 +1,6 @@
 //! A transactional outbox. An application saves a message in the same transaction as its own
-//! change, and a relay delivers it: never lost, in order per aggregate, from any number of
-//! replicas.
+//! change, and a relay delivers it. No committed message is lost, each aggregate's messages arrive
+//! in order, and any number of relays can run at once.
 //!
 //! ```
 //! use sendoff::{Context, Event, Failure, Outbox};
@@ -44,20 +44,20 @@
 //!
 //! # Features
 //!
-//! | Feature | Gives |
+//! | Feature | Enables |
 //! |---|---|
 //! | `mysql` (default) | MySQL and MariaDB |
 //! | `mysql-rsa` | password logins to MySQL without TLS |
-//! | `opentelemetry` | traces that go on from `enqueue` to the receiver |
+//! | `opentelemetry` | traces that continue from `enqueue` to the receiver |
 //! | `postgres` | PostgreSQL |
 //! | `sqlite` | SQLite, compiled in |
 //!
-//! TLS comes from the application's own choice of sqlx features.
+//! To use TLS, enable one of sqlx's TLS features in your application.
 //!
-//! # What is promised
+//! # Stability
 //!
-//! All that these pages show. Items that are hidden from them are for Sendoff's own crates, and
-//! can change in any release.
+//! Everything in this documentation is public API. Items that are hidden from it exist for
+//! Sendoff's own crates, and can change in any release.
 
 #![warn(
     missing_docs,
@@ -67,6 +67,7 @@
 
 mod adoption;
 mod backlog;
+mod builder;
 mod clock;
 #[allow(
     missing_debug_implementations,
@@ -101,6 +102,7 @@ mod time;
 #[cfg(feature = "opentelemetry")]
 mod traces;
 
+pub use builder::{DryRun, DryRunMessage, Relay};
 pub use clock::{Clock, ManualClock};
 pub use db::{Database, Dialect};
 pub use error::{Error, ErrorKind};
@@ -110,7 +112,7 @@ pub use outbox::Outbox;
 pub use pool::pool_options;
 pub use record::Record;
 pub use relay::{
-    Context, Counters, DestinationCounters, DryRun, DryRunMessage, Histogram, Monitor, Relay,
+    Context, Counters, DestinationCounters, Histogram, Monitor,
 };
 pub use sendoff_core::{
     Delivery, Destination, Enqueued, Event, Failure, FailureKind, IntoMessage, InvalidMessage,

@@ -15,8 +15,9 @@ use crate::{Adoption, Database, Enqueued, Finding, Operations, Record, Relay, Ta
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
 ///
-/// It is cheap to clone. Everything but enqueueing runs on connections of Sendoff's own, opened
-/// with the pool's options, so that no setting or open transaction of ours reaches the pool.
+/// An outbox is cheap to clone. Only enqueueing uses your pool's connections. For everything else
+/// Sendoff opens its own with the pool's options, so its session settings and open transactions
+/// never reach your pool.
 ///
 /// ```
 /// use sendoff::Outbox;
@@ -37,8 +38,8 @@ pub struct Outbox<DB: Database> {
 }
 
 impl<DB: Database> Outbox<DB> {
-    /// The outbox in the table `outbox`. Make the pool with [`pool_options`](crate::pool_options),
-    /// so that a transaction on it is safe to cancel.
+    /// Creates a handle for the table `outbox`. Build the pool with
+    /// [`pool_options`](crate::pool_options), so that its transactions are safe to cancel.
     pub fn new(pool: Pool<DB>) -> Self {
         Self {
             pool,
@@ -56,14 +57,14 @@ impl<DB: Database> Outbox<DB> {
         self
     }
 
-    /// Uses this clock in place of the database's, here and in relays made from here.
+    /// Uses this clock instead of the database's, in this outbox and in the relays created from it.
     #[must_use]
     pub fn with_clock(mut self, clock: impl Clock) -> Self {
         self.clock = InjectedClock(Some(Arc::new(clock)));
         self
     }
 
-    /// Says how schedules are run, here and in relays made from here.
+    /// Sets how schedules are run, in this outbox and in the relays created from it.
     #[must_use]
     pub fn with_schedules(mut self, settings: ScheduleSettings) -> Self {
         self.schedules = settings;
@@ -75,22 +76,25 @@ impl<DB: Database> Outbox<DB> {
         &self.table
     }
 
-    /// Creates or upgrades the tables, and tells how many migrations that took.
+    /// Creates or upgrades the tables, and returns the number of migrations that it applied.
     ///
     /// It is safe to run again, and from several processes at once.
     ///
     /// # Errors
-    /// `ForeignTable` if Sendoff did not make the table of this name, `SchemaTooNew` if a newer
-    /// Sendoff did, and other [database errors](crate::ErrorKind#database-errors).
+    /// `ForeignTable` if a table of this name exists that Sendoff did not create, `SchemaTooNew` if
+    /// a newer Sendoff has migrated it, and other [database
+    /// errors](crate::ErrorKind#database-errors).
     pub async fn migrate(&self) -> Result<usize> {
         self.store().migrate().await
     }
 
-    /// Reads an existing table of this name, and guesses the [`Source`](crate::Source) for relaying
-    /// from it. It keeps what the table's source says already, and changes nothing.
+    /// Inspects an existing table of this name, and guesses the [`Source`](crate::Source) that
+    /// would let a relay read it. Settings that the table's source already has are kept. The
+    /// database is not changed.
     ///
     /// # Errors
-    /// `UnfitTable`, with the reasons, if no added column would make it an outbox.
+    /// `UnfitTable`, with the reasons, if the table cannot become an outbox even with added
+    /// columns.
     #[doc(hidden)]
     pub async fn adopt(&self) -> Result<Adoption> {
         self.store().adopt().await
@@ -105,29 +109,30 @@ impl<DB: Database> Outbox<DB> {
         self.store().check().await
     }
 
-    /// What `sendoff doctor` says of the database: its version, settings and clock, and the
-    /// transactions that have been open for `old_after` or longer.
+    /// Runs the checks of `sendoff doctor` on the database: its version, settings and clock, and
+    /// the transactions that have been open for at least `old_after`.
     ///
     /// # Errors
-    /// When there is no connection. Anything else that goes wrong is a finding.
+    /// Only if it cannot connect. Any other problem is returned as a finding.
     #[doc(hidden)]
     pub async fn diagnose_server(&self, old_after: Duration) -> Result<Vec<Finding>> {
         let store = SqlStore::for_diagnosis(self.connector(), self.table.clone());
         store.diagnose_server(old_after).await
     }
 
-    /// What `sendoff doctor` says of this table: its schema, and the user's rights on it.
+    /// Runs the checks of `sendoff doctor` on this table: its schema, and the user's privileges on
+    /// it.
     #[doc(hidden)]
     pub async fn diagnose_table(&self) -> Vec<Finding> {
         let store = SqlStore::for_diagnosis(self.connector(), self.table.clone());
         store.diagnose_table().await
     }
 
-    /// Saves a [`Message`] or an [`Event`](crate::Event) in the caller's
-    /// transaction. It is delivered if the transaction commits, and never if it rolls back.
+    /// Saves a [`Message`] or an [`Event`](crate::Event) in your transaction. The message is
+    /// delivered if the transaction commits, and never if it rolls back.
     ///
-    /// A repeated idempotency key saves nothing, gives the first message's id, and leaves the
-    /// transaction usable.
+    /// If the idempotency key has been used before, nothing is saved. The result then has the first
+    /// message's id, and the transaction stays usable.
     ///
     /// ```
     /// use sendoff::Message;
@@ -154,9 +159,9 @@ impl<DB: Database> Outbox<DB> {
     /// ```
     ///
     /// # Errors
-    /// `InvalidMessage`, or `Settings` for an adopted table, before the database sees anything.
-    /// `DuplicateId` and [database errors](crate::ErrorKind#database-errors), after which the
-    /// transaction must be rolled back.
+    /// `InvalidMessage`, or `Settings` for an adopted table. Both are returned before any statement
+    /// is sent. After `DuplicateId` or a [database error](crate::ErrorKind#database-errors), you
+    /// must roll the transaction back.
     pub async fn enqueue(
         &self,
         tx: &mut Transaction<'_, DB>,
@@ -191,7 +196,7 @@ impl<DB: Database> Outbox<DB> {
     /// ```
     ///
     /// # Errors
-    /// As for [`enqueue`](Self::enqueue). If one message is invalid, none is saved.
+    /// The same as for [`enqueue`](Self::enqueue). If one message is invalid, none is saved.
     pub async fn enqueue_all(
         &self,
         tx: &mut Transaction<'_, DB>,
@@ -205,15 +210,17 @@ impl<DB: Database> Outbox<DB> {
         self.producer(tx).enqueue_all(&messages).await
     }
 
-    /// Tells the relays made from this outbox and its clones to look for messages now, and not at
-    /// their next poll. Call it after a commit that should be delivered sooner. It never waits,
-    /// and nothing is lost without it.
+    /// Makes the relays created from this outbox and its clones check for messages now, instead of
+    /// at their next poll. Call it after a commit to lower the latency. It never blocks, and no
+    /// message is lost without it.
     pub fn wake(&self) {
-        self.wake_signal.ring();
+        self.wake_signal.notify();
     }
 
-    /// An aggregate's kept messages, oldest first: at most `limit`, with row numbers above
-    /// `after_row`. Start with 0, and pass the last [`Record::row`] for the next page.
+    /// Returns an aggregate's messages that are still in the table, oldest first.
+    ///
+    /// The result has at most `limit` messages, with row numbers above `after_row`. Start with 0,
+    /// and pass the last [`Record::row`] to get the next page.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -243,7 +250,8 @@ impl<DB: Database> Outbox<DB> {
             .await
     }
 
-    /// What an operator can see and do. Keep the result, because it keeps its connections.
+    /// Returns the handle for inspecting, retrying and skipping messages, and for an operator's
+    /// other tasks. Reuse it, because it keeps connections open between calls.
     pub fn operations(&self) -> Operations {
         Operations::new(
             self.connector(),
@@ -253,24 +261,25 @@ impl<DB: Database> Outbox<DB> {
         )
     }
 
-    /// The outbox's cron schedules. Keep the result, because it keeps its connections.
+    /// Returns the handle for the outbox's cron schedules. Reuse it, because it keeps connections
+    /// open between calls.
     pub fn schedules(&self) -> Schedules {
         let (clock, settings) = (self.clock.clone(), self.schedules.clone());
         Schedules::new(self.connector(), self.table.clone(), clock, settings)
     }
 
-    /// Starts to describe a relay for this outbox.
+    /// Creates a relay for this outbox. Add handlers or destinations to it, and then run it.
     pub fn relay(&self) -> Relay {
-        let relay = Relay::new(
+        Relay::new(
             self.connector(),
             self.table.clone(),
             self.clock.clone(),
             self.wake_signal.clone(),
-        );
-        self.schedules().join(relay)
+            &self.schedules(),
+        )
     }
 
-    /// Such a table can demand columns that Sendoff knows nothing of.
+    /// An adopted table can require columns that Sendoff knows nothing about.
     fn refuse_adopted(&self) -> Result<()> {
         if self.table.source().is_none() {
             return Ok(());
@@ -303,7 +312,7 @@ impl<DB: Database> Outbox<DB> {
 fn valid(message: impl IntoMessage) -> Result<Message> {
     let message = enqueue::valid(message)?;
     #[cfg(feature = "opentelemetry")]
-    let message = crate::traces::carry(message);
+    let message = crate::traces::with_current_trace(message);
     Ok(message)
 }
 

@@ -1,34 +1,31 @@
-//! OpenTelemetry: a message carries its producer's trace, and each attempt adds a span to it.
+//! Stores the producer's OpenTelemetry trace in a message's headers, so that the relay can continue
+//! the trace when it sends the message.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use opentelemetry::context::FutureExt;
+use opentelemetry::Context;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{Span, SpanKind, Status, TraceContextExt, Tracer};
-use opentelemetry::{Context, KeyValue, global};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use sendoff_core::{Delivery, Failure, Message};
+use sendoff_core::Message;
 
-use crate::relay::Sender;
+pub(crate) const TRACEPARENT: &str = "traceparent";
 
-const TRACEPARENT: &str = "traceparent";
-
-/// Adds the current trace, unless the message has one, or no room for it.
-pub(crate) fn carry(message: Message) -> Message {
-    let has_one = message
+/// Adds the current trace, unless the message already has a trace or the headers would exceed their
+/// limits.
+pub(crate) fn with_current_trace(message: Message) -> Message {
+    let has_trace = message
         .headers()
         .keys()
         .any(|name| name.eq_ignore_ascii_case(TRACEPARENT));
     let current = headers_of(&Context::current());
-    if has_one || current.is_empty() {
+    if has_trace || current.is_empty() {
         return message;
     }
     let add = |message: Message, (name, value): (String, String)| match value.is_empty() {
         true => message,
         false => message.with_header(name, value),
     };
-    // The limits are judged without the payload, which can be large.
+    // A stand-in message is validated, because the real payload can be large.
     let headers = message.headers().clone().into_iter().chain(current.clone());
     match headers
         .fold(Message::new("-", "-", "-", "0"), add)
@@ -39,83 +36,11 @@ pub(crate) fn carry(message: Message) -> Message {
     }
 }
 
-/// Makes a send, with a span for each of its messages.
-pub(crate) async fn send(
-    destination: &str,
-    sender: &dyn Sender,
-    batch: &[Delivery],
-    timeout: Duration,
-) -> Vec<Result<(), Failure>> {
-    let tracer = global::tracer("sendoff");
-    let spans: Vec<_> = batch
-        .iter()
-        .map(|delivery| start(&tracer, destination, delivery))
-        .collect();
-    if spans.iter().all(Option::is_none) {
-        return sender.send(batch, timeout).await;
-    }
-    let traced = batch.iter().zip(&spans).map(|(delivery, span)| {
-        match span
-            .as_ref()
-            .and_then(|span| headers_of(span).remove(TRACEPARENT))
-        {
-            Some(traceparent) => delivery.clone().with_traceparent(&traceparent),
-            None => delivery.clone(),
-        }
-    });
-    // A handler's own spans are then the attempt's children.
-    let current = match &spans[..] {
-        [Some(only)] => only.clone(),
-        _ => Context::new(),
-    };
-    let traced: Vec<_> = traced.collect();
-    let results = sender.send(&traced, timeout).with_context(current).await;
-    for (span, result) in spans.iter().zip(&results) {
-        let Some(span) = span.as_ref().map(Context::span) else {
-            continue;
-        };
-        if let Err(failure) = result {
-            span.set_attribute(KeyValue::new("error.type", format!("{:?}", failure.kind())));
-            span.set_status(Status::error(failure.reason().to_owned()));
-        }
-        span.end();
-    }
-    results
-}
+// TEMPORARY
+pub(crate) use crate::relay::spans::send;
 
-/// `None` if neither the message nor this process has a trace.
-fn start(tracer: &global::BoxedTracer, destination: &str, delivery: &Delivery) -> Option<Context> {
-    let message = delivery.message();
-    let headers = message.headers().iter();
-    let headers = headers.filter(|(name, _)| name.starts_with(['t', 'T']));
-    let headers: HashMap<_, _> = headers
-        .map(|(name, value)| (name.to_ascii_lowercase(), value.clone()))
-        .collect();
-    let parent = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
-    let builder = tracer.span_builder("send").with_kind(SpanKind::Producer);
-    let mut span = builder.start_with_context(tracer, &parent);
-    if span.is_recording() {
-        span.update_name(format!("send {destination}"));
-        span.set_attributes([
-            KeyValue::new("messaging.system", "sendoff"),
-            KeyValue::new("messaging.operation.name", "send"),
-            KeyValue::new("messaging.destination.name", destination.to_owned()),
-            KeyValue::new("messaging.message.id", message.id().to_string()),
-            KeyValue::new("sendoff.event_type", message.event_type().to_owned()),
-            KeyValue::new(
-                "sendoff.aggregate_type",
-                message.aggregate_type().to_owned(),
-            ),
-            KeyValue::new("sendoff.aggregate_id", message.aggregate_id().to_owned()),
-            KeyValue::new("sendoff.attempt", i64::from(delivery.attempt())),
-        ]);
-    }
-    span.span_context()
-        .is_valid()
-        .then(|| parent.with_span(span))
-}
-
-fn headers_of(context: &Context) -> HashMap<String, String> {
+/// The W3C headers that pass a trace on. There are none if the context has no trace.
+pub(crate) fn headers_of(context: &Context) -> HashMap<String, String> {
     let mut headers = HashMap::new();
     TraceContextPropagator::new().inject_context(context, &mut headers);
     headers

@@ -4,26 +4,27 @@ use std::time::Duration;
 
 use crate::time::{self, MILLISECOND, Micros};
 
-/// The upper ends of a [`Histogram`]'s buckets, in milliseconds.
+/// The upper bounds of a [`Histogram`]'s buckets, in milliseconds.
 const BOUNDS: [Micros; 15] = [
     5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000, 300_000, 3_600_000,
 ];
 
-/// What one relay has done since it started. [`Monitor::counters`](crate::Monitor::counters)
-/// gives a copy.
+/// What one relay has done since it started, as returned by
+/// [`Monitor::counters`](crate::Monitor::counters).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Counters {
-    /// One for each of its destinations and handler names.
+    /// The counters of each destination and each handler name.
     pub destinations: Vec<DestinationCounters>,
-    /// Messages that failed for good because no destination takes them.
+    /// Messages that failed permanently because no destination matches them.
     pub unroutable: u64,
-    /// Messages that it finished under a retention of zero, which leaves no row to count. One that
-    /// had to wait counts once for each destination where it did.
+    /// Messages that were deleted on delivery because their retention is zero, which leaves no row
+    /// to count. A message that had to wait counts once for each destination at which it waited.
     pub deleted_on_delivery: u64,
-    /// How often it had to start afresh, because its lease ran out or the database went back.
+    /// How often the relay had to rejoin, because its lease expired or the database lost recent
+    /// commits.
     pub leases_lost: u64,
-    /// Rounds that ended in an error of the database.
+    /// How often the relay's main loop was interrupted by a database error.
     pub database_errors: u64,
 }
 
@@ -33,42 +34,43 @@ pub struct Counters {
 pub struct DestinationCounters {
     /// The destination's name.
     pub name: String,
-    /// Messages that it accepted.
+    /// Messages that the destination accepted.
     pub accepted: u64,
-    /// Attempts that it did not accept, whoever's fault that was.
+    /// Attempts that failed, for any reason.
     pub errors: u64,
-    /// Failures that were charged to a message, which is tried again.
+    /// Failed attempts that counted towards the retry limit and led to a retry.
     pub retried: u64,
-    /// Messages that were given up.
+    /// Messages that failed permanently.
     pub failed: u64,
-    /// From when an accepted message was created, or scheduled for, to its acceptance.
-    /// Replays are left out.
+    /// The time from a message's creation, or from its scheduled time, until the destination
+    /// accepted it. Replays are left out.
     pub delivery_time: Histogram,
     /// How long each call to the destination took.
     pub send_time: Histogram,
 }
 
-/// Lengths of time, counted in buckets from 5 ms to an hour.
+/// Durations, counted in buckets from 5 ms to one hour.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
-    /// The last is for what is longer than every bound.
+    /// The last count is for durations above the highest bound.
     counts: [u64; BOUNDS.len() + 1],
     sum: Duration,
 }
 
 impl Histogram {
-    /// Each bucket's upper end, and how many times were above the bucket before and at most that.
+    /// Each bucket's inclusive upper bound, and the number of durations in that bucket. The counts
+    /// are not cumulative.
     pub fn buckets(&self) -> impl Iterator<Item = (Duration, u64)> {
         let bounds = BOUNDS.map(|bound| time::duration(bound * MILLISECOND));
         bounds.into_iter().zip(self.counts)
     }
 
-    /// How many times there were, including those beyond the last bucket.
+    /// The number of recorded durations, including those above the last bucket.
     pub fn count(&self) -> u64 {
         self.counts.iter().sum()
     }
 
-    /// All the times added up.
+    /// The sum of the recorded durations.
     pub fn sum(&self) -> Duration {
         self.sum
     }

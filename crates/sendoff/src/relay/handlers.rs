@@ -1,4 +1,4 @@
-//! Typed handlers, gathered under one name, as a destination.
+//! Turns the typed handlers that share a name into one destination.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::model::pattern_matches;
 
-/// What a handler gets beside its event.
+/// The second argument of a handler: the shared state, and details of the delivery.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU32, Ordering};
@@ -60,7 +60,7 @@ impl<S> Context<S> {
         self.delivery.message()
     }
 
-    /// Which attempt this is, from 1.
+    /// The number of this attempt, starting at 1.
     pub fn attempt(&self) -> u32 {
         self.delivery.attempt()
     }
@@ -71,7 +71,7 @@ impl<S> Context<S> {
     }
 }
 
-// Leaves out the state, which can hold secrets.
+// The state is left out, because it can hold secrets.
 impl<S> fmt::Debug for Context<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Context")
@@ -86,7 +86,7 @@ type Handler = Box<dyn Fn(&Delivery) -> BoxFuture<'static, Result<(), Failure>> 
 pub(crate) struct Handlers(BTreeMap<&'static str, Handler>);
 
 impl Handlers {
-    /// False if the event type had a handler already.
+    /// Returns false if the event type already had a handler.
     pub fn add<S, E, F, Fut>(&mut self, state: Arc<S>, handler: F) -> bool
     where
         S: Send + Sync + 'static,
@@ -109,16 +109,16 @@ impl Handlers {
         self.0.insert(E::EVENT_TYPE, Box::new(call)).is_none()
     }
 
-    /// The handled event types that the patterns let through.
+    /// The event types that have a handler and match one of the patterns.
     pub fn event_types(&self, patterns: &[String]) -> Vec<String> {
-        let wanted = |name: &&&str| {
+        let is_matched = |name: &&&str| {
             patterns
                 .iter()
                 .any(|pattern| pattern_matches(pattern, name))
         };
         self.0
             .keys()
-            .filter(wanted)
+            .filter(is_matched)
             .map(|name| (*name).to_owned())
             .collect()
     }
@@ -131,7 +131,7 @@ impl Destination for Handlers {
             let event_type = delivery.message().event_type();
             results.push(match self.0.get(event_type) {
                 Some(handler) => handler(delivery).await,
-                // It was routed here before the destination was narrowed.
+                // The message was routed here before the destination's filter was narrowed.
                 None => Err(Failure::new(
                     FailureKind::Rejected,
                     format!("this relay has no handler for the event type {event_type:?}"),

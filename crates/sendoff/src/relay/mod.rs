@@ -1,10 +1,9 @@
 //! The async loops that drive the engine over a store and the destinations.
 
-mod builder;
+pub(crate) mod background;
 mod cleaning;
 mod completing;
 mod counters;
-mod dry_run;
 mod handlers;
 mod lease;
 mod log;
@@ -14,8 +13,9 @@ mod sender;
 mod sends;
 mod settling;
 mod shared;
-mod ticking;
-mod waking;
+#[cfg(feature = "opentelemetry")]
+pub(crate) mod spans;
+pub(crate) mod wake_signal;
 mod watchdog;
 
 use std::sync::Arc;
@@ -23,22 +23,31 @@ use std::time::Duration;
 
 use tracing::Instrument;
 
-pub use self::builder::Relay;
 pub use self::counters::{Counters, DestinationCounters, Histogram};
-pub use self::dry_run::{DryRun, DryRunMessage};
 pub use self::handlers::Context;
 pub(crate) use self::handlers::Handlers;
 use self::lease::End;
 pub use self::monitor::Monitor;
 pub(crate) use self::sender::Sender;
 use self::shared::Shared;
-pub(crate) use self::waking::WakeSignal;
+pub(crate) use self::wake_signal::WakeSignal;
 use crate::clock::InjectedClock;
 use crate::engine::{self, DestinationConfig};
 use crate::error::Result;
+use crate::model::DestinationSpec;
 use crate::store::{self, Store};
 use crate::{DestinationSettings, RelaySettings, Table, time};
 
+// TEMPORARY
+type Setup = RelayConfig;
+// TEMPORARY
+mod waking {
+    pub(super) use super::wake_signal::forward as run;
+}
+// TEMPORARY
+const _: fn(RelaySettings) -> RelaySettings = settling::adjust;
+
+/// A destination, or the handlers of one name, with its settings.
 pub(crate) struct Target {
     pub name: String,
     pub settings: DestinationSettings,
@@ -46,8 +55,8 @@ pub(crate) struct Target {
     pub is_handler: bool,
 }
 
-/// A relay, checked and ready to run.
-pub(crate) struct Setup {
+/// Everything that a relay needs in order to run. The builder has validated it.
+pub(crate) struct RelayConfig {
     pub table: Table,
     pub settings: RelaySettings,
     pub targets: Vec<Target>,
@@ -58,32 +67,36 @@ pub(crate) struct Setup {
     pub seed: u64,
 }
 
-impl Setup {
+impl RelayConfig {
+    /// The destinations as the cluster state registers them.
+    pub fn specs(&self) -> Vec<DestinationSpec> {
+        self.configs().iter().map(DestinationConfig::spec).collect()
+    }
+
     fn configs(&self) -> Vec<DestinationConfig> {
-        let config = |target: &Target| DestinationConfig {
+        let convert = |target: &Target| DestinationConfig {
             name: target.name.clone(),
             settings: target.settings.clone(),
             max_batch: target.sender.max_batch().max(1),
             is_handler: target.is_handler,
         };
-        self.targets.iter().map(config).collect()
+        self.targets.iter().map(convert).collect()
     }
 }
 
+/// When a relay stops, if no shutdown is requested first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Until {
     Shutdown,
+    /// Only failed, held, paused and scheduled messages are left.
     Empty,
-    /// Nothing is due, and the injected clock has been moved on to this time, if there is one.
+    /// For tests: nothing is due, and the manual clock has reached this time, if one is given.
     Settled(Option<time::Micros>),
 }
 
-async fn register(store: &mut impl Store, setup: &Setup) -> Result<()> {
-    let specs: Vec<_> = setup
-        .configs()
-        .iter()
-        .map(DestinationConfig::spec)
-        .collect();
+/// Records the destinations in the database, without taking a lease.
+pub(crate) async fn register(store: &mut impl Store, config: &RelayConfig) -> Result<()> {
+    let specs = config.specs();
     store.check_schema().await?;
     store::cluster::update(store, None, |cluster, dead| {
         engine::register(cluster, dead, &specs)
@@ -93,22 +106,23 @@ async fn register(store: &mut impl Store, setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-/// Runs a relay, and beside it the check for stalls, which outlasts any one lease.
+/// Runs a relay and its watchdog. The watchdog is not tied to a lease, so it also notices a relay
+/// that keeps losing its lease.
 pub(crate) async fn run<S: Store>(
     open: impl Fn() -> S,
-    setup: Setup,
+    config: RelayConfig,
     until: Until,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
-    setup.monitor.start(&setup.targets);
-    let span = tracing::error_span!("relay", table = %setup.table);
-    let watchdog = watchdog::run(open(), &setup).instrument(span);
+    config.monitor.start(&config.targets);
+    let span = tracing::error_span!("relay", table = %config.table);
+    let watchdog = watchdog::run(open(), &config).instrument(span);
     let result = tokio::select! {
         biased;
-        result = lease::run(&open, &setup, until, shutdown) => result,
+        result = lease::run(&open, &config, until, shutdown) => result,
         never = watchdog, if !matches!(until, Until::Settled(_)) => match never {},
     };
-    setup.monitor.set_alive(Duration::ZERO);
-    setup.monitor.set_ready(Duration::ZERO);
+    config.monitor.set_alive(Duration::ZERO);
+    config.monitor.set_ready(Duration::ZERO);
     result
 }

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::model::{Change, Outcome, Stall, StallRow};
 use crate::time::{self, Micros};
 
-/// Tells how a running relay is doing, for health checks and metrics. It is cheap to clone.
+/// Reports how a running relay is doing, for health checks and metrics. It is cheap to clone.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -36,64 +36,82 @@ use crate::time::{self, Micros};
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Monitor(Arc<Mutex<Signs>>);
+pub struct Monitor(Arc<Mutex<MonitorState>>);
 
 #[derive(Debug, Default)]
-struct Signs {
+struct MonitorState {
     alive_until: Option<Instant>,
     ready_until: Option<Instant>,
     is_router: bool,
-    /// Its destinations are in the order of the relay's targets.
+    /// The destinations are in the same order as the relay's targets.
     counters: Counters,
     stalls: Vec<StallRow>,
-    clues: Clues,
+    problems: RecentProblems,
 }
 
-/// What the loops have seen that could explain a stall.
+/// Problems that the relay's loops have seen, with which the watchdog explains a stall.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Clues {
+pub(super) struct RecentProblems {
     pub last_error: Option<(Instant, String)>,
-    /// By destination: when a message last had to wait for another relay's filter, and why.
-    pub untaken: BTreeMap<usize, (Instant, String)>,
+    /// The key is the destination's index among the relay's targets.
+    pub unserved_filters: BTreeMap<usize, UnservedFilter>,
+}
+
+/// Messages wait at a destination because no running relay has a filter that matches them.
+#[derive(Clone, Debug)]
+pub(super) struct UnservedFilter {
+    pub first_seen: Instant,
+    last_seen: Instant,
+    pub cause: String,
+}
+
+impl UnservedFilter {
+    /// The engine checks such a message again within 30 s, so a longer silence means that no
+    /// message waits any more.
+    pub fn is_current(&self) -> bool {
+        self.last_seen.elapsed() < Duration::from_secs(35)
+    }
 }
 
 impl Monitor {
-    /// Whether the relay's loops are turning. They do while the database or a destination is down.
+    /// Whether the relay's loops are running. This stays true while the database or a destination
+    /// is down.
     pub fn is_alive(&self) -> bool {
-        is_ahead(self.signs().alive_until)
+        is_in_future(self.state().alive_until)
     }
 
-    /// Whether the relay has joined the others, and the database answers it.
+    /// Whether the relay holds a lease and can reach the database.
     pub fn is_ready(&self) -> bool {
-        is_ahead(self.signs().ready_until)
+        is_in_future(self.state().ready_until)
     }
 
-    /// Whether it is ready, and is the one relay of its outbox that reads new messages.
+    /// Whether the relay is ready and is the router: the one relay of an outbox that reads new
+    /// messages.
     pub fn is_routing(&self) -> bool {
-        let signs = self.signs();
-        signs.is_router && is_ahead(signs.ready_until)
+        let state = self.state();
+        state.is_router && is_in_future(state.ready_until)
     }
 
     /// What the relay has done since it started.
     pub fn counters(&self) -> Counters {
-        self.signs().counters.clone()
+        self.state().counters.clone()
     }
 
-    /// What this relay has seen make no progress, each with its cause. It is empty when all is well.
+    /// The stalls that this relay has detected, each with its cause. A healthy relay has none.
     pub fn stalls(&self) -> Vec<Stall> {
-        self.signs().stalls.iter().map(Stall::of).collect()
+        self.state().stalls.iter().map(Stall::of).collect()
     }
 
     pub(super) fn set_stalls(&self, stalls: Vec<StallRow>) {
-        self.signs().stalls = stalls;
+        self.state().stalls = stalls;
     }
 
     pub(super) fn is_router(&self) -> bool {
-        self.signs().is_router
+        self.state().is_router
     }
 
-    pub(super) fn clues(&self) -> Clues {
-        self.signs().clues.clone()
+    pub(super) fn problems(&self) -> RecentProblems {
+        self.state().problems.clone()
     }
 
     pub(super) fn start(&self, targets: &[Target]) {
@@ -101,28 +119,28 @@ impl Monitor {
             name: target.name.clone(),
             ..DestinationCounters::default()
         };
-        self.signs().counters.destinations = targets.iter().map(zero).collect();
+        self.state().counters.destinations = targets.iter().map(zero).collect();
     }
 
     pub(super) fn set_alive(&self, time: Duration) {
-        self.signs().alive_until = Some(Instant::now() + time);
+        self.state().alive_until = Some(Instant::now() + time);
     }
 
     pub(super) fn set_ready(&self, time: Duration) {
-        self.signs().ready_until = Some(Instant::now() + time);
+        self.state().ready_until = Some(Instant::now() + time);
     }
 
     pub(super) fn round_failed(&self, error: &Error) {
-        let mut signs = self.signs();
-        signs.clues.last_error = Some((Instant::now(), error.to_string()));
-        signs.ready_until = None;
-        signs.counters.database_errors += 1;
+        let mut state = self.state();
+        state.problems.last_error = Some((Instant::now(), error.to_string()));
+        state.ready_until = None;
+        state.counters.database_errors += 1;
     }
 
     pub(super) fn lease_lost(&self) {
-        let mut signs = self.signs();
-        signs.is_router = false;
-        signs.counters.leases_lost += 1;
+        let mut state = self.state();
+        state.is_router = false;
+        state.counters.leases_lost += 1;
     }
 
     /// Counts one call to a destination, which began at `started` on the monotonic clock.
@@ -134,8 +152,8 @@ impl Monitor {
         started: Micros,
         now: Now,
     ) {
-        let mut signs = self.signs();
-        let counters = &mut signs.counters.destinations[destination];
+        let mut state = self.state();
+        let counters = &mut state.counters.destinations[destination];
         counters.send_time.add(now.mono - started);
         for (delivery, result) in deliveries.iter().zip(results) {
             if result.is_err() {
@@ -145,7 +163,7 @@ impl Monitor {
             let message = delivery.message();
             let due = message.scheduled_at().max(Some(message.created_at()));
             counters.accepted += 1;
-            // A replay's age says nothing of how fast messages go.
+            // A replayed message is old by design, and would distort the delivery time.
             if delivery.replays() == 0 {
                 let age = now.wall - due.map_or(0, time::from_system);
                 counters.delivery_time.add(age);
@@ -153,50 +171,58 @@ impl Monitor {
         }
     }
 
-    /// Counts a write that has committed, and has deleted what it completed.
+    /// Counts the messages that a committed write completed and, under a retention of zero,
+    /// deleted.
     pub(super) fn deleted(&self, changes: &[Change]) {
+        // Routing completes a message, unless the next change stores a delivery of it.
         let completes = |at: &usize| match &changes[*at] {
             Change::Routed { message, .. } => !matches!(
                 changes.get(at + 1),
-                Some(Change::Append { message: owed, .. }) if owed == message
+                Some(Change::Append { message: stored, .. }) if stored == message
             ),
             Change::Attempt { outcome, .. } => *outcome == Outcome::Delivered,
             _ => false,
         };
         let count = (0..changes.len()).filter(completes).count();
-        self.signs().counters.deleted_on_delivery += count as u64;
+        self.state().counters.deleted_on_delivery += count as u64;
     }
 
     pub(super) fn notice(&self, notice: &Notice) {
-        let mut signs = self.signs();
+        let mut state = self.state();
         match notice {
-            Notice::Holding(claims) => signs.is_router = claims.router,
+            Notice::Holding(claims) => state.is_router = claims.router,
             Notice::Untaken {
                 destination,
                 reason,
             } => {
-                let clue = (Instant::now(), reason.clone());
-                signs.clues.untaken.insert(*destination, clue);
+                let filters = &mut state.problems.unserved_filters;
+                let earlier = filters.get(destination).filter(|seen| seen.is_current());
+                let filter = UnservedFilter {
+                    first_seen: earlier.map_or_else(Instant::now, |seen| seen.first_seen),
+                    last_seen: Instant::now(),
+                    cause: reason.clone(),
+                };
+                filters.insert(*destination, filter);
             }
             Notice::Charged {
                 destination,
                 next_attempt,
                 ..
             } => match (*destination, next_attempt) {
-                (Some(index), Some(_)) => signs.counters.destinations[index].retried += 1,
-                (Some(index), None) => signs.counters.destinations[index].failed += 1,
+                (Some(index), Some(_)) => state.counters.destinations[index].retried += 1,
+                (Some(index), None) => state.counters.destinations[index].failed += 1,
                 (None, Some(_)) => {}
-                (None, None) => signs.counters.unroutable += 1,
+                (None, None) => state.counters.unroutable += 1,
             },
             _ => {}
         }
     }
 
-    fn signs(&self) -> MutexGuard<'_, Signs> {
+    fn state(&self) -> MutexGuard<'_, MonitorState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn is_ahead(time: Option<Instant>) -> bool {
+fn is_in_future(time: Option<Instant>) -> bool {
     time.is_some_and(|time| Instant::now() < time)
 }

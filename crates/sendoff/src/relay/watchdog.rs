@@ -1,7 +1,9 @@
-//! Notices work that is due and does not move, whatever the reason.
+//! Detects stalls: messages are due, and the relay makes no progress, whatever the reason.
 //!
-//! It judges by what is stored, on a connection of its own, so it also catches a relay that is
-//! busy and gets nowhere. It compares the front of each queue with what it saw there before.
+//! The watchdog reads the database on its own connection and does not trust the engine, so it also
+//! catches a relay that is busy but achieves nothing. At each check it samples the oldest waiting
+//! items. If every item of an earlier sample is still there, unchanged, after the stall threshold,
+//! it reports a stall to the log, the monitor and the database.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -10,7 +12,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
-use super::Setup;
+use super::RelayConfig;
 use super::log::Reminder;
 use crate::error::Result;
 use crate::model::{
@@ -20,44 +22,43 @@ use crate::model::{
 use crate::store::{Store, statuses};
 use crate::time::{self, Micros};
 
-/// A takeover needs one lease, and a second relay may fail too.
-const LEASES_OF_PATIENCE: u32 = 3;
-/// A message that waits for another relay's filter is looked at again within 30 s.
-const UNTAKEN_LASTS: Duration = Duration::from_secs(35);
+/// A takeover needs one lease, and the relay that takes over may fail too.
+const LEASES_BEFORE_STALL: u32 = 3;
 
-/// A destination's backlog, or with `None` the messages that are yet to be routed.
-type Subject = Option<String>;
-/// Stands for one waiting item, and changes with any progress of that item.
-type Mark = [i64; 3];
+/// The name of the destination whose backlog is watched, or `None` for the unrouted messages.
+type Scope = Option<String>;
+/// Identifies one waiting message or queue, and changes whenever that item makes progress.
+type Fingerprint = [i64; 3];
 
-/// The front of a queue, as it has been since a time.
-struct Front {
-    marks: Vec<Mark>,
-    seen_at: Instant,
-    /// By the database's clock.
+/// The oldest waiting items of one scope, kept until any of them makes progress.
+struct Baseline {
+    items: Vec<Fingerprint>,
+    taken_at: Instant,
+    /// The same moment on the database's clock.
     since: Micros,
-    /// How many messages this relay had delivered from that queue by then.
+    /// How many messages this relay had delivered in the scope by then.
     accepted: u64,
 }
 
-pub(super) async fn run(mut store: impl Store, setup: &Setup) -> Infallible {
-    let lease = setup.settings.lease;
+pub(super) async fn run(mut store: impl Store, config: &RelayConfig) -> Infallible {
+    let lease = config.settings.lease;
     let mut watchdog = Watchdog {
-        setup,
-        fronts: BTreeMap::new(),
+        config,
+        baselines: BTreeMap::new(),
         has_reported: false,
         reminder: Reminder::default(),
     };
     loop {
         sleep(lease / 4).await;
-        // The rounds meet the same errors, and report them.
+        // The relay's rounds get the same database errors, and report them.
         let _ = watchdog.check(&mut store).await;
     }
 }
 
 struct Watchdog<'a> {
-    setup: &'a Setup,
-    fronts: BTreeMap<Subject, Front>,
+    config: &'a RelayConfig,
+    baselines: BTreeMap<Scope, Baseline>,
+    /// Whether the database may hold stalls from this watchdog, which must be cleared later.
     has_reported: bool,
     reminder: Reminder,
 }
@@ -68,22 +69,22 @@ impl Watchdog<'_> {
         cluster
             .relays
             .retain(|relay| relay.expires_at >= cluster.now);
-        let seen = self.read_fronts(store, &cluster).await?;
-        self.compare(seen, cluster.now);
+        let samples = self.sample(store, &cluster).await?;
+        self.compare(samples, cluster.now);
 
-        let patience = self.patience();
-        let stuck = self.fronts.iter();
-        let stuck = stuck.filter(|(_, front)| front.seen_at.elapsed() >= patience);
+        let stall_threshold = self.stall_threshold();
+        let stuck = self.baselines.iter();
+        let stuck = stuck.filter(|(_, baseline)| baseline.taken_at.elapsed() >= stall_threshold);
         let mut stalls: Vec<_> = stuck
-            .map(|(subject, front)| self.explain(subject, front, &cluster))
+            .map(|(scope, baseline)| self.explain(scope, baseline, &cluster))
             .collect();
-        stalls.extend(self.untaken(&cluster));
+        stalls.extend(self.unserved_filters(&cluster));
         self.log(&stalls);
 
         let all = [stalls.clone(), statuses::report(store).await?].concat();
-        self.setup.monitor.set_stalls(all);
+        self.config.monitor.set_stalls(all);
         if self.has_reported || !stalls.is_empty() {
-            let (reporter, lease) = (self.setup.seed >> 1, self.setup.settings.lease);
+            let (reporter, lease) = (self.config.seed >> 1, self.config.settings.lease);
             self.has_reported = true;
             (store.put_stalls(reporter as i64, &stalls, time::span(lease))).await?;
             self.has_reported = !stalls.is_empty();
@@ -91,10 +92,10 @@ impl Watchdog<'_> {
         Ok(())
     }
 
-    /// The longest that a healthy relay can leave the front of a queue as it is.
-    fn patience(&self) -> Duration {
-        let settings = &self.setup.settings;
-        let slowest_send = self.setup.targets.iter().map(|target| {
+    /// The longest time for which a healthy relay can leave its oldest waiting items untouched.
+    fn stall_threshold(&self) -> Duration {
+        let settings = &self.config.settings;
+        let slowest_send = self.config.targets.iter().map(|target| {
             let (limit, shards) = (target.settings.rate_limit, target.settings.shards as u32);
             let gap = limit.map_or(Duration::ZERO, |(messages, period)| period / messages);
             gap.saturating_mul(shards)
@@ -103,29 +104,31 @@ impl Watchdog<'_> {
         let waits = [settings.min_age, settings.poll_interval];
         let waits = waits.into_iter().chain(slowest_send.max());
         waits.fold(
-            LEASES_OF_PATIENCE * settings.lease,
+            LEASES_BEFORE_STALL * settings.lease,
             Duration::saturating_add,
         )
     }
 
-    /// As much of each queue as a relay takes into memory, so any progress changes some of it.
-    async fn read_fronts(
+    /// Reads the oldest waiting items of each watched scope. A sample is as large as the batch that
+    /// a relay loads, so any progress changes part of it.
+    async fn sample(
         &self,
         store: &mut impl Store,
         cluster: &ClusterState,
-    ) -> Result<BTreeMap<Subject, Vec<Mark>>> {
-        let (setup, mut fronts) = (self.setup, BTreeMap::new());
-        let now = setup.clock.now().unwrap_or(cluster.now);
-        // What has only just become due says nothing yet, so a healthy relay reads little here.
-        let due_by = now - time::span(setup.settings.lease / 4);
-        let limit = setup.settings.batch_size + 1;
+    ) -> Result<BTreeMap<Scope, Vec<Fingerprint>>> {
+        let (config, mut samples) = (self.config, BTreeMap::new());
+        let now = config.clock.now().unwrap_or(cluster.now);
+        // Items that have only just become due are no sign of a stall. Leaving them out keeps these
+        // queries small on a healthy relay.
+        let due_by = now - time::span(config.settings.lease / 4);
+        let limit = config.settings.batch_size + 1;
 
-        if setup.monitor.is_router() || !cluster.relays.iter().any(|relay| relay.claims.router) {
+        if config.monitor.is_router() || !cluster.relays.iter().any(|relay| relay.claims.router) {
             let pending = statuses::pending(store, limit).await?.rows;
             let postponed = store.postponed(due_by, limit).await?;
             let pending = pending.into_iter().map(|row| [row, 0, 0]);
             let postponed = postponed.iter().map(|row| [row.message.row, row.due_at, 0]);
-            fronts.insert(None, pending.chain(postponed).collect());
+            samples.insert(None, pending.chain(postponed).collect());
         }
         for row in cluster
             .registered()
@@ -142,59 +145,64 @@ impl Watchdog<'_> {
                 limit,
             };
             let queues = store.search_queues(&query).await?.into_iter();
-            let marks = queues.map(|queue| [queue.key.hash, queue.head, queue.due_at.unwrap_or(0)]);
-            fronts.insert(Some(row.name.clone()), marks.collect());
+            let items = queues.map(|queue| [queue.key.hash, queue.head, queue.due_at.unwrap_or(0)]);
+            samples.insert(Some(row.name.clone()), items.collect());
         }
-        Ok(fronts)
+        Ok(samples)
     }
 
-    /// A destination that is paused or down shows as that. One that only other relays have is
-    /// left to them, because they know how slow it may be.
+    /// A destination that is paused or down is already reported as such. A destination that only
+    /// other relays serve is left to their watchdogs, because only they know its timeout and rate
+    /// limit.
     fn watches(&self, row: &DestinationRow, cluster: &ClusterState) -> bool {
         let mut relays = cluster.relays.iter();
         row.status == DestinationStatus::Active
             && !relays.any(|relay| relay.claims.outages.contains_key(&row.name))
-            && (self.is_ours(&row.name) || !is_served(&row.name, cluster))
+            && (self.is_own_destination(&row.name) || !is_served(&row.name, cluster))
     }
 
-    fn is_ours(&self, name: &str) -> bool {
-        self.setup.targets.iter().any(|target| target.name == name)
+    fn is_own_destination(&self, name: &str) -> bool {
+        self.config.targets.iter().any(|target| target.name == name)
     }
 
-    fn compare(&mut self, seen: BTreeMap<Subject, Vec<Mark>>, now: Micros) {
-        let mut before = std::mem::take(&mut self.fronts);
-        let mut has_moved = false;
-        // In reverse, the unrouted messages come last. They may be waiting for the others' room.
-        for (subject, mut marks) in seen.into_iter().rev() {
-            marks.sort_unstable();
-            let earlier = before.remove(&subject);
-            let is_gone = |mark| marks.binary_search(mark).is_err();
-            let moved = (earlier.as_ref()).is_some_and(|front| front.marks.iter().any(is_gone));
-            has_moved |= moved;
-            let front = earlier.filter(|_| !if subject.is_some() { moved } else { has_moved });
-            let front = front.unwrap_or_else(|| Front {
-                marks,
-                seen_at: Instant::now(),
+    /// Keeps each baseline whose items are all still waiting, and replaces the others with the new
+    /// samples.
+    fn compare(&mut self, samples: BTreeMap<Scope, Vec<Fingerprint>>, now: Micros) {
+        let mut before = std::mem::take(&mut self.baselines);
+        let mut any_moved = false;
+        // In reverse order the unrouted messages come last. They may be waiting for room at a
+        // destination, so progress anywhere counts as progress for them.
+        for (scope, mut items) in samples.into_iter().rev() {
+            items.sort_unstable();
+            let earlier = before.remove(&scope);
+            let is_gone = |item| items.binary_search(item).is_err();
+            let moved = (earlier.as_ref()).is_some_and(|baseline| baseline.items.iter().any(is_gone));
+            any_moved |= moved;
+            let is_outdated = moved || (scope.is_none() && any_moved);
+            let baseline = earlier.filter(|_| !is_outdated).unwrap_or_else(|| Baseline {
+                items,
+                taken_at: Instant::now(),
                 since: now,
-                accepted: self.accepted(&subject),
+                accepted: self.accepted(&scope),
             });
-            if !front.marks.is_empty() {
-                self.fronts.insert(subject, front);
+            if !baseline.items.is_empty() {
+                self.baselines.insert(scope, baseline);
             }
         }
     }
 
-    fn accepted(&self, subject: &Subject) -> u64 {
-        let mut counters = self.setup.monitor.counters().destinations;
-        counters.retain(|counters| subject.as_ref().is_none_or(|name| *name == counters.name));
+    fn accepted(&self, scope: &Scope) -> u64 {
+        let mut counters = self.config.monitor.counters().destinations;
+        counters.retain(|counters| scope.as_ref().is_none_or(|name| *name == counters.name));
         counters.iter().map(|counters| counters.accepted).sum()
     }
 
-    fn explain(&self, subject: &Subject, front: &Front, cluster: &ClusterState) -> StallRow {
+    /// Picks the most likely cause of a stall.
+    fn explain(&self, scope: &Scope, baseline: &Baseline, cluster: &ClusterState) -> StallRow {
         let unserved =
-            (subject.as_ref()).filter(|name| !self.is_ours(name) && !is_served(name, cluster));
-        let last_error = self.setup.monitor.clues().last_error;
-        let (kind, why) = match (unserved, last_error.filter(|(at, _)| *at >= front.seen_at)) {
+            (scope.as_ref()).filter(|name| !self.is_own_destination(name) && !is_served(name, cluster));
+        let last_error = self.config.monitor.problems().last_error;
+        let (kind, why) = match (unserved, last_error.filter(|(at, _)| *at >= baseline.taken_at)) {
             (Some(name), _) => {
                 let why = format!(
                     "no running relay has this destination; start one that does, or run \
@@ -203,41 +211,42 @@ impl Watchdog<'_> {
                 (StallKind::Unserved, why)
             }
             (None, Some((_, error))) => (StallKind::DatabaseError, error),
-            (None, None) if self.accepted(subject) > front.accepted => {
+            (None, None) if self.accepted(scope) > baseline.accepted => {
                 let why = "messages are accepted, and the database does not show it; check the \
-                    triggers and security policies of Sendoff's tables, and any proxy before them";
+                    triggers and security policies of Sendoff's tables, and any database proxy";
                 (StallKind::NotRecorded, why.to_owned())
             }
             (None, None) => {
-                let why = "the relay has met no error that explains it; look for long \
-                    transactions in the database, read the other relays' logs, and restart this one";
+                let why = "the relay has seen no error that explains it; check for long \
+                    transactions in the database, read the other relays' logs, and restart this relay";
                 (StallKind::Unknown, why.to_owned())
             }
         };
-        let what = match subject {
+        let what = match scope {
             Some(name) => format!("messages for {name} are due and none has moved"),
             None => "new messages are due and none has moved".to_owned(),
         };
         StallRow {
-            destination: subject.clone(),
-            since: front.since,
+            destination: scope.clone(),
+            since: baseline.since,
             cause: format!("{what}: {why}"),
             kind,
         }
     }
 
-    /// Those lines are put off again and again, so they never stay at the front of their queue.
-    fn untaken(&self, cluster: &ClusterState) -> Vec<StallRow> {
+    /// Finds the messages that wait for a filter that no running relay has. Their queues are
+    /// postponed again and again, which looks like progress to the comparison of samples.
+    fn unserved_filters(&self, cluster: &ClusterState) -> Vec<StallRow> {
         let mut stalls = Vec::new();
-        for (index, (at, cause)) in self.setup.monitor.clues().untaken {
-            let name = &self.setup.targets[index].name;
-            let has_versions =
+        for (index, filter) in self.config.monitor.problems().unserved_filters {
+            let name = &self.config.targets[index].name;
+            let has_several_filters =
                 |row: &DestinationRow| row.name == *name && row.rules.all_filters().count() > 1;
-            if at.elapsed() < UNTAKEN_LASTS && cluster.registered().any(has_versions) {
+            if filter.is_current() && cluster.registered().any(has_several_filters) {
                 stalls.push(StallRow {
                     destination: Some(name.clone()),
-                    since: cluster.now - time::span(at.elapsed()),
-                    cause,
+                    since: cluster.now - time::span(filter.first_seen.elapsed()),
+                    cause: filter.cause,
                     kind: StallKind::Unserved,
                 });
             }

@@ -1,4 +1,4 @@
-//! What callers pass in. The JSON forms are those of the HTTP API and of an imported file.
+//! The arguments of the schedule methods. The HTTP API and imported files use their JSON forms.
 
 use sendoff_core::Runner;
 use serde::de::Error as _;
@@ -23,7 +23,8 @@ pub struct NewSchedule {
 }
 
 impl NewSchedule {
-    /// `cron` has five fields, or AWS's six, or is `rate(…)`. An owner's names are unique.
+    /// Describes a schedule. `cron` has the usual five fields, or AWS's six, or is `rate(…)`. The
+    /// name must be unique among the owner's schedules.
     pub fn new(
         owner: impl Into<String>,
         name: impl Into<String>,
@@ -40,14 +41,14 @@ impl NewSchedule {
         }
     }
 
-    /// An IANA name, such as `Asia/Seoul`. Default: UTC.
+    /// Sets the time zone by its IANA name, such as `Asia/Seoul`. Default: UTC.
     pub fn time_zone(mut self, name: impl Into<String>) -> Self {
         self.time_zone = Some(name.into());
         self
     }
 
-    /// The JSON text that each tick carries. The default, which `null` also chooses, is an object
-    /// with `schedule_id`, `owner`, `name` and `event_type`.
+    /// Sets the JSON text that each tick carries. The default, which `null` also selects, is an
+    /// object with `schedule_id`, `owner`, `name` and `event_type`.
     pub fn payload(mut self, json: impl Into<String>) -> Self {
         self.payload = Some(json.into());
         self
@@ -70,37 +71,38 @@ pub struct ScheduleUpdate {
 }
 
 impl ScheduleUpdate {
-    /// Renames it. Its rule keeps its own name.
+    /// Renames the schedule. The name of its rule does not change.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
     }
 
-    /// As in [`NewSchedule::new`].
+    /// Sets the expression. See [`NewSchedule::new`].
     pub fn cron(mut self, cron: impl Into<String>) -> Self {
         self.cron = Some(cron.into());
         self
     }
 
-    /// As in [`NewSchedule::time_zone`].
+    /// Sets the time zone. See [`NewSchedule::time_zone`].
     pub fn time_zone(mut self, name: impl Into<String>) -> Self {
         self.time_zone = Some(name.into());
         self
     }
 
-    /// The event type of its ticks.
+    /// Sets the event type of the schedule's ticks.
     pub fn event_type(mut self, event_type: impl Into<String>) -> Self {
         self.event_type = Some(event_type.into());
         self
     }
 
-    /// As in [`NewSchedule::payload`].
+    /// Sets the payload. See [`NewSchedule::payload`].
     pub fn payload(mut self, json: impl Into<String>) -> Self {
         self.payload = Some(json.into());
         self
     }
 
-    /// Moves it to another runner. A relay that has the old runner's service removes the old rule.
+    /// Moves the schedule to another runner. A relay that is configured with the old runner's
+    /// service removes the old rule.
     pub fn runner(mut self, runner: Runner) -> Self {
         self.runner = Some(runner);
         self
@@ -114,41 +116,42 @@ impl ScheduleUpdate {
     }
 }
 
-/// Chooses schedules. The default chooses all.
+/// Selects schedules. The default filter matches all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct ScheduleFilter {
-    pub(crate) owner: Option<String>,
-    pub(crate) name: Option<String>,
-    pub(crate) status: Option<ScheduleStatus>,
+    pub(super) owner: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) status: Option<ScheduleStatus>,
 }
 
 impl ScheduleFilter {
-    /// Only this owner's.
+    /// Matches only this owner's schedules.
     pub fn owner(mut self, owner: impl Into<String>) -> Self {
         self.owner = Some(owner.into());
         self
     }
 
-    /// Only those with exactly this name.
+    /// Matches only schedules with exactly this name.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
     }
 
-    /// Only those with this status.
+    /// Matches only schedules with this status.
     pub fn status(mut self, status: ScheduleStatus) -> Self {
         self.status = Some(status);
         self
     }
 }
 
-/// Keeps the value's bytes.
+/// Reads any JSON value as its original text.
 fn json_text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
     Ok(Some(Box::<RawValue>::deserialize(value)?.get().to_owned()))
 }
 
-/// `7.0` is refused: it may or may not mean the owner `7`.
+/// Accepts a string or an integer. `7.0` is refused, because it is unclear whether it means the
+/// owner `7`.
 fn text_or_integer<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
     let json = Box::<RawValue>::deserialize(value)?;
     if json

@@ -1,4 +1,5 @@
-//! Durable cron schedules, each with its history. The database is the truth about them.
+//! Durable cron schedules, each with a history of its changes. The database is their source of
+//! truth.
 //!
 //! ```
 //! use sendoff::schedules::NewSchedule;
@@ -14,22 +15,23 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Any relay then enqueues one `CRAWL_DUE` message for each tick. [`ScheduleSettings`] can give
-//! the schedules to Amazon EventBridge instead.
+//! A running relay then enqueues one `CRAWL_DUE` message for each tick, which is a time at which
+//! the schedule fires. With [`ScheduleSettings`], Amazon EventBridge can fire the schedules
+//! instead. Each schedule then has a rule at AWS, which the relays keep equal to the database.
 
-mod changing;
+mod drift;
 mod inputs;
-mod keeping;
 mod ownership;
-mod reading;
+mod queries;
 mod results;
 mod row;
+mod rule_sync;
+mod scheduler;
 mod service;
 mod settings;
 mod sql;
-mod syncing;
-mod ticking;
 mod timing;
+mod transaction;
 
 use std::fmt;
 use std::sync::Arc;
@@ -40,53 +42,50 @@ pub use sendoff_core::Rule;
 pub use sendoff_core::{Difference, RuleService, Runner};
 use sqlx::Transaction;
 
-pub use self::changing::InTransaction;
-pub(crate) use self::changing::name_taken;
+pub use self::transaction::InTransaction;
 pub use self::inputs::{NewSchedule, ScheduleFilter, ScheduleUpdate};
 pub use self::results::{
     Drift, HistoryEntry, Page, Schedule, ScheduleStatus, ScheduleSummary, SyncReport,
 };
-use self::row::Edit;
-pub(crate) use self::row::{FieldChange, ScheduleRow};
+use self::row::{Edit, ScheduleRow};
 pub use self::settings::{Missed, ScheduleSettings};
-use self::sql::ScheduleRows;
-pub(crate) use self::ticking::fire_due;
+use self::sql::ScheduleTables;
+pub(crate) use self::scheduler::Scheduler;
 use crate::clock::InjectedClock;
 use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::Session;
 use crate::store::sql::SqlStore;
 use crate::store::sql::pool::Connections;
 use crate::{Database, Table, time};
 
-/// The aggregate type of a tick. Its aggregate id is the schedule's id.
+/// The aggregate type of a tick's message. The aggregate id is the schedule's id.
 pub const AGGREGATE_TYPE: &str = "SCHEDULE";
 
-/// The most bytes in a schedule's payload. An EventBridge rule takes only 8,192.
+/// The largest payload of a schedule, in bytes. An EventBridge rule accepts only 8,192.
 pub const PAYLOAD_BYTES: usize = 32 * 1024;
 
-/// How often a transaction of our own is tried, if it meets deadlocks.
-const TRIES: u32 = 10;
+/// How often a transaction is attempted if it keeps ending in a deadlock.
+const MAX_ATTEMPTS: u32 = 10;
 
-/// Makes a change in a transaction of our own. A macro, because a future that calls an async
-/// closure cannot be shown to be `Send`.
-macro_rules! alone {
+/// Makes a change in a new transaction, and repeats it after a deadlock. This is a macro because
+/// the compiler cannot prove that a future which calls an async closure is `Send`.
+macro_rules! in_transaction {
     ($schedules:expr, |$tx:ident| $change:expr) => {{
-        let mut tries = 1;
+        let mut attempt = 1;
         loop {
             let mut store = $schedules.0.writers.take().await?;
-            store.begin().await?;
-            let (schedules, rows) = ($schedules, store.schedules());
-            let mut $tx = InTransaction { schedules, rows };
+            store.connection.begin().await?;
+            let (schedules, tables) = ($schedules, ScheduleTables::new(&mut store.connection));
+            let mut $tx = InTransaction { schedules, tables };
             let outcome = $change.await;
             match outcome {
                 Ok(value) => {
-                    store.commit().await?;
+                    store.connection.commit().await?;
                     break store.end(value);
                 }
-                Err(error) if error.kind() == ErrorKind::Conflict && tries < TRIES => tries += 1,
+                Err(error) if error.kind() == ErrorKind::Conflict && attempt < MAX_ATTEMPTS => attempt += 1,
                 Err(error) => {
-                    store.close().await;
+                    store.connection.close().await;
                     break Err(error);
                 }
             }
@@ -96,9 +95,9 @@ macro_rules! alone {
 
 /// One outbox's schedules, from [`Outbox::schedules`](crate::Outbox::schedules).
 ///
-/// Each change is one transaction, on one of a few connections of its own, which clones share.
-/// [`within`](Self::within) uses the caller's transaction instead. Besides the errors that it
-/// lists, a call can meet [database errors](crate::ErrorKind#database-errors).
+/// Each change is one transaction on a small pool of connections, which clones share. Use
+/// [`within`](Self::within) to make changes in your own transaction instead. Besides the errors
+/// that it lists, each call can fail with a [database error](crate::ErrorKind#database-errors).
 ///
 /// ```
 /// use sendoff::schedules::{NewSchedule, ScheduleStatus, ScheduleUpdate};
@@ -116,9 +115,9 @@ macro_rules! alone {
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Schedules(Arc<Shared>);
+pub struct Schedules(Arc<Inner>);
 
-struct Shared {
+struct Inner {
     connector: Arc<dyn Connector>,
     table: Table,
     clock: InjectedClock,
@@ -134,7 +133,7 @@ impl Schedules {
         clock: InjectedClock,
         settings: ScheduleSettings,
     ) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(Inner {
             readers: Connections::to(&connector, &table, 2, SqlStore::for_reading),
             writers: Connections::to(&connector, &table, 4, SqlStore::for_commands),
             connector,
@@ -149,7 +148,11 @@ impl Schedules {
         self.0.settings.runner
     }
 
-    /// Makes changes in a transaction of the caller's, on the outbox's database.
+    pub(crate) fn missed(&self) -> Missed {
+        self.0.settings.missed
+    }
+
+    /// Makes changes in your transaction, which must be on the outbox's database.
     ///
     /// ```
     /// use sendoff::schedules::NewSchedule;
@@ -169,14 +172,14 @@ impl Schedules {
         &'a self,
         tx: &'a mut Transaction<'_, DB>,
     ) -> InTransaction<'a> {
-        let rows = ScheduleRows::on(DB::driver(tx), &self.0.connector, &self.0.table);
+        let tables = ScheduleTables::within(DB::driver(tx), &self.0.connector, &self.0.table);
         InTransaction {
             schedules: self,
-            rows,
+            tables,
         }
     }
 
-    /// Checks a schedule as [`add`](Self::add) would, without asking the database.
+    /// Validates a schedule as [`add`](Self::add) would, without querying the database.
     ///
     /// # Errors
     /// `InvalidSchedule`.
@@ -184,72 +187,76 @@ impl Schedules {
         self.warning(new).map(drop)
     }
 
-    /// The [warning](Schedule::warning) that it would have, without asking the database.
+    /// Returns the [warning](Schedule::warning) that the schedule would have, without querying the
+    /// database.
     ///
     /// # Errors
-    /// As for [`validate`](Self::validate).
+    /// The same as for [`validate`](Self::validate).
     pub fn warning(&self, new: &NewSchedule) -> Result<Option<String>> {
         let now = (self.0.clock.now()).unwrap_or_else(|| time::from_system(SystemTime::now()));
         Ok(ScheduleRow::new(new, self.runner(), now)?.warning(now))
     }
 
-    /// Adds a schedule, under a lock on its owner.
+    /// Adds a schedule. Its owner is locked meanwhile, which keeps the owner's schedule names
+    /// unique.
     ///
     /// # Errors
-    /// `NameTaken` if the owner has one of that name. `InvalidSchedule` if a field is not
-    /// allowed, it would never fire, or the runner cannot express it.
+    /// `NameTaken` if the owner already has a schedule of that name. `InvalidSchedule` if a field
+    /// is invalid, the schedule would never fire, or the runner cannot express it.
     pub async fn add(&self, new: &NewSchedule) -> Result<Schedule> {
-        alone!(self, |tx| tx.add(new))
+        in_transaction!(self, |tx| tx.add(new))
     }
 
-    /// Adds all of them or none, in few statements, and gives their ids in order.
+    /// Adds all the schedules or none, in a few statements, and returns their ids in the same
+    /// order.
     ///
     /// # Errors
-    /// As for [`add`](Self::add).
+    /// The same as for [`add`](Self::add).
     pub async fn add_all(&self, all: &[NewSchedule]) -> Result<Vec<i64>> {
-        alone!(self, |tx| tx.add_all(all))
+        in_transaction!(self, |tx| tx.add_all(all))
     }
 
-    /// Sets some of its fields. An update that changes none of them writes nothing.
+    /// Changes some fields of a schedule. An update that changes nothing is not written.
     ///
     /// # Errors
-    /// `NotFound`, `StaleVersion`, and those of [`add`](Self::add).
+    /// `NotFound`, `StaleVersion`, and the errors of [`add`](Self::add).
     pub async fn update(&self, id: i64, update: &ScheduleUpdate) -> Result<Schedule> {
         self.edit(id, Edit::Update(update)).await
     }
 
-    /// Makes it `INACTIVE`, unless it is. The ticks of a pause are never fired.
+    /// Makes a schedule `INACTIVE`, if it is not already. Ticks that fall within the pause are
+    /// never fired.
     ///
     /// # Errors
-    /// `NotFound`, and `IllegalChange` while it is `PENDING`.
+    /// `NotFound`, and `IllegalChange` while the schedule is `PENDING`.
     pub async fn pause(&self, id: i64) -> Result<Schedule> {
         self.edit(id, Edit::Pause).await
     }
 
-    /// Makes it `ACTIVE`, unless it is.
+    /// Makes a schedule `ACTIVE`, if it is not already.
     ///
     /// # Errors
-    /// As for [`pause`](Self::pause).
+    /// The same as for [`pause`](Self::pause).
     pub async fn resume(&self, id: i64) -> Result<Schedule> {
         self.edit(id, Edit::Resume).await
     }
 
-    /// Deletes it, and frees its name. Its history stays.
+    /// Deletes a schedule and frees its name. Its history is kept.
     ///
     /// # Errors
     /// `NotFound`.
     pub async fn delete(&self, id: i64) -> Result<()> {
-        alone!(self, |tx| tx.delete(id))
+        in_transaction!(self, |tx| tx.delete(id))
     }
 
-    /// Closes the idle connections politely. A later call opens another.
+    /// Closes the idle connections cleanly. A later call opens a new connection.
     pub async fn close(&self) {
         self.0.readers.close().await;
         self.0.writers.close().await;
     }
 
     async fn edit(&self, id: i64, edit: Edit<'_>) -> Result<Schedule> {
-        alone!(self, |tx| tx.edit(id, edit))
+        in_transaction!(self, |tx| tx.edit(id, edit))
     }
 
     fn not_found(&self, id: i64) -> Error {

@@ -1,70 +1,75 @@
-//! Tells this outbox's rules from those of a database that it is a copy of.
+//! Stops a copy of a database, such as a staging copy, from changing the original's rules.
 //!
-//! A copy has the same names for its rules, and nothing in it says that it is one. What differs is
-//! the configured target, so a rule that starts another target is not ours to change.
+//! A copy uses the same rule names, and nothing in its data shows that it is a copy. Only the
+//! configured target differs, so a rule that invokes another target is never changed.
 
 use sendoff_core::{Difference, Failure};
 
-use super::keeping::{Keeper, Wanted};
+use super::rule_sync::{DesiredState, RuleSync};
+use super::sql::ScheduleTables;
 
-/// How many other rules are asked about one that cannot speak for itself.
-const WITNESSES: usize = 5;
+/// How many other rules are checked when a rule is missing or has no target.
+const SAMPLE_SIZE: usize = 5;
 
-impl Keeper {
-    /// Fails unless the rule, which has these differences, may be written or removed.
-    pub(super) async fn require_ours(
+impl RuleSync {
+    /// Fails unless this outbox may write or remove the rule, which has the given differences.
+    ///
+    /// A rule that has a target belongs to the outbox with that target. For a rule that is missing
+    /// or has no target, the outbox's oldest rules decide. If none of them has a target either, the
+    /// write is allowed.
+    pub(super) async fn require_ownership(
         &self,
-        wanted: &Wanted,
+        desired: &DesiredState,
         differences: &[Difference],
     ) -> Result<(), Failure> {
         use Difference::{LeftOver, Missing, Target};
 
         if differences.contains(&Target) || differences.contains(&LeftOver) {
-            if let Some(target) = self.service.target_of(&wanted.name).await? {
-                return self.judge(&wanted.name, &target);
+            if let Some(target) = self.service.target_of(&desired.name).await? {
+                return self.require_own_target(&desired.name, &target);
             }
         } else if !differences.contains(&Missing) {
             return Ok(());
         }
-        // A copy must not make a new rule either, because the original will need that name.
-        if self.proven_prefix.get() == Some(&wanted.prefix) {
+        // A copy must not create a rule either, because the original will need that name.
+        if self.proven_prefix.get() == Some(&desired.prefix) {
             return Ok(());
         }
-        let mut verdict = Ok(());
-        for name in self.witnesses(wanted).await.map_err(Failure::unavailable)? {
+        let mut outcome = Ok(());
+        for name in self.oldest_rules(desired).await.map_err(Failure::unavailable)? {
             if let Some(target) = self.service.target_of(&name).await? {
-                verdict = self.judge(&name, &target);
-                if verdict.is_ok() {
-                    self.proven_prefix.get_or_init(|| wanted.prefix.clone());
+                outcome = self.require_own_target(&name, &target);
+                if outcome.is_ok() {
+                    self.proven_prefix.get_or_init(|| desired.prefix.clone());
                     break;
                 }
             }
         }
-        verdict
+        outcome
     }
 
-    /// The oldest rules, since a copy and its original share those.
-    async fn witnesses(&self, wanted: &Wanted) -> crate::error::Result<Vec<String>> {
+    /// The names of the oldest rules, which a copy shares with its original.
+    async fn oldest_rules(&self, desired: &DesiredState) -> crate::error::Result<Vec<String>> {
         let mut store = self.schedules.0.readers.take().await?;
         let runner = self.service.runner();
-        let names = store.schedules().rule_names(runner, WITNESSES).await?;
+        let names = ScheduleTables::new(&mut store.connection).rule_names(runner, SAMPLE_SIZE).await?;
         let mut names = store.end(names)?;
-        // The others are from before the prefix was changed.
+        // Any other name dates from before the prefix was changed.
         names.retain(|name| {
-            let id = name.strip_prefix(&wanted.prefix);
+            let id = name.strip_prefix(&desired.prefix);
             id.is_some_and(|id| id.parse::<i64>().is_ok())
         });
         Ok(names)
     }
 
-    fn judge(&self, name: &str, target: &str) -> Result<(), Failure> {
-        let ours = self.service.target();
-        if target == ours || self.old_target.as_deref() == Some(target) {
+    fn require_own_target(&self, name: &str, target: &str) -> Result<(), Failure> {
+        let own_target = self.service.target();
+        if target == own_target || self.old_target.as_deref() == Some(target) {
             return Ok(());
         }
         let table = &self.schedules.0.table;
         Err(Failure::permanent(format!(
-            "the rule {name} starts {target} and not {ours}, so nothing was changed. If this \
+            "the rule {name} starts {target} and not {own_target}, so nothing was changed. If this \
              database is a copy, give it rules of its own: UPDATE {table}_schedule_prefix SET \
              prefix = 'staging', and then `sendoff schedule sync`. If you have changed the \
              target, run `sendoff schedule sync --old-target {target}`"

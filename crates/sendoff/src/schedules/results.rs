@@ -1,4 +1,5 @@
-//! What callers get back. It serializes to the JSON of the commands and of the HTTP API.
+//! The results of the schedule methods. They serialize to the JSON of the commands and of the HTTP
+//! API.
 
 use std::fmt;
 use std::ops::Deref;
@@ -11,22 +12,23 @@ use serde::{Serialize, Serializer};
 use crate::error::{Error, ErrorKind, quoted};
 use crate::json::instant;
 
-/// Where a schedule stands. It goes from `Pending` to `Active`, and then between `Active` and
+/// The status of a schedule. It goes from `Pending` to `Active`, and then between `Active` and
 /// `Inactive`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum ScheduleStatus {
-    /// Its rule has not been made yet. The local runner needs none, and skips this.
+    /// The schedule's rule has not been created yet. The local runner has no rules, and skips this
+    /// status.
     Pending,
-    /// It fires.
+    /// The schedule fires.
     Active,
-    /// It is paused.
+    /// The schedule is paused.
     Inactive,
 }
 
 impl ScheduleStatus {
-    /// The word that is stored.
+    /// The status value that is stored in the database.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pending => "PENDING",
@@ -39,12 +41,12 @@ impl ScheduleStatus {
 impl FromStr for ScheduleStatus {
     type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, Error> {
+    fn from_str(value: &str) -> Result<Self, Error> {
         let mut all = [Self::Pending, Self::Active, Self::Inactive].into_iter();
-        let found = all.find(|status| word.eq_ignore_ascii_case(status.as_str()));
+        let found = all.find(|status| value.eq_ignore_ascii_case(status.as_str()));
         found.ok_or_else(|| {
-            let word = quoted(word);
-            let text = format!("{word} is no schedule's status; use PENDING, ACTIVE or INACTIVE");
+            let value = quoted(value);
+            let text = format!("{value} is not a schedule status; use PENDING, ACTIVE or INACTIVE");
             Error::new(ErrorKind::InvalidInput, text)
         })
     }
@@ -56,56 +58,57 @@ impl fmt::Display for ScheduleStatus {
     }
 }
 
-/// A schedule as a list has it.
+/// A schedule as it appears in a list, without its payload.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ScheduleSummary {
-    /// Its number, which no other schedule of this outbox gets.
+    /// The id, which no other schedule of this outbox ever gets.
     pub id: i64,
-    /// Whose it is.
+    /// Who the schedule belongs to, such as a user or a tenant.
     pub owner: String,
-    /// Unique among the owner's.
+    /// The name, which is unique among the owner's schedules.
     pub name: String,
     /// The expression, as it was given.
     pub cron: String,
-    /// An IANA name.
+    /// The IANA name of the time zone.
     pub time_zone: String,
     /// The event type of its ticks.
     pub event_type: String,
-    /// Where it stands.
+    /// Whether the schedule is pending, active or paused.
     pub status: ScheduleStatus,
-    /// What fires it.
+    /// What fires the schedule.
     pub runner: Runner,
-    /// Its rule at AWS, once that exists.
+    /// The name of the schedule's rule at AWS, once the rule exists.
     pub rule_name: Option<String>,
-    /// Why the last attempt to bring its rule in step failed, if it did.
+    /// Why the last attempt to synchronize the rule failed, if it did.
     pub error: Option<String>,
-    /// Rises with each change, from 1.
+    /// Starts at 1, and increases with each change.
     pub version: i64,
-    /// Its next tick. One in the past is waiting for a relay.
+    /// The time of the next tick. A time in the past means that the tick is waiting for a relay.
     #[serde(serialize_with = "instant")]
     pub next_at: Option<SystemTime>,
-    /// When it was added.
+    /// When the schedule was added.
     #[serde(serialize_with = "instant")]
     pub created_at: SystemTime,
-    /// When it was last changed.
+    /// When the schedule was last changed.
     #[serde(serialize_with = "instant")]
     pub updated_at: SystemTime,
 }
 
-/// A whole schedule.
+/// A schedule with its payload and its next ticks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Schedule {
-    /// Most of its fields, which can also be reached directly.
+    /// The fields that a list also shows. `Deref` lets you use them directly, as in `schedule.id`.
     #[serde(flatten)]
     pub summary: ScheduleSummary,
-    /// The JSON text as it was given, and in JSON a string. `None` stands for the default.
+    /// The payload's JSON text as it was given, which serializes as a string. `None` means the
+    /// default payload.
     pub payload: Option<String>,
-    /// Up to five coming ticks. There are none while it is paused.
+    /// The next five ticks at most. A paused schedule has none.
     #[serde(serialize_with = "instants")]
     pub next: Vec<SystemTime>,
-    /// Where its runner will not do what the expression says, as when AWS skips a day.
+    /// Any way in which the runner will not follow the expression, such as a time that AWS skips.
     pub warning: Option<String>,
 }
 
@@ -121,7 +124,7 @@ impl Deref for Schedule {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Page<T> {
-    /// What is on it.
+    /// The items on this page.
     pub items: Vec<T>,
     /// The cursor of the next page, if there is one.
     pub next: Option<String>,
@@ -131,13 +134,14 @@ pub struct Page<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct HistoryEntry {
-    /// Rises with each entry.
+    /// Increases with each entry.
     pub id: i64,
-    /// Named as in [`Schedule`]. A deletion is a change of `status` to `DELETED`.
+    /// The field's name in [`Schedule`]. A deletion is recorded as a change of `status` to
+    /// `DELETED`.
     pub field: String,
-    /// `None` if it had no value.
+    /// The value before the change, if there was one.
     pub old_value: Option<String>,
-    /// `None` if it has none now.
+    /// The value after the change, if there is one.
     pub new_value: Option<String>,
     /// When the change was made.
     #[serde(serialize_with = "instant")]
@@ -148,27 +152,28 @@ pub struct HistoryEntry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct SyncReport {
-    /// Whose schedules were checked.
+    /// The runner whose schedules were checked.
     pub runner: Runner,
-    /// How many schedules it has.
+    /// How many schedules have that runner.
     pub checked: u64,
-    /// How many have another runner, and were left alone.
+    /// How many schedules have another runner, and were not checked.
     pub elsewhere: u64,
-    /// The rules that were out of step.
+    /// The rules that differed from the database.
     pub drift: Vec<Drift>,
 }
 
-/// A rule that was out of step.
+/// A rule that differed from the database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Drift {
-    /// The schedule, which may be gone.
+    /// The id of the schedule, which may have been deleted.
     pub schedule_id: i64,
-    /// The rule, which may be missing.
+    /// The name of the rule, which may be missing at the service.
     pub rule_name: String,
     /// What was wrong.
     pub differences: Vec<Difference>,
-    /// Why it could not be mended. A dry run says only that the rule is another outbox's.
+    /// Why the rule could not be fixed. A dry run only reports here that the rule belongs to
+    /// another outbox.
     pub error: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! A stored schedule, and every way in which it may change. No I/O.
+//! A stored schedule, and every way in which it may change. This file does no I/O.
 
 use sendoff_core::{Message, Rule, Runner, limits};
 use serde_json::json;
@@ -15,7 +15,7 @@ use crate::time::{self, Micros};
 const RULE_INPUT_BYTES: usize = 8192;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ScheduleRow {
+pub(super) struct ScheduleRow {
     pub id: i64,
     pub owner: String,
     pub name: String,
@@ -28,16 +28,16 @@ pub(crate) struct ScheduleRow {
     pub rule_name: Option<String>,
     pub error: Option<String>,
     pub version: i64,
-    /// What a rate counts from.
+    /// The time from which a `rate(…)` expression counts.
     pub starts_at: Micros,
-    /// The tick that relays fire next. Only an active schedule of the local runner has one.
+    /// The next tick that a relay must fire. Only an active schedule of the local runner has one.
     pub due_at: Option<Micros>,
     pub created_at: Micros,
     pub updated_at: Micros,
 }
 
 /// A row of the history.
-pub(crate) struct FieldChange<'a> {
+pub(super) struct FieldChange<'a> {
     pub schedule: &'a ScheduleRow,
     pub field: &'static str,
     pub old: Option<&'a str>,
@@ -53,7 +53,7 @@ pub(super) enum Edit<'a> {
 }
 
 impl ScheduleRow {
-    /// It has no id yet.
+    /// Validates a new schedule. Its id is 0 until it is inserted.
     pub(super) fn new(new: &NewSchedule, runner: Runner, now: Micros) -> Result<Self> {
         let mut row = Self {
             id: 0,
@@ -73,18 +73,18 @@ impl ScheduleRow {
             created_at: now,
             updated_at: now,
         };
-        row.settle(None, now)?;
+        row.validate_and_derive(None, now)?;
         Ok(row)
     }
 
-    /// What an edit makes of it, which may be the same.
+    /// Returns the row after an edit. The version rises only if something changed.
     pub(super) fn edited(&self, edit: Edit<'_>, now: Micros) -> Result<Self> {
         let mut row = self.clone();
         match edit {
             Edit::Update(update) => row.update(update)?,
             Edit::Pause | Edit::Resume if self.status == ScheduleStatus::Pending => {
                 let text = format!(
-                    "schedule {} is PENDING; wait until a relay has made its rule, or delete it",
+                    "schedule {} is PENDING; wait until a relay has created its rule, or delete it",
                     self.id
                 );
                 return Err(Error::new(ErrorKind::IllegalChange, text));
@@ -97,11 +97,12 @@ impl ScheduleRow {
             }
             Edit::RuleExists(..) => {}
         }
-        row.settle(Some(self), now)?;
+        row.validate_and_derive(Some(self), now)?;
         Ok(if row == *self { row } else { row.touched(now) })
     }
 
-    /// Its history stays in order even if the clock goes back.
+    /// Marks the row as changed. `updated_at` never decreases, so the history stays in order even
+    /// if the clock goes back.
     pub(super) fn touched(mut self, now: Micros) -> Self {
         self.version += 1;
         self.updated_at = now.max(self.updated_at);
@@ -135,6 +136,14 @@ impl ScheduleRow {
         Ok(())
     }
 
+    pub(super) fn name_taken(&self) -> Error {
+        let text = format!(
+            "the owner {:?} already has a schedule named {:?}; choose another name, or update that schedule",
+            self.owner, self.name
+        );
+        Error::new(ErrorKind::NameTaken, text)
+    }
+
     fn activate(&mut self) {
         if self.status == ScheduleStatus::Pending {
             self.status = ScheduleStatus::Active;
@@ -142,7 +151,7 @@ impl ScheduleRow {
     }
 
     /// Checks the fields that were set, and derives the others from them.
-    fn settle(&mut self, old: Option<&Self>, now: Micros) -> Result<()> {
+    fn validate_and_derive(&mut self, old: Option<&Self>, now: Micros) -> Result<()> {
         if old.is_none_or(|old| old.cron != self.cron) {
             self.starts_at = now;
         }
@@ -155,19 +164,20 @@ impl ScheduleRow {
         self.check_runner(&timing)?;
 
         let next = timing.next_after(now);
-        let kept = old.filter(|old| old.cron == self.cron && old.time_zone == self.time_zone);
-        if kept.is_none() && next.is_none() {
+        let same_timing = old.filter(|old| old.cron == self.cron && old.time_zone == self.time_zone);
+        if same_timing.is_none() && next.is_none() {
             return Err(invalid(format!(
                 "cron {:?} never fires from now on in {}; check its days, months and years",
                 self.cron, self.time_zone
             )));
         }
-        // A tick that is waiting for a relay outlives a change of the payload.
-        let fires_here = self.runner == Runner::Local && self.status == ScheduleStatus::Active;
-        self.due_at = kept
+        // A tick that is waiting for a relay is kept, unless the expression or the time zone
+        // changed.
+        let fires_locally = self.runner == Runner::Local && self.status == ScheduleStatus::Active;
+        self.due_at = same_timing
             .and_then(|old| old.due_at)
             .or(next)
-            .filter(|_| fires_here);
+            .filter(|_| fires_locally);
         Ok(())
     }
 
@@ -191,7 +201,7 @@ impl ScheduleRow {
         if bytes > limit {
             return Err(invalid(format!(
                 "payload has {bytes} bytes, and the limit with the runner {} is {limit}; send ids \
-                 in its place",
+                 instead of the data",
                 self.runner
             )));
         }
@@ -202,7 +212,7 @@ impl ScheduleRow {
     fn check_runner(&self, timing: &Timing) -> Result<()> {
         if self.runner == Runner::EventBridge && !["UTC", "Etc/UTC"].contains(&&*self.time_zone) {
             return Err(invalid(format!(
-                "time_zone is {}, and the runner eventbridge knows only UTC; write the times in \
+                "time_zone is {}, and the runner eventbridge supports only UTC; write the times in \
                  UTC, or use eventbridge-scheduler",
                 self.time_zone
             )));
@@ -230,7 +240,7 @@ impl ScheduleRow {
         })
     }
 
-    /// Where its runner will not do what the expression says.
+    /// Describes any way in which AWS will not fire the schedule as its expression says.
     pub(super) fn warning(&self, now: Micros) -> Option<String> {
         let timing = self
             .timing()
@@ -250,7 +260,7 @@ impl ScheduleRow {
         ))
     }
 
-    /// What its history gets for the way from `old`.
+    /// The history entries for the change from `old`, which is `None` for a new schedule.
     pub(super) fn changes<'a>(&'a self, old: Option<&'a Self>) -> Vec<FieldChange<'a>> {
         let before = old.map(Self::fields);
         let fields = self.fields().into_iter().enumerate();
@@ -277,6 +287,7 @@ impl ScheduleRow {
         ]
     }
 
+    /// The payload of each tick.
     fn input(&self) -> String {
         self.payload.clone().unwrap_or_else(|| {
             let (owner, name, event_type) = (&self.owner, &self.name, &self.event_type);
@@ -285,7 +296,7 @@ impl ScheduleRow {
         })
     }
 
-    /// The message of the local runner's tick at that time.
+    /// The message that the local runner enqueues for the tick at the given time.
     pub(super) fn tick(&self, at: Micros) -> Message {
         let time = jiff::Timestamp::from_microsecond(at).unwrap_or_default();
         Message::new(
@@ -307,13 +318,13 @@ impl ScheduleRow {
         (rule.rate, rule.shortest_gap) = (timing.rate(), timing.shortest_gap());
         rule.time_zone.clone_from(&self.time_zone);
         rule.input = self.input();
-        // Within AWS's 512 characters, however it counts them.
+        // The names are cut so that the text fits AWS's limit of 512, in characters or in bytes.
         rule.description = format!("Sendoff's schedule {:.50} of {:.50}", self.name, self.owner);
         rule.enabled = self.status != ScheduleStatus::Inactive;
         Ok(rule)
     }
 
-    fn coming(&self, now: Micros, count: usize) -> Vec<Micros> {
+    fn next_ticks(&self, now: Micros, count: usize) -> Vec<Micros> {
         let is_on = self.status != ScheduleStatus::Inactive;
         let Some(timing) = self.timing().ok().filter(|_| is_on) else {
             return Vec::new();
@@ -323,7 +334,7 @@ impl ScheduleRow {
     }
 
     pub(super) fn into_summary(self, now: Micros) -> ScheduleSummary {
-        let next_at = self.due_at.or_else(|| self.coming(now, 1).pop());
+        let next_at = self.due_at.or_else(|| self.next_ticks(now, 1).pop());
         ScheduleSummary {
             id: self.id,
             owner: self.owner,
@@ -345,7 +356,7 @@ impl ScheduleRow {
     pub(super) fn into_schedule(mut self, now: Micros) -> Schedule {
         Schedule {
             next: self
-                .coming(now, 5)
+                .next_ticks(now, 5)
                 .into_iter()
                 .map(time::to_system)
                 .collect(),

@@ -5,7 +5,7 @@ use sendoff_core::{Difference, Failure, Rule, RuleService, Runner};
 type Call<'a, T> = BoxFuture<'a, Result<T, Failure>>;
 
 /// A [`RuleService`] with its type erased.
-pub(super) trait Service: Send + Sync {
+pub(super) trait DynRuleService: Send + Sync {
     fn runner(&self) -> Runner;
     fn target(&self) -> &str;
     fn target_of<'a>(&'a self, name: &'a str) -> Call<'a, Option<String>>;
@@ -15,7 +15,7 @@ pub(super) trait Service: Send + Sync {
     fn remove<'a>(&'a self, name: &'a str) -> Call<'a, ()>;
 }
 
-impl<S: RuleService> Service for S {
+impl<S: RuleService> DynRuleService for S {
     fn runner(&self) -> Runner {
         RuleService::runner(self)
     }

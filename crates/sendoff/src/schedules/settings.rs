@@ -3,18 +3,18 @@ use std::sync::Arc;
 
 use sendoff_core::{RuleService, Runner};
 
-use super::service::Service;
+use super::service::DynRuleService;
 
 /// What the local runner does about ticks that passed while no relay ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Missed {
-    /// Fires the first of them, and drops the rest.
+    /// Fires the first missed tick, and drops the rest.
     #[default]
     Once,
-    /// Fires each of them, in order.
+    /// Fires every missed tick, in order.
     All,
-    /// Drops those that are over a minute old.
+    /// Drops the missed ticks that are more than a minute old.
     Skip,
 }
 
@@ -33,27 +33,28 @@ pub enum Missed {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct ScheduleSettings {
-    pub(crate) runner: Runner,
-    pub(crate) missed: Missed,
-    pub(super) service: Option<Arc<dyn Service>>,
+    pub(super) runner: Runner,
+    pub(super) missed: Missed,
+    pub(super) service: Option<Arc<dyn DynRuleService>>,
 }
 
 impl ScheduleSettings {
-    /// The runner that new schedules get. This is all that a process needs which only saves them.
-    /// Default: [`Runner::Local`].
+    /// Sets the runner of new schedules. A process that only saves schedules needs no other
+    /// setting. Default: [`Runner::Local`].
     pub fn runner(mut self, runner: Runner) -> Self {
         self.runner = runner;
         self
     }
 
-    /// Gives new schedules to this service, which the outbox's relays then keep in step.
+    /// Makes this service the runner of new schedules. The outbox's relays then keep its rules
+    /// equal to the schedules.
     pub fn rules(mut self, service: impl RuleService) -> Self {
         self.runner = RuleService::runner(&service);
         self.service = Some(Arc::new(service));
         self
     }
 
-    /// What the outbox's relays do about missed ticks. Default: [`Missed::Once`].
+    /// Sets what the outbox's relays do about missed ticks. Default: [`Missed::Once`].
     pub fn missed(mut self, missed: Missed) -> Self {
         self.missed = missed;
         self

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::receiver::Receiver;
 use crate::clock::InjectedClock;
-use crate::relay::{self, Setup, Target, Until, WakeSignal};
+use crate::relay::{self, RelayConfig, Target, Until, WakeSignal};
 use crate::store::memory::{MemoryStore, Server};
 use crate::{DestinationSettings, Monitor, RelaySettings, Table};
 
@@ -110,7 +110,7 @@ impl Process {
             InjectedClock::default(),
             Monitor::default(),
         );
-        let setup = Setup {
+        let config = RelayConfig {
             table,
             settings,
             targets,
@@ -126,7 +126,7 @@ impl Process {
             // An error ends a real process too, and its supervisor starts another.
             let run = relay::run(
                 move || MemoryStore::new(&server, lease),
-                setup,
+                config,
                 Until::Shutdown,
                 shutdown,
             );

@@ -42,7 +42,7 @@ pub struct HandlerTest<S = ()> {
 }
 
 impl<S: Send + Sync + 'static> HandlerTest<S> {
-    /// A first attempt, with this state. For a handler that has none, pass `()`.
+    /// Prepares a first attempt with the given state. Pass `()` for a handler that has no state.
     pub fn new(state: S) -> Self {
         Self {
             state: Arc::new(state),
@@ -51,17 +51,17 @@ impl<S: Send + Sync + 'static> HandlerTest<S> {
         }
     }
 
-    /// Sets what [`Context::attempt`] gives.
+    /// Sets the value that [`Context::attempt`] returns.
     pub fn with_attempt(self, attempt: u32) -> Self {
         Self { attempt, ..self }
     }
 
-    /// Sets what [`Context::replays`] gives.
+    /// Sets the value that [`Context::replays`] returns.
     pub fn with_replays(self, replays: u32) -> Self {
         Self { replays, ..self }
     }
 
-    /// The state, to see what the handler did.
+    /// Returns the state, so that the test can check what the handler did.
     pub fn state(&self) -> &S {
         &self.state
     }
@@ -70,10 +70,10 @@ impl<S: Send + Sync + 'static> HandlerTest<S> {
     /// [chooses one](crate::Message::with_id).
     ///
     /// # Errors
-    /// The handler's failure, or a permanent one if the payload does not fit its type.
+    /// The handler's failure, or a permanent failure if the payload does not fit the event type.
     ///
     /// # Panics
-    /// If the handler does, or if no relay would give it this message.
+    /// If the handler panics, or if the message is invalid or has another event type.
     pub async fn run<E, F, Fut>(&self, handler: F, message: impl IntoMessage) -> Result<(), Failure>
     where
         E: Event + DeserializeOwned,
@@ -83,7 +83,7 @@ impl<S: Send + Sync + 'static> HandlerTest<S> {
         let message = valid(message);
         assert!(
             message.event_type() == E::EVENT_TYPE,
-            "the handler takes the event type {:?}, and the message has {:?}",
+            "the handler expects the event type {:?}, and the message has {:?}",
             E::EVENT_TYPE,
             message.event_type()
         );

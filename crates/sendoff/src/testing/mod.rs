@@ -1,4 +1,4 @@
-//! Help for an application's tests. Nothing here waits for a back-off or a schedule.
+//! Helpers for an application's tests. None of them waits in real time for a backoff or a schedule.
 //!
 //! | To | Use |
 //! |---|---|
@@ -37,8 +37,8 @@
 //! # Ok(()) }
 //! ```
 
+mod display;
 mod handler;
-mod listing;
 mod snapshot;
 mod sql;
 
@@ -49,33 +49,36 @@ pub use self::snapshot::Snapshot;
 use crate::error::Result;
 use crate::{IntoMessage, Message, Relay};
 
-/// Runs a relay until nothing is due, and gives the outbox as it then stands.
+/// Runs a relay until nothing is due, and returns a snapshot of the outbox.
 ///
-/// That includes what handlers enqueue meanwhile. Later retries and scheduled messages stay, as
-/// do those for a destination that is down or that this relay lacks. The relay applies no minimum
-/// age and no retention. No other relay should be running on the table.
+/// Messages that handlers enqueue in the meantime are delivered too. Later retries and scheduled
+/// messages stay in the outbox, as do messages for a destination that is down or that this relay
+/// does not have. The relay ignores `min_age` and retention. No other relay should be running on
+/// the table.
 ///
 /// # Errors
-/// As for the start of [`Relay::run`], and when the database keeps failing for a whole lease.
+/// The same as when [`Relay::run`] starts. A database error is also returned if it lasts for a
+/// whole lease.
 pub async fn drain<S: Send + Sync + 'static>(relay: Relay<S>) -> Result<Snapshot> {
-    relay.settle(None).await.map(Snapshot::new)
+    Snapshot::read(relay.drain(None).await?).await
 }
 
 /// Like [`drain`], while `time` passes on the outbox's [`ManualClock`](crate::ManualClock).
 ///
-/// The clock stops at each retry, scheduled message and probe of a destination that is down, so
-/// that handlers see the time at which they would run. It ends exactly `time` later.
+/// The clock stops at each retry, each scheduled message and each probe of a destination that is
+/// down, so handlers see the time at which they would really run. In total the clock advances by
+/// exactly `time`.
 ///
 /// # Errors
-/// As for [`drain`], and `Settings` if the outbox has no `ManualClock`.
+/// The errors of [`drain`], and `Settings` if the outbox has no `ManualClock`.
 pub async fn drain_for<S: Send + Sync + 'static>(
     relay: Relay<S>,
     time: Duration,
 ) -> Result<Snapshot> {
-    relay.settle(Some(time)).await.map(Snapshot::new)
+    Snapshot::read(relay.drain(Some(time)).await?).await
 }
 
-/// A message that the outbox would refuse is a mistake in the test.
+/// Panics on a message that the outbox would refuse, because that is a mistake in the test.
 #[track_caller]
 fn valid(message: impl IntoMessage) -> Message {
     match sendoff_core::enqueue::valid(message) {

@@ -6,15 +6,17 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sqlx::Transaction;
 
-use super::listing::{describe, list};
-use super::valid;
+use super::display::{describe, list};
+use super::{sql, valid};
 use crate::error::Result;
+use crate::store::sql::SqlStore;
 use crate::time::{self, MILLISECOND};
 use crate::{Database, Outbox, Record, Status};
 
 /// Every message in an outbox at one moment, whatever its status.
 ///
-/// An assertion that fails lists what is really there. So does `{:?}`, payloads included.
+/// A failed assertion lists the messages that the outbox really has. So does `{:?}`, including
+/// their payloads.
 ///
 /// ```
 /// use sendoff::testing::Snapshot;
@@ -44,8 +46,9 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn new(records: Vec<Record>) -> Self {
-        Self { records }
+    pub(super) async fn read(store: SqlStore) -> Result<Self> {
+        let records = sql::committed_records(store).await?;
+        Ok(Self { records })
     }
 
     /// Reads what has been committed.
@@ -53,19 +56,19 @@ impl Snapshot {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn of<DB: Database>(outbox: &Outbox<DB>) -> Result<Self> {
-        outbox.store().all_records().await.map(Self::new)
+        Self::read(outbox.store()).await
     }
 
     /// Reads what a transaction sees, for a test that never commits.
     ///
     /// # Errors
-    /// As for [`of`](Self::of).
+    /// The same as for [`of`](Self::of).
     pub async fn within<DB: Database>(
         outbox: &Outbox<DB>,
         tx: &mut Transaction<'_, DB>,
     ) -> Result<Self> {
-        let records = outbox.store().all_records_within(DB::driver(tx));
-        records.await.map(Self::new)
+        let records = sql::records_within(outbox.store(), DB::driver(tx)).await?;
+        Ok(Self { records })
     }
 
     /// The rows, oldest first.
@@ -93,7 +96,7 @@ impl Snapshot {
         events
     }
 
-    /// Gives the row of an event or a message.
+    /// Asserts that an event or a message was enqueued exactly once, and returns its row.
     ///
     /// Payloads are compared as JSON values. Of the optional columns and the headers, only those
     /// that `expected` sets are compared.
@@ -109,7 +112,7 @@ impl Snapshot {
         if let [record] = found[..] {
             return record;
         }
-        // The likeliest first, since a long list is cut.
+        // The most similar messages come first, because a long list is cut short.
         let mut nearest: Vec<_> = self.records.iter().collect();
         nearest.sort_by_key(|Record { message, .. }| {
             (
@@ -125,7 +128,7 @@ impl Snapshot {
         );
     }
 
-    /// Makes sure that an event type is absent.
+    /// Asserts that no message has the event type of `E`.
     ///
     /// # Panics
     /// If any message has the event type of `E`.
@@ -139,7 +142,7 @@ impl Snapshot {
         );
     }
 
-    /// Makes sure that everything was delivered.
+    /// Asserts that every message was delivered.
     ///
     /// # Panics
     /// If any message is not `COMPLETED`, or if there is none at all, as after a missing commit.
@@ -169,7 +172,7 @@ fn is_match(expected: &Message, saved: &SavedMessage) -> bool {
     fn agrees<T: PartialEq>(expected: Option<T>, saved: Option<T>) -> bool {
         expected.is_none() || expected == saved
     }
-    // SQLite keeps no finer time.
+    // SQLite stores times only to the millisecond.
     let millis = |at: Option<SystemTime>| at.map(|at| time::from_system(at) / MILLISECOND);
     let has_header = |(name, value)| saved.headers().get::<String>(name) == Some(value);
     expected.aggregate_type() == saved.aggregate_type()
@@ -185,7 +188,8 @@ fn is_match(expected: &Message, saved: &SavedMessage) -> bool {
         && is_same_json(expected.payload(), saved.payload())
 }
 
-/// Not every JSON text has a [`Value`]: a number can be out of its range.
+/// The texts are compared first, because valid JSON can contain a number that [`Value`] cannot
+/// hold.
 fn is_same_json(a: &str, b: &str) -> bool {
     let value = |text| serde_json::from_str::<Value>(text).ok();
     a == b || value(a).is_some_and(|a| Some(a) == value(b))

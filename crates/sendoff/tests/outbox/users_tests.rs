@@ -171,7 +171,10 @@ async fn a_handler_runs_alone() {
 
     let other = tokio::spawn(async move { test.run(note, message("a1")).await });
     let text = other.await.unwrap_err().to_string();
-    assert!(text.contains("the handler takes the event type"), "{text}");
+    assert!(
+        text.contains("the handler expects the event type"),
+        "{text}"
+    );
 }
 
 /// `run_until_empty` would wait for each of these for ever.

@@ -1,4 +1,5 @@
-//! The schedules' tables, on a connection of ours or in the caller's transaction.
+//! The SQL for the schedule tables. It runs on one of Sendoff's connections, or in the
+//! application's transaction.
 
 mod reads;
 mod writes;
@@ -7,48 +8,47 @@ use std::sync::Arc;
 
 use sendoff_core::Message;
 
-pub(crate) use self::reads::Choice;
+pub(super) use self::reads::Lookup;
 use crate::Table;
 use crate::db::connection::Connection;
 use crate::db::driver::{Driver, Row, Sql, run_in_unicode};
 use crate::db::{Access, Connector, Dialect, Producer, errors};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::sql::SqlStore;
 use crate::time::Micros;
 
 const SCHEDULES: &str = "_schedules";
 const HISTORY: &str = "_schedule_history";
 
-pub(crate) struct ScheduleRows<'a> {
-    link: Link<'a>,
+pub(super) struct ScheduleTables<'a> {
+    executor: Executor<'a>,
     dialect: Dialect,
     table: Table,
 }
 
-enum Link<'a> {
-    Ours(&'a mut Connection),
-    Callers(&'a mut dyn Driver, &'a Arc<dyn Connector>),
+enum Executor<'a> {
+    /// One of Sendoff's own connections.
+    Connection(&'a mut Connection),
+    /// The application's transaction.
+    Transaction(&'a mut dyn Driver, &'a Arc<dyn Connector>),
 }
 
-impl SqlStore {
-    pub fn schedules(&mut self) -> ScheduleRows<'_> {
-        ScheduleRows {
-            dialect: self.dialect(),
-            table: self.connection.table.clone(),
-            link: Link::Ours(&mut self.connection),
+impl<'a> ScheduleTables<'a> {
+    pub fn new(connection: &'a mut Connection) -> Self {
+        Self {
+            dialect: connection.dialect,
+            table: connection.table.clone(),
+            executor: Executor::Connection(connection),
         }
     }
-}
 
-impl<'a> ScheduleRows<'a> {
-    pub fn on(
+    pub fn within(
         driver: &'a mut dyn Driver,
         connector: &'a Arc<dyn Connector>,
         table: &'a Table,
     ) -> Self {
         Self {
             dialect: connector.dialect(),
-            link: Link::Callers(driver, connector),
+            executor: Executor::Transaction(driver, connector),
             table: table.clone(),
         }
     }
@@ -58,9 +58,9 @@ impl<'a> ScheduleRows<'a> {
         messages: &[Message],
         created_at: Option<Micros>,
     ) -> Result<()> {
-        match &mut self.link {
-            Link::Ours(connection) => connection.enqueue(&self.table, messages, created_at).await,
-            Link::Callers(driver, connector) => {
+        match &mut self.executor {
+            Executor::Connection(connection) => connection.enqueue(&self.table, messages, created_at).await,
+            Executor::Transaction(driver, connector) => {
                 let connector = Arc::clone(connector);
                 let mut producer = Producer::new(&mut **driver, connector, &self.table, created_at);
                 producer.enqueue_all(messages).await.map(drop)
@@ -75,15 +75,15 @@ impl<'a> ScheduleRows<'a> {
     ) -> Result<Vec<T>> {
         if self.table.source().is_some() {
             let text = format!(
-                "{} is an adopted table, so it has no schedules; keep them in an outbox of Sendoff's own",
+                "{} is an adopted table, so it has no schedules; keep them in an outbox table that Sendoff created",
                 self.table
             );
             return Err(Error::new(ErrorKind::NotFound, text));
         }
         let sql = sql.into();
-        match &mut self.link {
-            Link::Ours(connection) => connection.look_up(sql, map).await,
-            Link::Callers(driver, connector) => {
+        match &mut self.executor {
+            Executor::Connection(connection) => connection.look_up(sql, map).await,
+            Executor::Transaction(driver, connector) => {
                 let reply = run_in_unicode(&mut **driver, &***connector, sql).await;
                 let rows =
                     reply.and_then(|reply| reply.rows.iter().map(|row| map(&**row)).collect());
@@ -101,7 +101,7 @@ impl<'a> ScheduleRows<'a> {
         self.dialect.quote(&format!("{}{suffix}", self.table))
     }
 
-    /// The schedules' table, with the way to reach its rows.
+    /// The name of the schedules table, followed by the hint that selects an index.
     fn via(&self, access: Access) -> String {
         let hint = self
             .dialect

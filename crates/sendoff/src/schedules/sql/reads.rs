@@ -1,6 +1,6 @@
 use sendoff_core::Runner;
 
-use super::{HISTORY, SCHEDULES, ScheduleRows};
+use super::{HISTORY, SCHEDULES, ScheduleTables};
 use crate::db::driver::{Row, Sql};
 use crate::db::{Access, Dialect, parsed};
 use crate::error::{Error, ErrorKind, Result};
@@ -8,24 +8,24 @@ use crate::paging::Paging;
 use crate::schedules::{HistoryEntry, ScheduleFilter, ScheduleRow};
 use crate::time::{self, Micros};
 
-/// All but the payload, which follows them.
+/// Every column except the payload, which a query selects right after these.
 const COLUMNS: &str = "id, owner, name, cron, time_zone, event_type, status, runner, rule_name, \
     error, version, starts_at, due_at, created_at, updated_at";
 
-/// Names one schedule.
+/// How to find one schedule.
 #[derive(Clone, Copy)]
-pub(crate) enum Choice<'a> {
+pub(in crate::schedules) enum Lookup<'a> {
     Id(i64),
     Filter(&'a ScheduleFilter),
 }
 
-impl ScheduleRows<'_> {
+impl ScheduleTables<'_> {
     pub async fn now(&mut self) -> Result<Micros> {
         let sql = format!("SELECT {}", self.dialect.now());
         Ok(self.fetch(sql, |row| row.int(0)).await?.pop().unwrap_or(0))
     }
 
-    /// What the name of each of this outbox's rules starts with. The schedule's id follows.
+    /// The start of the name of every rule of this outbox. The schedule's id follows it.
     pub async fn rule_prefix(&mut self) -> Result<String> {
         let name = self.name("_schedule_prefix");
         let sql = format!("SELECT prefix FROM {name} WHERE id = 1");
@@ -41,18 +41,19 @@ impl ScheduleRows<'_> {
         })
     }
 
-    /// With the database's present.
-    pub async fn one(&mut self, choice: Choice<'_>) -> Result<Option<(ScheduleRow, Micros)>> {
-        let (condition, values) = match choice {
-            Choice::Id(id) => (format!("id = {id}"), Vec::new()),
-            Choice::Filter(filter) => condition(filter),
+    /// Returns one schedule, and the database's current time.
+    pub async fn get(&mut self, lookup: Lookup<'_>) -> Result<Option<(ScheduleRow, Micros)>> {
+        let (condition, values) = match lookup {
+            Lookup::Id(id) => (format!("id = {id}"), Vec::new()),
+            Lookup::Filter(filter) => condition(filter),
         };
         let (now, table) = (self.dialect.now(), self.name(SCHEDULES));
         let text = format!("SELECT {COLUMNS}, payload, {now} FROM {table} WHERE {condition}");
         Ok(self.fetch(Sql::new(text, values), with_now).await?.pop())
     }
 
-    /// One more than the limit, without their payloads, and with the database's present.
+    /// Returns up to one row more than the limit, each without its payload and with the database's
+    /// current time.
     pub async fn page(
         &mut self,
         filter: &ScheduleFilter,
@@ -88,7 +89,7 @@ impl ScheduleRows<'_> {
         self.fetch(sql, |row| row.int(0)).await
     }
 
-    /// The oldest of the rules that are known to have been made.
+    /// The names of the oldest rules that are known to have been created.
     pub async fn rule_names(&mut self, runner: Runner, limit: usize) -> Result<Vec<String>> {
         let sql = format!(
             "SELECT rule_name FROM {} WHERE runner = '{runner}' AND rule_name IS NOT NULL \
@@ -98,7 +99,8 @@ impl ScheduleRows<'_> {
         self.fetch(sql, |row| row.text(0).map(str::to_owned)).await
     }
 
-    /// One more than the limit, from after an entry's time and id.
+    /// Returns up to one entry more than the limit. `after` is the time and the id of the previous
+    /// page's last entry.
     pub async fn history(
         &mut self,
         schedule: i64,
@@ -127,7 +129,8 @@ impl ScheduleRows<'_> {
         entries.await
     }
 
-    /// The earliest due time, and the database's present. All that an idle relay asks.
+    /// Returns the earliest due time and the database's current time. This is the only query that
+    /// an idle scheduler makes.
     pub async fn first_due(&mut self) -> Result<(Option<Micros>, Micros)> {
         let sql = format!(
             "SELECT MIN(due_at), {} FROM {}",
@@ -138,7 +141,7 @@ impl ScheduleRows<'_> {
         Ok(rows.await?.pop().unwrap_or_default())
     }
 
-    /// Passes over those that are locked.
+    /// Locks the schedules that are due, and skips any that are already locked.
     pub async fn lock_due(&mut self, now: Micros, limit: usize) -> Result<Vec<ScheduleRow>> {
         let lock = self.dialect.skip_locked();
         let sql = format!(
@@ -148,11 +151,12 @@ impl ScheduleRows<'_> {
         self.fetch(sql, schedule).await
     }
 
-    /// Reads it as it is now, whatever the transaction's snapshot.
+    /// Locks a schedule and reads its latest version, whatever the transaction's snapshot is.
     pub async fn lock(&mut self, id: i64) -> Result<Option<ScheduleRow>> {
         let (table, lock) = (self.via(Access::Row), self.dialect.for_update());
         if self.dialect == Dialect::Sqlite {
-            // A read before its first write can cost a transaction its turn to write.
+            // Write first, to get the database's one write lock. A transaction that reads first can
+            // be refused that lock later.
             let sql = format!("UPDATE {table} SET version = version WHERE id = {id}");
             self.run(sql).await?;
         }
@@ -169,7 +173,7 @@ fn condition(filter: &ScheduleFilter) -> (String, Vec<Option<&str>>) {
         ("status", filter.status.map(|status| status.as_str())),
     ] {
         match value {
-            // No schedule has one, and PostgreSQL would refuse it.
+            // No schedule contains a NUL character, and PostgreSQL would refuse the value.
             Some(value) if value.contains('\0') => text += " AND 1 = 0",
             Some(_) => {
                 text += &format!(" AND {column} = ?");

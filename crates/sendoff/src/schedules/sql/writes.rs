@@ -1,20 +1,21 @@
 use std::error::Error as _;
 
-use super::{HISTORY, SCHEDULES, ScheduleRows};
+use super::{HISTORY, SCHEDULES, ScheduleTables};
 use crate::db::Access;
 use crate::db::dialect::{list, nullable};
 use crate::db::driver::Sql;
 use crate::error::{Error, ErrorKind, Result};
-use crate::schedules::{FieldChange, ScheduleRow, name_taken};
+use crate::schedules::row::{FieldChange, ScheduleRow};
 use crate::time::Micros;
 
-/// With the largest payloads a statement then has 3 MiB, which every server takes.
+/// With the largest payloads this makes a statement of 3 MiB, which every server accepts.
 const SCHEDULES_PER_STATEMENT: usize = 100;
-/// A new schedule has eight or so, of which one is its payload.
+/// A new schedule has about eight history entries, and one of them holds its payload.
 const CHANGES_PER_STATEMENT: usize = 700;
 
-impl ScheduleRows<'_> {
-    /// Until the transaction ends. The statement also makes the row, if this is a new owner.
+impl ScheduleTables<'_> {
+    /// Locks the owners until the transaction ends. The statement also creates the row of a new
+    /// owner.
     pub async fn lock_owners(&mut self, owners: &[&str]) -> Result<()> {
         for owners in owners.chunks(SCHEDULES_PER_STATEMENT) {
             let text = format!(
@@ -29,10 +30,12 @@ impl ScheduleRows<'_> {
         Ok(())
     }
 
-    /// For each row whose owner and name are stored: its place in `rows`, and the stored id.
+    /// For each row whose owner and name are already stored, returns its index in `rows` and the
+    /// stored id.
     ///
-    /// It takes no lock, since on MySQL one on a missing name would deadlock with other owners.
-    pub async fn namesakes(&mut self, rows: &[ScheduleRow]) -> Result<Vec<(usize, i64)>> {
+    /// The query locks nothing, because on MySQL a lock on a missing name would deadlock with other
+    /// owners.
+    pub async fn find_by_name(&mut self, rows: &[ScheduleRow]) -> Result<Vec<(usize, i64)>> {
         let (table, mut found) = (self.name(SCHEDULES), Vec::new());
         for (number, rows) in rows.chunks(SCHEDULES_PER_STATEMENT).enumerate() {
             let places = (number * SCHEDULES_PER_STATEMENT..).take(rows.len());
@@ -48,7 +51,7 @@ impl ScheduleRows<'_> {
         Ok(found)
     }
 
-    /// Gives the rows their ids.
+    /// Inserts the rows, and fills in their ids.
     pub async fn insert(&mut self, rows: &mut [ScheduleRow]) -> Result<()> {
         for rows in rows.chunks(SCHEDULES_PER_STATEMENT) {
             let slots = list(rows.iter().map(|row| {
@@ -64,7 +67,7 @@ impl ScheduleRows<'_> {
             let sql = Sql::new(text, rows.iter().flat_map(texts));
             self.run(sql).await.map_err(|error| explain(error, rows))?;
         }
-        for (at, id) in self.namesakes(rows).await? {
+        for (at, id) in self.find_by_name(rows).await? {
             rows[at].id = id;
         }
         Ok(())
@@ -92,18 +95,12 @@ impl ScheduleRows<'_> {
         self.run(sql).await
     }
 
-    pub async fn record(&mut self, changes: &[FieldChange<'_>]) -> Result<()> {
+    pub async fn insert_history(&mut self, changes: &[FieldChange<'_>]) -> Result<()> {
         for changes in changes.chunks(CHANGES_PER_STATEMENT) {
-            let slots = list(changes.iter().map(
-                |FieldChange {
-                     schedule, field, ..
-                 }| {
-                    format!(
-                        "({}, '{field}', ?, ?, {})",
-                        schedule.id, schedule.updated_at
-                    )
-                },
-            ));
+            let slots = list(changes.iter().map(|change| {
+                let (row, field) = (change.schedule, change.field);
+                format!("({}, '{field}', ?, ?, {})", row.id, row.updated_at)
+            }));
             let text = format!(
                 "INSERT INTO {} (schedule_id, field, old_value, new_value, changed_at) VALUES {slots}",
                 self.name(HISTORY),
@@ -117,14 +114,14 @@ impl ScheduleRows<'_> {
         Ok(())
     }
 
-    /// Unless the schedule has gone to another runner meanwhile.
-    pub async fn set_error(&mut self, row: &ScheduleRow, error: Option<&str>) -> Result<()> {
+    /// Does nothing if the schedule has moved to another runner in the meantime.
+    pub async fn update_error(&mut self, row: &ScheduleRow, error: Option<&str>) -> Result<()> {
         let (table, id, runner) = (self.via(Access::Row), row.id, row.runner);
         let text = format!("UPDATE {table} SET error = ? WHERE id = {id} AND runner = '{runner}'");
         self.run(Sql::new(text, [error])).await
     }
 
-    pub async fn set_due(&mut self, times: &[(i64, Option<Micros>)]) -> Result<()> {
+    pub async fn update_due_times(&mut self, times: &[(i64, Option<Micros>)]) -> Result<()> {
         if times.is_empty() {
             return Ok(());
         }
@@ -154,13 +151,14 @@ fn texts(row: &ScheduleRow) -> [Option<&str>; 10] {
     ]
 }
 
-/// A MySQL transaction whose snapshot is older than a namesake learns of it only from the index.
+/// Reports a unique violation as `NameTaken`. A MySQL transaction whose snapshot is older than the
+/// other schedule does not see it in the earlier check, so only the index detects the conflict.
 fn explain(error: Error, rows: &[ScheduleRow]) -> Error {
     let cause = error.source().and_then(|cause| cause.downcast_ref());
     let cause = cause.and_then(sqlx::Error::as_database_error);
     match rows {
         _ if !cause.is_some_and(|cause| cause.is_unique_violation()) => error,
-        [row] => name_taken(row),
+        [row] => row.name_taken(),
         _ => Error::new(
             ErrorKind::NameTaken,
             format!("{error}; choose another name"),

@@ -22,14 +22,15 @@ pub(super) struct Cron {
     months: Vec<i16>,
     of_week: OfWeek,
     years: Vec<i16>,
-    /// Ordinary cron takes a day that fits either field, unless one of them starts with `*`.
+    /// Ordinary cron matches a day that fits either day field, unless one of the two starts with
+    /// `*`.
     either_day: bool,
-    /// The same in six fields, where that is possible.
+    /// The same expression in AWS's six fields, if it can be written that way.
     pub for_aws: Option<String>,
 }
 
 impl Cron {
-    /// Takes a text in capitals.
+    /// The text must be in upper case.
     pub fn parse(text: &str) -> Result<Self, String> {
         let expanded = MACROS.iter().find(|(name, _)| *name == text);
         let text = expanded.map_or(text, |(_, fields)| fields);
@@ -56,7 +57,8 @@ impl Cron {
                 let for_aws = Some(fields.join(" "));
                 Ok(Self { for_aws, ..cron })
             }
-            // Within cron(…) a 1 would mean Sunday, so a missing year is not guessed.
+            // Inside `cron(…)` weekday 1 means Sunday, and in five fields it means Monday. So five
+            // fields inside `cron(…)` are refused as ambiguous.
             [minute, hour, day, month, weekday] if inner.is_none() => {
                 let cron = Self::of([minute, hour, day, month, weekday], None)?;
                 let for_aws = match (cron.of_month.is_all(), cron.of_week.is_all()) {
@@ -72,7 +74,7 @@ impl Cron {
             }
             _ => Err(format!(
                 "it has {} fields; write five (minute, hour, day of month, month, day of week), or \
-                 AWS's six, which add the year and may stand in cron(…), or rate(5 minutes), or \
+                 AWS's six, which add the year and may be inside cron(…), or rate(5 minutes), or \
                  @hourly, @daily, @weekly, @monthly or @yearly",
                 fields.len()
             )),
@@ -98,7 +100,8 @@ impl Cron {
         self.hours.len() == 24
     }
 
-    /// The fewest minutes between two of its times, if it fires on two days in a row.
+    /// The fewest minutes between two ticks, assuming that the expression matches two days in a
+    /// row.
     pub fn shortest_gap(&self) -> i16 {
         let in_hour = |&hour: &i16| self.minutes.iter().map(move |minute| hour * 60 + minute);
         let mut times = Vec::from_iter(self.hours.iter().flat_map(in_hour));
@@ -107,7 +110,7 @@ impl Cron {
         gaps.min().unwrap_or_default()
     }
 
-    /// The first of its minutes that is not before `from`.
+    /// The first matching minute at or after `from`.
     pub fn first_from(&self, from: DateTime) -> Option<DateTime> {
         let start = from.date();
         let years = self.years.iter().filter(|&&year| year >= start.year());

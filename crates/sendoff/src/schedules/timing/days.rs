@@ -8,14 +8,14 @@ const SUNDAY: i16 = 0;
 const SATURDAY: i16 = 6;
 
 pub(super) enum OfMonth {
-    These(Vec<i16>),
+    List(Vec<i16>),
     Last,
     WeekdayNearest(i16),
 }
 
 /// Sunday is 0 here, whatever it was in the text.
 pub(super) enum OfWeek {
-    These(Vec<i16>),
+    List(Vec<i16>),
     LastInMonth(i16),
     Nth { weekday: i16, nth: i16 },
 }
@@ -29,21 +29,21 @@ impl OfMonth {
                 let day = DAY.value(day).ok_or_else(|| DAY.refusal(text))?;
                 Ok(Self::WeekdayNearest(day))
             }
-            _ => DAY.values(text).map(Self::These),
+            _ => DAY.values(text).map(Self::List),
         }
     }
 
     pub fn is_all(&self) -> bool {
-        matches!(self, Self::These(days) if days.len() == 31)
+        matches!(self, Self::List(days) if days.len() == 31)
     }
 
     pub fn has(&self, date: Date) -> bool {
         let (day, weekday, last) = parts(date);
         match *self {
-            Self::These(ref days) => days.contains(&day),
+            Self::List(ref days) => days.contains(&day),
             Self::Last => day == last,
             Self::WeekdayNearest(wanted) => {
-                // It never leaves the month.
+                // The nearest weekday must be in the same month.
                 let shift = match (weekday + wanted - day).rem_euclid(7) {
                     SATURDAY if wanted == 1 => 2,
                     SATURDAY => -1,
@@ -64,7 +64,7 @@ impl OfWeek {
         let special = if text == "?" {
             return Self::parse("*", field);
         } else if text == "L" {
-            Some(Self::These(vec![SATURDAY]))
+            Some(Self::List(vec![SATURDAY]))
         } else if let Some(day) = text.strip_suffix('L') {
             weekday(day).map(Self::LastInMonth)
         } else if let Some((day, nth)) = text.split_once('#') {
@@ -73,19 +73,19 @@ impl OfWeek {
             both.map(|(weekday, nth)| Self::Nth { weekday, nth })
         } else {
             let values = field.values(text)?.into_iter();
-            Some(Self::These(values.map(from_sunday).collect()))
+            Some(Self::List(values.map(from_sunday).collect()))
         };
         special.ok_or_else(|| field.refusal(text))
     }
 
     pub fn is_all(&self) -> bool {
-        matches!(self, Self::These(days) if days.len() == 7)
+        matches!(self, Self::List(days) if days.len() == 7)
     }
 
     pub fn has(&self, date: Date) -> bool {
         let (day, today, last) = parts(date);
         match *self {
-            Self::These(ref days) => days.contains(&today),
+            Self::List(ref days) => days.contains(&today),
             Self::LastInMonth(weekday) => today == weekday && day + 7 > last,
             Self::Nth { weekday, nth } => today == weekday && (day + 6) / 7 == nth,
         }
@@ -93,7 +93,7 @@ impl OfWeek {
 
     pub fn for_aws(&self) -> String {
         match self {
-            Self::These(days) => {
+            Self::List(days) => {
                 let names = (0..).zip(WEEKDAYS).filter(|(day, _)| days.contains(day));
                 Vec::from_iter(names.map(|(_, name)| name)).join(",")
             }

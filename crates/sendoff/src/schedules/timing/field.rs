@@ -4,9 +4,9 @@ pub(super) struct Field {
     name: &'static str,
     pub first: i16,
     last: i16,
-    /// After how many values it starts again. Years never do.
+    /// The number of values after which a range wraps around, as in `FRI-MON`. Years never wrap.
     cycle: Option<i16>,
-    /// The names of the values, from the first.
+    /// The names of the values, starting with the name of `first`.
     names: &'static [&'static str],
     allowed: &'static str,
 }
@@ -73,12 +73,12 @@ impl Field {
 
     pub fn refusal(&self, text: &str) -> String {
         format!(
-            "its {} field is {text:?}; it takes {}",
+            "its {} field is {text:?}; it accepts {}",
             self.name, self.allowed
         )
     }
 
-    /// The values that a text in capitals stands for, in order.
+    /// Parses an upper-case field into its sorted values.
     pub fn values(&self, text: &str) -> Result<Vec<i16>, String> {
         let mut values = Vec::new();
         for item in text.split(',') {
@@ -111,7 +111,8 @@ impl Field {
             end += self.cycle?;
         }
         let (first, length) = (self.first, self.cycle.unwrap_or(self.last - self.first + 1));
-        // A longer one, as in */90, would not do what it seems to.
+        // A step that is longer than the field's range, such as `*/90`, would not do what it seems
+        // to.
         let step = step.unwrap_or(1);
         let step = (1..=length)
             .contains(&step)
@@ -121,7 +122,7 @@ impl Field {
     }
 }
 
-/// Digits alone, without the sign that `parse` allows.
+/// Parses digits only, without the sign that `str::parse` allows.
 pub(super) fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_digit());
     text.parse().ok().filter(|_| is_plain)

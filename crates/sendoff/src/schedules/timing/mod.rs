@@ -1,8 +1,9 @@
-//! When a schedule fires: its expression, in its time zone.
+//! Computes when a schedule fires, from its expression and its time zone.
 //!
-//! The parser is ours because a schedule must fire alike here and at AWS. That takes AWS's six
-//! fields and its refusals, the translation of five fields into them, and knowing which ticks AWS
-//! drops when the clocks go forward. croner reads six fields as starting with seconds.
+//! Sendoff has its own parser because a schedule must fire at the same times locally and at AWS. So
+//! the parser must accept and refuse the same six-field expressions as AWS, translate five fields
+//! into six, and know which ticks AWS drops when the clocks go forward. The croner crate does not
+//! fit, because it reads the first of six fields as seconds.
 
 mod cron;
 mod days;
@@ -34,9 +35,10 @@ const UNITS: [(&str, Micros); 3] = [("minute", MINUTE), ("hour", HOUR), ("day", 
 pub(super) struct Timing {
     expression: Expression,
     zone: TimeZone,
-    /// What a rate counts from.
+    /// The time from which a `rate(…)` expression counts.
     starts_at: Micros,
-    /// Whether a time that the clocks skip fires when the gap ends, or not at all.
+    /// Whether a time that is skipped when the clocks go forward fires at the end of the gap.
+    /// Otherwise it does not fire at all.
     makes_up_for_gaps: bool,
 }
 
@@ -62,7 +64,7 @@ impl Timing {
         })
     }
 
-    /// As AWS fires it, which has no tick for a time that the clocks skip.
+    /// Switches to AWS's behaviour, which has no tick for a time that the clocks skip.
     pub fn at_aws(mut self) -> Self {
         self.makes_up_for_gaps = false;
         self
@@ -75,7 +77,7 @@ impl Timing {
         })
     }
 
-    /// The least time between two ticks, by the wall's clock.
+    /// The shortest wall-clock time between two ticks.
     pub fn shortest_gap(&self) -> Duration {
         match &self.expression {
             Expression::Rate { period, .. } => Duration::from_micros(period.unsigned_abs()),
@@ -85,7 +87,7 @@ impl Timing {
         }
     }
 
-    /// The next of its times that the clocks skip.
+    /// The next matching time that is skipped when the clocks go forward.
     pub fn next_skipped(&self, after: Micros) -> Option<DateTime> {
         let Expression::Cron(cron) = &self.expression else {
             return None;
@@ -93,7 +95,7 @@ impl Timing {
         first_skipped(cron, &self.zone, after, END).map(|(time, _)| time)
     }
 
-    /// As the time zone database spells it.
+    /// The zone's name as the time zone database spells it.
     pub fn zone_name(&self) -> &str {
         self.zone.iana_name().unwrap_or_default()
     }
@@ -135,14 +137,18 @@ impl Timing {
     }
 }
 
-/// Searches one stretch of constant offset after another, so a time that the clocks skip is never
-/// found. A time that they repeat counts only the first time, unless the cron has every hour.
+/// Finds the first tick at or after `from`.
+///
+/// It searches one period of constant UTC offset after another, so a time that the clocks skip is
+/// never found. A time that they repeat fires only at its first occurrence, unless the expression
+/// matches every hour.
 fn first_in_zone(cron: &Cron, zone: &TimeZone, mut from: Timestamp) -> Option<Timestamp> {
     loop {
         let offset = zone.to_offset(from);
         let change = zone.following(from).next().map(|change| change.timestamp());
         let Some(time) = cron.first_from(offset.to_datetime(from)) else {
-            // The clocks may be about to go back into its last day.
+            // No later time matches, but the clocks may be about to go back into the expression's
+            // last day.
             from = change.filter(|change| change.duration_since(from).as_hours() < 24)?;
             continue;
         };
@@ -157,8 +163,9 @@ fn first_in_zone(cron: &Cron, zone: &TimeZone, mut from: Timestamp) -> Option<Ti
     }
 }
 
-/// The first of its times that the clocks skip between two instants, and when that gap ends. A cron
-/// that has every hour misses nothing, since it goes on at its usual pace.
+/// Finds the first matching time between two instants that the clocks skip, and the end of that
+/// gap. An expression that matches every hour misses nothing, because it continues at its usual
+/// pace.
 fn first_skipped(
     cron: &Cron,
     zone: &TimeZone,
@@ -191,7 +198,7 @@ fn zone(name: &str) -> Result<TimeZone, String> {
 }
 
 impl Expression {
-    /// Takes a text in capitals.
+    /// The text must be in upper case.
     fn parse(text: &str) -> Result<Self, String> {
         let Some(inner) = text.strip_prefix("RATE(").and_then(|t| t.strip_suffix(')')) else {
             return Cron::parse(text).map(|cron| Self::Cron(Box::new(cron)));
@@ -200,7 +207,7 @@ impl Expression {
         let (value, unit) = inner.split_once(' ').unwrap_or((&inner, ""));
         let count = field::number::<i64>(value).filter(|n| (1..=HIGHEST_RATE).contains(n));
         let count = count.ok_or_else(|| {
-            format!("its value is {value:?}; it takes 1-{HIGHEST_RATE}, as in rate(5 minutes)")
+            format!("its value is {value:?}; it must be 1-{HIGHEST_RATE}, as in rate(5 minutes)")
         })?;
         let (unit, s) = (unit.trim(), if count == 1 { "" } else { "s" });
         match UNITS.iter().find(|(name, _)| unit == format!("{name}{s}")) {
@@ -209,7 +216,7 @@ impl Expression {
                 text: format!("rate({count} {unit})"),
             }),
             None => Err(format!(
-                "its unit is {unit:?}; after {count} it takes minute{s}, hour{s} or day{s}"
+                "its unit is {unit:?}; after {count} it must be minute{s}, hour{s} or day{s}"
             )),
         }
     }

@@ -1,4 +1,4 @@
-//! Random expressions against the slow way, which looks at every day or minute.
+//! Compares random expressions with a brute-force search of every day or minute.
 
 use std::collections::HashSet;
 

@@ -167,12 +167,12 @@ fn some_never_fire() {
 #[test]
 fn a_refusal_names_the_field_and_what_it_takes() {
     for (expression, wanted) in [
-        ("60 * * * *", r#"minute field is "60"; it takes 0-59"#),
+        ("60 * * * *", r#"minute field is "60"; it accepts 0-59"#),
         ("*/90 * * * *", "minute field"),
         ("*/0 * * * *", "minute field"),
         ("+1 * * * *", "minute field"),
         ("1,,2 * * * *", "minute field"),
-        ("0 24 * * ? *", r#"hour field is "24"; it takes 0-23"#),
+        ("0 24 * * ? *", r#"hour field is "24"; it accepts 0-23"#),
         ("0 0 0 * ? *", "day-of-month field"),
         ("0 0 LW * ? *", "day-of-month field"),
         ("0 0 1 월 ? *", "1-12 or JAN-DEC"),

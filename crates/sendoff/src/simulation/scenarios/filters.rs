@@ -23,6 +23,10 @@ fn a_message_waits_for_the_relay_whose_filter_takes_it() {
             "{stalls:?}"
         );
 
+        // The stall began when the message first had to wait, not at the latest check.
+        let waited = scene.server.state().now() - time::from_system(stalls[0].since);
+        assert!((290 * SECOND..=300 * SECOND).contains(&waited), "{waited}");
+
         let _new = scene.relay().await;
         wait(31 * SECOND).await;
         assert_eq!(

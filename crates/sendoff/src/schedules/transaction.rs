@@ -1,84 +1,85 @@
-//! Every change of a schedule, with its history and its message, in one transaction.
+//! Makes each change in one transaction: the schedule's row, its history, and the message that
+//! updates its rule.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
 use sendoff_core::Runner;
 
-use super::keeping::change_message;
+use super::rule_sync::change_message;
 use super::row::{Edit, FieldChange, ScheduleRow};
-use super::sql::ScheduleRows;
+use super::sql::ScheduleTables;
 use super::{NewSchedule, Schedule, ScheduleUpdate, Schedules};
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Micros;
 
-/// The changes of [`Schedules`], made in the caller's transaction. From [`Schedules::within`].
+/// Changes schedules in your transaction. [`Schedules::within`] returns it.
 ///
 /// Nothing takes effect before the commit. After any error, roll the transaction back.
 pub struct InTransaction<'a> {
     pub(super) schedules: &'a Schedules,
-    pub(super) rows: ScheduleRows<'a>,
+    pub(super) tables: ScheduleTables<'a>,
 }
 
 impl InTransaction<'_> {
-    /// As [`Schedules::add`]. The owner stays locked until the transaction ends.
+    /// Like [`Schedules::add`]. The owner stays locked until the transaction ends.
     ///
     /// # Errors
-    /// The same.
+    /// The same as for [`Schedules::add`].
     pub async fn add(&mut self, new: &NewSchedule) -> Result<Schedule> {
         let row = self.insert(std::slice::from_ref(new)).await?.remove(0);
         let now = row.created_at;
         Ok(row.into_schedule(now))
     }
 
-    /// As [`Schedules::add_all`]. The owners stay locked until the transaction ends.
+    /// Like [`Schedules::add_all`]. The owners stay locked until the transaction ends.
     ///
     /// # Errors
-    /// The same.
+    /// The same as for [`Schedules::add_all`].
     pub async fn add_all(&mut self, all: &[NewSchedule]) -> Result<Vec<i64>> {
         Ok(self.insert(all).await?.iter().map(|row| row.id).collect())
     }
 
-    /// As [`Schedules::update`].
+    /// Like [`Schedules::update`].
     ///
     /// # Errors
-    /// The same.
+    /// The same as for [`Schedules::update`].
     pub async fn update(&mut self, id: i64, update: &ScheduleUpdate) -> Result<Schedule> {
         self.edit(id, Edit::Update(update)).await
     }
 
-    /// As [`Schedules::pause`].
+    /// Like [`Schedules::pause`].
     ///
     /// # Errors
-    /// The same.
+    /// The same as for [`Schedules::pause`].
     pub async fn pause(&mut self, id: i64) -> Result<Schedule> {
         self.edit(id, Edit::Pause).await
     }
 
-    /// As [`Schedules::resume`].
+    /// Like [`Schedules::resume`].
     ///
     /// # Errors
-    /// The same.
+    /// The same as for [`Schedules::resume`].
     pub async fn resume(&mut self, id: i64) -> Result<Schedule> {
         self.edit(id, Edit::Resume).await
     }
 
-    /// As [`Schedules::delete`].
+    /// Like [`Schedules::delete`].
     ///
     /// # Errors
-    /// The same.
+    /// The same as for [`Schedules::delete`].
     pub async fn delete(&mut self, id: i64) -> Result<()> {
         let (row, now) = self.lock(id).await?;
         let row = row.touched(now);
-        self.rows.delete(id).await?;
+        self.tables.delete(id).await?;
         let change = FieldChange {
             schedule: &row,
             field: "status",
             old: Some(row.status.as_str()),
             new: Some("DELETED"),
         };
-        self.rows.record(&[change]).await?;
-        self.announce(vec![(id, row.runner)]).await
+        self.tables.insert_history(&[change]).await?;
+        self.enqueue_rule_changes(vec![(id, row.runner)]).await
     }
 
     async fn insert(&mut self, all: &[NewSchedule]) -> Result<Vec<ScheduleRow>> {
@@ -86,11 +87,11 @@ impl InTransaction<'_> {
         let rows = all.iter().map(|new| ScheduleRow::new(new, runner, now));
         let mut rows = rows.collect::<Result<Vec<_>>>()?;
         self.claim_names(&rows).await?;
-        self.rows.insert(&mut rows).await?;
+        self.tables.insert(&mut rows).await?;
         let changes = Vec::from_iter(rows.iter().flat_map(|row| row.changes(None)));
-        self.rows.record(&changes).await?;
+        self.tables.insert_history(&changes).await?;
         let changed = Vec::from_iter(rows.iter().map(|row| (row.id, runner)));
-        self.announce(changed).await?;
+        self.enqueue_rule_changes(changed).await?;
         Ok(rows)
     }
 
@@ -101,20 +102,21 @@ impl InTransaction<'_> {
             if new.name != old.name {
                 self.claim_names(std::slice::from_ref(&new)).await?;
             }
-            self.rows.replace(&new).await?;
-            self.rows.record(&new.changes(Some(&old))).await?;
+            self.tables.replace(&new).await?;
+            self.tables.insert_history(&new.changes(Some(&old))).await?;
             if !matches!(edit, Edit::RuleExists(..)) {
                 let mut changed = vec![(id, old.runner), (id, new.runner)];
                 changed.dedup();
-                self.announce(changed).await?;
+                self.enqueue_rule_changes(changed).await?;
             }
         }
         Ok(new.into_schedule(now))
     }
 
-    /// The time is from after the wait for the lock, so it is past any tick that has been fired.
+    /// Locks a schedule, and then reads the time. Read in that order, the time is later than any
+    /// tick that has already been fired.
     async fn lock(&mut self, id: i64) -> Result<(ScheduleRow, Micros)> {
-        let row = self.rows.lock(id).await?;
+        let row = self.tables.lock(id).await?;
         let row = row.ok_or_else(|| self.schedules.not_found(id))?;
         Ok((row, self.now().await?))
     }
@@ -122,11 +124,12 @@ impl InTransaction<'_> {
     async fn now(&mut self) -> Result<Micros> {
         match self.schedules.0.clock.now() {
             Some(now) => Ok(now),
-            None => self.rows.now().await,
+            None => self.tables.now().await,
         }
     }
 
-    /// Locks the owners, in one order, and makes sure that the names are free.
+    /// Locks the owners and checks that the names are free. The owners are locked in sorted order,
+    /// to avoid deadlocks.
     async fn claim_names(&mut self, rows: &[ScheduleRow]) -> Result<()> {
         let mut seen = HashSet::new();
         if let Some(row) = rows
@@ -138,19 +141,20 @@ impl InTransaction<'_> {
             return Err(Error::new(ErrorKind::NameTaken, text));
         }
         let owners = BTreeSet::from_iter(rows.iter().map(|row| row.owner.as_str()));
-        self.rows.lock_owners(&Vec::from_iter(owners)).await?;
-        match self.rows.namesakes(rows).await?.first() {
-            Some(&(at, _)) => Err(name_taken(&rows[at])),
+        self.tables.lock_owners(&Vec::from_iter(owners)).await?;
+        match self.tables.find_by_name(rows).await?.first() {
+            Some(&(at, _)) => Err(rows[at].name_taken()),
             None => Ok(()),
         }
     }
 
-    /// Has the rules of these schedules brought in step. The local runner reads the rows itself.
-    async fn announce(&mut self, mut changed: Vec<(i64, Runner)>) -> Result<()> {
+    /// Enqueues a message for each schedule whose rule must be synchronized. The local runner needs
+    /// none, because it reads the rows itself.
+    async fn enqueue_rule_changes(&mut self, mut changed: Vec<(i64, Runner)>) -> Result<()> {
         changed.retain(|&(_, runner)| runner != Runner::Local);
         let messages = Vec::from_iter(changed.iter().map(|&(id, to)| change_message(id, to)));
         let created_at = self.schedules.0.clock.now();
-        self.rows.enqueue(&messages, created_at).await
+        self.tables.enqueue(&messages, created_at).await
     }
 }
 
@@ -160,10 +164,3 @@ impl fmt::Debug for InTransaction<'_> {
     }
 }
 
-pub(crate) fn name_taken(row: &ScheduleRow) -> Error {
-    let text = format!(
-        "the owner {:?} already has a schedule named {:?}; choose another name, or update that one",
-        row.owner, row.name
-    );
-    Error::new(ErrorKind::NameTaken, text)
-}

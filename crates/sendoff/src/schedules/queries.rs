@@ -1,6 +1,6 @@
-//! Finding, counting and listing. Each takes the same few queries, however long the page.
+//! The methods that read schedules. The number of queries does not depend on the size of a page.
 
-use super::sql::Choice;
+use super::sql::{Lookup, ScheduleTables};
 use super::{HistoryEntry, Page, Schedule, ScheduleFilter, ScheduleSummary, Schedules};
 use crate::error::Result;
 use crate::paging::Paging;
@@ -12,7 +12,7 @@ impl Schedules {
     /// # Errors
     /// `NotFound`.
     pub async fn get(&self, id: i64) -> Result<Schedule> {
-        let found = self.whole(Choice::Id(id)).await?;
+        let found = self.lookup(Lookup::Id(id)).await?;
         found.ok_or_else(|| self.not_found(id))
     }
 
@@ -22,7 +22,7 @@ impl Schedules {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn find(&self, owner: &str, name: &str) -> Result<Option<Schedule>> {
         let filter = ScheduleFilter::default().owner(owner).name(name);
-        self.whole(Choice::Filter(&filter)).await
+        self.lookup(Lookup::Filter(&filter)).await
     }
 
     /// Whether the owner has a schedule of this name.
@@ -34,17 +34,17 @@ impl Schedules {
         Ok(self.count(&filter).await? > 0)
     }
 
-    /// How many schedules the filter chooses.
+    /// How many schedules match the filter.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn count(&self, filter: &ScheduleFilter) -> Result<u64> {
         let mut store = self.0.readers.take().await?;
-        let count = store.schedules().count(filter).await?;
+        let count = ScheduleTables::new(&mut store.connection).count(filter).await?;
         store.end(count)
     }
 
-    /// One page of the schedules that the filter chooses, in the order in which they were added.
+    /// One page of the schedules that match the filter, ordered by when they were added.
     ///
     /// # Errors
     /// `InvalidInput` for a bad limit or cursor.
@@ -55,14 +55,15 @@ impl Schedules {
     ) -> Result<Page<ScheduleSummary>> {
         let after = paging.start(|cursor| cursor.parse().ok())?;
         let mut store = self.0.readers.take().await?;
-        let rows = store.schedules().page(filter, after, paging).await?;
+        let rows = ScheduleTables::new(&mut store.connection).page(filter, after, paging).await?;
         let items = rows
             .into_iter()
             .map(|(row, now)| row.into_summary(self.now(now)));
         store.end(page(items.collect(), paging, |last| last.id.to_string()))
     }
 
-    /// One page of a schedule's changes, by default the newest first. A deleted one has them too.
+    /// One page of a schedule's changes, by default with the newest first. This also works for a
+    /// deleted schedule.
     ///
     /// # Errors
     /// `NotFound` if there never was such a schedule. `InvalidInput` for a bad limit or cursor.
@@ -72,7 +73,7 @@ impl Schedules {
             time.parse().ok().zip(entry.parse().ok())
         })?;
         let mut store = self.0.readers.take().await?;
-        let entries = store.schedules().history(id, after, paging).await?;
+        let entries = ScheduleTables::new(&mut store.connection).history(id, after, paging).await?;
         let entries = store.end(entries)?;
         if entries.is_empty() && after.is_none() {
             self.get(id).await?;
@@ -82,9 +83,9 @@ impl Schedules {
         Ok(page(entries, paging, cursor))
     }
 
-    async fn whole(&self, choice: Choice<'_>) -> Result<Option<Schedule>> {
+    async fn lookup(&self, lookup: Lookup<'_>) -> Result<Option<Schedule>> {
         let mut store = self.0.readers.take().await?;
-        let found = store.schedules().one(choice).await?;
+        let found = ScheduleTables::new(&mut store.connection).get(lookup).await?;
         store.end(found.map(|(row, now)| row.into_schedule(self.now(now))))
     }
 
@@ -93,7 +94,7 @@ impl Schedules {
     }
 }
 
-/// The store reads one more than the limit, which tells whether another page follows.
+/// The query returns one item more than the limit, which shows whether another page follows.
 fn page<T>(mut items: Vec<T>, paging: &Paging, cursor: impl Fn(&T) -> String) -> Page<T> {
     let has_more = items.len() > paging.limit;
     items.truncate(paging.limit);

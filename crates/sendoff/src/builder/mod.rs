@@ -1,3 +1,8 @@
+//! The public [`Relay`]. It collects handlers, destinations and settings, validates them, and
+//! connects the relay's loops to the SQL store and to the schedules.
+
+mod dry_run;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::pin;
@@ -6,23 +11,25 @@ use std::time::Duration;
 
 use sendoff_core::{Destination, Event, Failure, MessageId};
 use serde::de::DeserializeOwned;
+use tracing::Instrument;
 
-use super::dry_run::{self, DryRun};
-use super::handlers::{Context, Handlers};
-use super::sender::Sender;
-use super::ticking::Ticker;
-use super::{Monitor, Setup, Target, Until, WakeSignal, settling, waking};
+pub use self::dry_run::{DryRun, DryRunMessage};
 use crate::clock::InjectedClock;
 use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
-use crate::schedules::Missed;
+use crate::relay::background::{self, BackgroundTask};
+use crate::relay::{
+    self, Context, Handlers, Monitor, RelayConfig, Sender, Target, Until, WakeSignal,
+    wake_signal,
+};
+use crate::schedules::{Missed, Scheduler, Schedules};
 use crate::store::sql::SqlStore;
-use crate::{DestinationSettings, Dialect, Record, RelaySettings, Table, time};
+use crate::{DestinationSettings, Dialect, RelaySettings, Retention, Table, time};
 
 /// Delivers an outbox's messages to handlers and other destinations.
 ///
-/// Run as many relays as you like, in any processes. They share the work, and take over from one
-/// that stops. [`Outbox::relay`](crate::Outbox::relay) makes one.
+/// Create a relay with [`Outbox::relay`](crate::Outbox::relay). You can run any number of relays,
+/// in any number of processes. They share the work, and take over from a relay that stops.
 ///
 /// ```
 /// use sendoff::{Context, DestinationSettings, Failure};
@@ -54,11 +61,12 @@ use crate::{DestinationSettings, Dialect, Record, RelaySettings, Table, time};
 #[must_use = "a relay does nothing until it is run"]
 pub struct Relay<S = ()> {
     state: Arc<S>,
-    parts: Parts,
+    builder: Builder,
 }
 
-/// All of a relay that does not depend on the type of its state.
-struct Parts {
+/// The part of a [`Relay`] that does not depend on the type of its state. Its methods are compiled
+/// once, however many state types an application has.
+struct Builder {
     connector: Arc<dyn Connector>,
     table: Table,
     clock: InjectedClock,
@@ -66,6 +74,7 @@ struct Parts {
     destinations: Vec<(String, Arc<dyn Sender>)>,
     handlers: BTreeMap<String, Handlers>,
     configured: BTreeMap<String, DestinationSettings>,
+    /// Mistakes that are reported when the relay starts, because builder methods cannot fail.
     problems: Vec<String>,
     monitor: Monitor,
     wake_signal: WakeSignal,
@@ -78,8 +87,9 @@ impl Relay {
         table: Table,
         clock: InjectedClock,
         wake_signal: WakeSignal,
+        schedules: &Schedules,
     ) -> Self {
-        let parts = Parts {
+        let builder = Builder {
             connector,
             table,
             clock,
@@ -90,51 +100,56 @@ impl Relay {
             problems: Vec::new(),
             monitor: Monitor::default(),
             wake_signal,
-            missed: Missed::default(),
+            missed: schedules.missed(),
         };
-        Self {
+        let relay = Self {
             state: Arc::new(()),
-            parts,
+            builder,
+        };
+        match schedules.rule_sync() {
+            Some(rule_sync) => {
+                let (name, settings) = rule_sync.as_destination();
+                relay.destination(&name, rule_sync).configure(&name, settings)
+            }
+            None => relay,
         }
-    }
-
-    pub(crate) fn with_missed(mut self, missed: Missed) -> Self {
-        self.parts.missed = missed;
-        self
     }
 }
 
 impl<S: Send + Sync + 'static> Relay<S> {
-    /// Gives the handlers that are added after this call a shared state.
+    /// Sets the state that [`Context::state`] returns in the handlers that are added after this
+    /// call.
     pub fn with_state<T: Send + Sync + 'static>(self, state: T) -> Relay<T> {
         Relay {
             state: Arc::new(state),
-            parts: self.parts,
+            builder: self.builder,
         }
     }
 
     /// Replaces the default settings.
     pub fn with_settings(mut self, settings: RelaySettings) -> Self {
-        self.parts.settings = settings;
+        self.builder.settings = settings;
         self
     }
 
     /// Adds a handler for the event type `E`.
     ///
-    /// The name is a destination. Handlers of one name share one order per aggregate, and each
-    /// name has its own retries. Keep names stable, because waiting messages refer to them.
+    /// Each name is a destination with its own retries. The handlers that share a name receive an
+    /// aggregate's messages in one order. Keep names stable, because waiting messages refer to
+    /// them.
     ///
-    /// A handler can be called again for a message that it has handled, so make it idempotent.
-    /// An error, a panic or a timeout is retried. [`Failure`] has the other outcomes.
+    /// A handler can be called again for a message that it has already handled, so make it
+    /// idempotent. The message is retried after an error, a panic or a timeout. See [`Failure`] for
+    /// the other outcomes.
     pub fn handle<E, F, Fut>(mut self, name: &str, handler: F) -> Self
     where
         E: Event + DeserializeOwned,
         F: Fn(E, Context<S>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let handlers = self.parts.handlers.entry(name.to_owned()).or_default();
+        let handlers = self.builder.handlers.entry(name.to_owned()).or_default();
         if !handlers.add(self.state.clone(), handler) {
-            self.parts.problems.push(format!(
+            self.builder.problems.push(format!(
                 "{name:?} has two handlers for {}; give one of them another name",
                 E::EVENT_TYPE
             ));
@@ -142,10 +157,10 @@ impl<S: Send + Sync + 'static> Relay<S> {
         self
     }
 
-    /// Adds a destination, which gets every message unless [configured](Self::configure) with
-    /// a filter. Keep the name stable, because waiting messages refer to it.
+    /// Adds a destination, which receives every message unless you [configure](Self::configure) a
+    /// filter. Keep the name stable, because waiting messages refer to it.
     pub fn destination(mut self, name: &str, destination: impl Destination) -> Self {
-        self.parts
+        self.builder
             .destinations
             .push((name.to_owned(), Arc::new(destination)));
         self
@@ -153,101 +168,112 @@ impl<S: Send + Sync + 'static> Relay<S> {
 
     /// Replaces the default settings of the destination or the handlers of this name.
     pub fn configure(mut self, name: &str, settings: DestinationSettings) -> Self {
-        self.parts.configured.insert(name.to_owned(), settings);
+        self.builder.configured.insert(name.to_owned(), settings);
         self
     }
 
-    /// A handle that tells whether this relay is alive and ready, once it runs.
+    /// Returns a handle that reports this relay's health and counters once it runs.
     pub fn monitor(&self) -> Monitor {
-        self.parts.monitor.clone()
+        self.builder.monitor.clone()
     }
 
-    /// Registers the destinations without running, so that other relays keep their messages for
-    /// them from now on. Running registers them too.
+    /// Registers the destinations without delivering anything, so that other relays keep messages
+    /// for them from now on. [`run`](Self::run) also registers them.
     ///
     /// # Errors
-    /// As for the start of [`run`](Self::run).
+    /// The same as when [`run`](Self::run) starts.
     pub async fn register(self) -> Result<()> {
-        let mut store =
-            SqlStore::for_commands(self.parts.connector.clone(), self.parts.table.clone());
-        super::register(&mut store, &self.parts.finish()?).await
+        relay::register(&mut self.builder.store(), &self.builder.build()?).await
     }
 
-    /// Tells where the unfinished messages would go, and neither sends nor changes anything. It
-    /// counts them all, and names the oldest `most`. An adopted table need not be migrated yet.
+    /// Reports where the unfinished messages would go, without sending or changing anything.
+    ///
+    /// The result counts all of them, and lists the oldest `limit`. An adopted table does not have
+    /// to be migrated first.
     ///
     /// # Errors
-    /// As for the start of [`run`](Self::run).
-    pub async fn dry_run(self, most: usize) -> Result<DryRun> {
-        let store = SqlStore::for_commands(self.parts.connector.clone(), self.parts.table.clone());
-        dry_run::run(store, &self.parts.finish()?, most).await
+    /// The same as when [`run`](Self::run) starts.
+    pub async fn dry_run(self, limit: usize) -> Result<DryRun> {
+        dry_run::run(self.builder.store(), &self.builder.build()?, limit).await
     }
 
-    /// Delivers messages until `shutdown` completes. It then finishes and records the sends in
-    /// flight, and hands its work to the other relays.
+    /// Delivers messages until `shutdown` completes. The relay then finishes the sends in flight,
+    /// records their outcomes, and hands its work to the other relays.
     ///
     /// # Errors
-    /// At the start, `Settings` with every problem of the set-up or if reads go to a replica, and
-    /// [database errors](crate::ErrorKind#database-errors). Later the relay outlives those. It ends
-    /// only with `SchemaTooNew`, or with `Unreachable` if it cannot record its last outcomes while
-    /// stopping.
+    /// At the start: `Settings`, which lists every problem in the configuration or says that reads
+    /// go to a replica, and [database errors](crate::ErrorKind#database-errors).
+    ///
+    /// Once it runs, the relay retries after database errors. It fails only with `SchemaTooNew`, or
+    /// with `Unreachable` if it cannot record its last outcomes while it stops.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        self.parts.run(Until::Shutdown, shutdown).await
+        self.builder.run(Until::Shutdown, shutdown).await
     }
 
-    /// Like [`run`](Self::run), but also ends once nothing is left but failed, held, paused and
-    /// scheduled messages. It waits for retries, and for destinations that are down or unserved.
+    /// Like [`run`](Self::run), but also returns once only failed, held, paused and scheduled
+    /// messages are left. It waits for retries, and for destinations that are down or that no
+    /// running relay serves.
     ///
     /// # Errors
-    /// As for [`run`](Self::run).
+    /// The same as for [`run`](Self::run).
     pub async fn run_until_empty(self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        self.parts.run(Until::Empty, shutdown).await
+        self.builder.run(Until::Empty, shutdown).await
     }
 
-    /// Runs until nothing is due, while `span` passes on the clock, and gives every row.
-    pub(crate) async fn settle(self, span: Option<Duration>) -> Result<Vec<Record>> {
-        let mut parts = self.parts;
-        if span.is_some() && parts.clock.manual().is_none() {
-            let text = "there is no clock to move; give `Outbox::with_clock` a `ManualClock`";
+    /// For [`testing`](crate::testing): runs until nothing is due, while `span` passes on the manual
+    /// clock. Returns an unopened store, from which the caller can read the outcome.
+    pub(crate) async fn drain(self, span: Option<Duration>) -> Result<SqlStore> {
+        let mut builder = self.builder;
+        if span.is_some() && builder.clock.manual().is_none() {
+            let text = "the outbox has no clock that can be advanced; pass a `ManualClock` to \
+                `Outbox::with_clock`";
             return Err(Error::new(ErrorKind::Settings, text));
         }
-        let end = (span.zip(parts.clock.now())).map(|(span, now)| now + time::span(span));
-        let store = SqlStore::for_commands(parts.connector.clone(), parts.table.clone());
-        parts.settings = settling::adjust(parts.settings);
+        let end = (span.zip(builder.clock.now())).map(|(span, now)| now + time::span(span));
+        let store = builder.store();
+        // A test should not wait for polls, and must still find every finished message afterwards.
+        builder.settings = (builder.settings)
+            .poll_interval(Duration::from_millis(1))
+            .min_age(Duration::ZERO)
+            .retention(Retention::default().completed(None).failed(None));
         let never = std::future::pending();
-        parts.run(Until::Settled(end), never).await?;
-        store.all_records().await
+        builder.run(Until::Settled(end), never).await?;
+        Ok(store)
     }
 }
 
 impl<S> fmt::Debug for Relay<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Relay")
-            .field("table", &self.parts.table)
-            .field("settings", &self.parts.settings)
+            .field("table", &self.builder.table)
+            .field("settings", &self.builder.settings)
             .finish_non_exhaustive()
     }
 }
 
-impl Parts {
+impl Builder {
+    fn store(&self) -> SqlStore {
+        SqlStore::for_commands(self.connector.clone(), self.table.clone())
+    }
+
     async fn run(self, until: Until, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let (connector, table, lease) = (
-            self.connector.clone(),
-            self.table.clone(),
-            self.settings.lease,
-        );
-        let missed = self.missed;
-        let (setup, mut shutdown) = (self.finish()?, pin!(shutdown));
+        let (connector, missed, store) = (self.connector.clone(), self.missed, self.store());
+        let (config, mut shutdown) = (self.build()?, pin!(shutdown));
+        let (table, lease) = (config.table.clone(), config.settings.lease);
         let open = || SqlStore::for_relay(connector.clone(), table.clone(), lease);
-        let mut ticker = Ticker::new(open(), &setup, missed, until);
+        let mut scheduler = Scheduler::new(open().connection, &config, missed);
+        let runs_forever = until == Until::Shutdown;
+
         let start = async {
-            SqlStore::for_commands(connector.clone(), table.clone())
-                .check()
-                .await?;
-            if setup.targets.iter().any(|target| target.settings.ordered) {
+            store.check().await?;
+            if config.targets.iter().any(|target| target.settings.ordered) {
                 open().require_rising_rows().await?;
             }
-            ticker.start().await?;
+            // A relay that is meant to finish fires only the ticks that are due at its start.
+            if !runs_forever {
+                scheduler.run_once().await?;
+                scheduler.close().await;
+            }
             Ok::<_, Error>(())
         };
         tokio::select! {
@@ -255,27 +281,33 @@ impl Parts {
             () = &mut shutdown => return Ok(()),
             started = start => started?,
         }
-        let (wake_signal, listens) = (setup.wake_signal.clone(), setup.settings.notify);
-        // It is tens of kilobytes, which a debug build would copy into each caller's stack frame.
-        let relay = Box::pin(super::run(open, setup, until, shutdown));
-        let relay = ticker.beside(relay);
-        tokio::select! {
+
+        let (signal, listens) = (config.wake_signal.clone(), config.settings.notify);
+        let span = tracing::error_span!("schedules", %table);
+        // The future is tens of kilobytes, which a debug build would copy into the stack frame of
+        // every caller.
+        let delivery = Box::pin(relay::run(open, config, until, shutdown));
+        let result = tokio::select! {
             biased;
-            never = waking::listen(&*connector, &table, &wake_signal), if listens => match never {},
-            result = relay => result,
-        }
+            never = wake_signal::listen(&*connector, &table, &signal), if listens => match never {},
+            result = delivery => result,
+            never = background::repeat(&mut scheduler).instrument(span), if runs_forever => match never {},
+        };
+        scheduler.close().await;
+        result
     }
 
-    fn finish(mut self) -> Result<Setup> {
+    /// Validates the configuration. The error lists every problem, one on each line.
+    fn build(mut self) -> Result<RelayConfig> {
         let mut targets = Vec::new();
         for (name, handlers) in self.handlers {
             let mut settings = self.configured.remove(&name).unwrap_or_default();
             match handlers.event_types(&settings.events) {
-                taken if taken.is_empty() => self.problems.push(format!(
+                handled if handled.is_empty() => self.problems.push(format!(
                     "{name:?} has events {:?}, which match none of its handlers' event types; widen them",
                     settings.events
                 )),
-                taken => settings.events = taken,
+                handled => settings.events = handled,
             }
             targets.push(Target {
                 name,
@@ -311,12 +343,12 @@ impl Parts {
                 "{name:?} is configured, but no destination or handler has that name"
             ));
         }
-        let own = self
+        let relay_problems = self
             .settings
             .problems()
             .into_iter()
             .chain(self.settings.retry.problems());
-        problems.extend(own.map(|problem| problem.to_string()));
+        problems.extend(relay_problems.map(|problem| problem.to_string()));
         for Target { name, settings, .. } in &targets {
             let retry = settings.retry.iter().flat_map(|retry| retry.problems());
             let found = settings.problems(name).into_iter().chain(retry);
@@ -328,14 +360,15 @@ impl Parts {
         if self.table.source().is_some() {
             self.settings.retention.drop_defaults();
         }
-        Ok(Setup {
+        Ok(RelayConfig {
             table: self.table,
             settings: self.settings,
             targets,
             clock: self.clock,
             monitor: self.monitor,
             wake_signal: self.wake_signal,
-            // From the system's randomness, since replicas of one image must not share an id.
+            // The seed comes from the system's randomness, because replicas of one image must not
+            // get the same relay id.
             seed: MessageId::generate().as_u128() as u64,
         })
     }

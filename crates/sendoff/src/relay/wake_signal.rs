@@ -1,5 +1,5 @@
-//! Lets a producer cut the wait between two polls short. Polling goes on, so a wake-up that is
-//! lost only costs time.
+//! Lets a producer wake the relay before its next poll. Polling continues, so a lost wake-up only
+//! delays a message.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -17,34 +17,36 @@ use crate::{Table, db};
 pub(crate) struct WakeSignal(watch::Sender<()>);
 
 impl WakeSignal {
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         self.0.send_replace(());
     }
 }
 
-pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
-    let mut rings = shared.setup.wake_signal.0.subscribe();
-    while rings.changed().await.is_ok() {
+/// Passes each wake-up on to the engine and to the loop that reads new messages.
+pub(super) async fn forward(shared: &Shared<'_>) -> Infallible {
+    let mut wake_ups = shared.setup.wake_signal.0.subscribe();
+    while wake_ups.changed().await.is_ok() {
         shared.engine().wake();
         shared.wake_rounds.notify_one();
     }
     std::future::pending().await
 }
 
-/// Rings the bell at each `NOTIFY` on the channel that has the table's name.
-pub(super) async fn listen(
+/// Wakes the relay at each PostgreSQL `NOTIFY` on the channel that is named after the table, and
+/// reconnects whenever the connection ends.
+pub(crate) async fn listen(
     connector: &dyn Connector,
     table: &Table,
     wake_signal: &WakeSignal,
 ) -> Infallible {
     let mut error_log = ErrorLogThrottle::new("the listener");
     loop {
-        let heard = db::listen(connector, table, &mut || {
+        let ended = db::listen(connector, table, &mut || {
             error_log.clear();
-            wake_signal.ring();
+            wake_signal.notify();
         })
         .await;
-        let wait = heard.map_or_else(|error| error_log.report(&error), |()| Duration::ZERO);
+        let wait = ended.map_or_else(|error| error_log.report(&error), |()| Duration::ZERO);
         sleep(wait + Duration::from_millis(100)).await;
     }
 }

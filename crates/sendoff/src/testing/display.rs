@@ -1,4 +1,4 @@
-//! Messages as a failed assertion shows them.
+//! Formats messages for the text of a failed assertion.
 
 use std::fmt::Write;
 
@@ -7,17 +7,17 @@ use sendoff_core::enqueue::Syntax;
 
 use crate::Record;
 
-const MOST_MESSAGES: usize = 20;
-const MOST_PAYLOAD_CHARS: usize = 500;
+const MAX_MESSAGES: usize = 20;
+const MAX_PAYLOAD_CHARS: usize = 500;
 
-/// Their number, and then a line for each.
+/// Returns the number of messages, followed by a line for each message.
 pub(super) fn list(records: Vec<&Record>) -> String {
     let mut text = match records.len() {
         0 => "no messages".to_owned(),
         1 => "1 message:".to_owned(),
         count => format!("{count} messages:"),
     };
-    for record in records.iter().take(MOST_MESSAGES) {
+    for record in records.iter().take(MAX_MESSAGES) {
         let (row, status, message) = (record.row, record.status, describe(&record.message));
         let _ = write!(text, "\n  #{row} {status} {message}");
         if let Some(error) = &record.error_message {
@@ -25,8 +25,8 @@ pub(super) fn list(records: Vec<&Record>) -> String {
             let _ = write!(text, "\n    retry_count {count}: {error}");
         }
     }
-    if records.len() > MOST_MESSAGES {
-        let _ = write!(text, "\n  and {} more", records.len() - MOST_MESSAGES);
+    if records.len() > MAX_MESSAGES {
+        let _ = write!(text, "\n  and {} more", records.len() - MAX_MESSAGES);
     }
     text
 }
@@ -39,7 +39,7 @@ pub(super) fn describe(message: &Message) -> String {
         message.aggregate_id()
     );
     let mut payload = message.payload().chars();
-    text.extend(payload.by_ref().take(MOST_PAYLOAD_CHARS));
+    text.extend(payload.by_ref().take(MAX_PAYLOAD_CHARS));
     text.extend(payload.next().map(|_| '…'));
 
     let headers = Some(message.headers()).filter(|headers| !headers.is_empty());

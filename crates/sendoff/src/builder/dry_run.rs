@@ -1,4 +1,4 @@
-//! What a relay would send where, found without writing anything.
+//! Works out where a relay would send each message, without writing anything.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -7,19 +7,19 @@ use rustc_hash::FxHashMap;
 use sendoff_core::MessageId;
 use serde::Serialize;
 
-use super::Setup;
-use crate::engine::{self, DestinationConfig};
+use crate::engine;
 use crate::error::Result;
 use crate::json::instant;
 use crate::model::{ClusterState, DeliveryState, DestinationId, MessageRow};
 use crate::operations::MessageFilter;
 use crate::operations::sql::{Search, Span};
+use crate::relay::RelayConfig;
 use crate::store::read::MessageReader;
 use crate::store::sql::SqlStore;
 use crate::store::{BacklogRows, ClusterRows, Session};
 use crate::{Status, time};
 
-const ROWS_AT_ONCE: usize = 5000;
+const ROWS_PER_SEARCH: usize = 5000;
 
 /// What a relay would do with the unfinished messages, from
 /// [`Relay::dry_run`](crate::Relay::dry_run).
@@ -28,15 +28,15 @@ const ROWS_AT_ONCE: usize = 5000;
 pub struct DryRun {
     /// How many messages are unfinished.
     pub total: u64,
-    /// How many of them each destination would get, by its name.
+    /// How many messages each destination would receive, by destination name.
     pub destinations: BTreeMap<String, u64>,
-    /// How many of those are scheduled for later.
+    /// How many of the deliverable messages are scheduled for later.
     pub scheduled: u64,
-    /// How many would fail because no destination takes them.
+    /// How many messages would fail because no destination matches them.
     pub unmatched: u64,
-    /// How many would fail because they cannot be sent anywhere.
+    /// How many messages would fail because they are invalid.
     pub invalid: u64,
-    /// The oldest of them, and likewise the oldest that would fail, by row number.
+    /// The oldest messages, and also the oldest that would fail, ordered by row number.
     pub messages: Vec<DryRunMessage>,
 }
 
@@ -44,27 +44,29 @@ pub struct DryRun {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DryRunMessage {
-    /// Its row number.
+    /// The row number in the outbox table.
     pub row: i64,
-    /// Its id.
+    /// The message id.
     pub message_id: MessageId,
-    /// Its aggregate type.
+    /// The aggregate type.
     pub aggregate_type: String,
-    /// Its aggregate id.
+    /// The aggregate id.
     pub aggregate_id: String,
-    /// Its event type.
+    /// The event type.
     pub event_type: String,
-    /// The names of the destinations that it is owed to.
+    /// The names of the destinations that it has not yet been delivered to.
     pub destinations: Vec<String>,
-    /// When it would go, unless that is now.
+    /// When the message would be sent, or `None` if it is due now.
     #[serde(serialize_with = "instant")]
     pub scheduled_at: Option<SystemTime>,
-    /// Why it would fail.
+    /// Why the message would fail, if it would.
     pub error: Option<String>,
 }
 
 impl DryRun {
-    fn add(&mut self, row: MessageRow, destinations: Vec<String>, now: SystemTime, most: usize) {
+    /// Counts a message, and lists it if it is among the first `limit`. Messages that would fail
+    /// have a limit of their own, so that healthy messages do not hide them.
+    fn add(&mut self, row: MessageRow, destinations: Vec<String>, now: SystemTime, limit: usize) {
         let message = &row.record.message;
         let scheduled_at = message.scheduled_at().filter(|&at| at > now);
         let mut error = row.defect;
@@ -73,19 +75,19 @@ impl DryRun {
             self.invalid += 1;
         } else if destinations.is_empty() {
             self.unmatched += 1;
-            error = Some("no destination takes it".into());
+            error = Some("no destination matches it".into());
         } else {
             self.scheduled += u64::from(scheduled_at.is_some());
             for name in &destinations {
                 *self.destinations.entry(name.clone()).or_default() += 1;
             }
         }
-        let place = if error.is_some() {
+        let position = if error.is_some() {
             self.invalid + self.unmatched
         } else {
             self.total
         };
-        if place <= most as u64 {
+        if position <= limit as u64 {
             self.messages.push(DryRunMessage {
                 row: row.record.row,
                 message_id: message.id(),
@@ -100,7 +102,8 @@ impl DryRun {
     }
 }
 
-pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Result<DryRun> {
+/// Routes the unfinished messages against a copy of the cluster state that is never saved.
+pub(super) async fn run(mut store: SqlStore, config: &RelayConfig, limit: usize) -> Result<DryRun> {
     let is_migrated = store.check_for_dry_run().await?;
     let mut cluster = match is_migrated {
         true => store.cluster().await?,
@@ -109,15 +112,10 @@ pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Resu
             ..ClusterState::default()
         },
     };
-    // As if this relay had replaced the running ones.
+    // Route as if this relay had replaced all the running relays.
     cluster.relays.clear();
-    let specs: Vec<_> = setup
-        .configs()
-        .iter()
-        .map(DestinationConfig::spec)
-        .collect();
-    engine::register(&mut cluster, &[], &specs);
-    let now = time::to_system(setup.clock.now().unwrap_or(cluster.now));
+    engine::register(&mut cluster, &[], &config.specs());
+    let now = time::to_system(config.clock.now().unwrap_or(cluster.now));
 
     let (mut result, mut reader) = (DryRun::default(), MessageReader::default());
     result
@@ -130,7 +128,7 @@ pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Resu
         });
         let mut rest = Some(Span::all(true));
         while let Some(span) = rest {
-            let (rows, reached) = store.search(&search, span, ROWS_AT_ONCE).await?;
+            let (rows, reached) = store.search(&search, span, ROWS_PER_SEARCH).await?;
             rest = reached.map(|row| span.past(row));
             let mut unread = rows.as_slice();
             while !unread.is_empty() {
@@ -141,9 +139,9 @@ pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Resu
                     .flatten()
                     .filter(|row| row.record.status == status)
                     .collect();
-                let mut owed = owed(&mut store, &found).await?;
+                let mut remaining = remaining_destinations(&mut store, &found).await?;
                 for row in found {
-                    let ids = owed
+                    let ids = remaining
                         .remove(&row.key().id)
                         .unwrap_or_else(|| cluster.matching(&row.record.message));
                     let names = ids.into_iter().filter_map(|id| cluster.destination(id));
@@ -151,7 +149,7 @@ pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Resu
                         row,
                         names.map(|row| row.known_as().to_owned()).collect(),
                         now,
-                        most,
+                        limit,
                     );
                 }
             }
@@ -162,8 +160,8 @@ pub(super) async fn run(mut store: SqlStore, setup: &Setup, most: usize) -> Resu
     Ok(result)
 }
 
-/// The destinations that still wait for those of the messages that have been routed.
-async fn owed(
+/// For each message that has already been routed, the destinations that still wait for it.
+async fn remaining_destinations(
     store: &mut SqlStore,
     rows: &[MessageRow],
 ) -> Result<FxHashMap<MessageId, Vec<DestinationId>>> {
@@ -171,13 +169,13 @@ async fn owed(
         .iter()
         .filter(|row| row.record.status == Status::Processing);
     let ids: Vec<_> = routed.map(|row| row.key().id).collect();
-    let mut owed = FxHashMap::<_, Vec<_>>::default();
+    let mut remaining = FxHashMap::<_, Vec<_>>::default();
     for row in store.deliveries_of(&ids).await? {
         if row.state == DeliveryState::Waiting {
-            owed.entry(row.message.id)
+            remaining.entry(row.message.id)
                 .or_default()
                 .push(row.queue.destination);
         }
     }
-    Ok(owed)
+    Ok(remaining)
 }
