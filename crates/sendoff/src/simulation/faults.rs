@@ -1,4 +1,4 @@
-//! What goes wrong in a run.
+//! The faults that a run injects.
 
 use std::time::Duration;
 
@@ -6,14 +6,14 @@ use fastrand::Rng;
 use sendoff_core::{Failure, FailureKind, MessageId};
 use tokio::time::sleep;
 
-use super::receiver::{Fate, Script};
+use super::receiver::{Response, Script};
 use super::run::{World, millis, pick};
 use crate::store::memory::OUTSIDE;
 use crate::time;
 
-/// Which kinds of fault a run has. Leaving some out lets the judge demand more.
+/// Which kinds of fault a run has. The fewer there are, the stricter the checks can be.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Climate {
+pub(super) struct FaultProfile {
     pub crashes: bool,
     pub database: bool,
     pub failures: bool,
@@ -24,16 +24,16 @@ pub(super) struct Climate {
     pub failovers: bool,
     /// Some rows refuse or ignore every change, and others are locked for a while.
     pub bad_rows: bool,
-    /// A run of messages always fails at one destination.
+    /// Several consecutive messages always fail at one destination.
     pub bad_messages: bool,
     /// Some relays have narrower filters than others.
     pub narrow_filters: bool,
-    /// No destination takes one event type at first.
+    /// At first, no destination matches one of the event types.
     pub unmatched: bool,
     pub drift: bool,
 }
 
-impl Climate {
+impl FaultProfile {
     pub fn new(random: &mut Rng) -> Self {
         let mut chance = |chance| random.f64() < chance;
         let (database, failures) = (chance(0.5), chance(0.6));
@@ -61,14 +61,15 @@ pub(super) fn with_bad_messages(bad: &[MessageId], mut script: Script) -> Script
         move |delivery| match bad.contains(&delivery.message().id()) {
             true => (
                 Duration::ZERO,
-                Fate::Fail(Failure::new(FailureKind::Error, "bad")),
+                Response::Fail(Failure::new(FailureKind::Error, "bad")),
             ),
             false => script(delivery),
         },
     )
 }
 
-pub(super) fn script(climate: Climate, outage: Option<Failure>, mut random: Rng) -> Script {
+/// Returns a script that responds at random, with the faults that the profile allows.
+pub(super) fn script(profile: FaultProfile, outage: Option<Failure>, mut random: Rng) -> Script {
     let (slowest, bad_luck) = (
         pick(&mut random, [0, 5, 200]),
         pick(&mut random, [0.02, 0.2, 0.6]),
@@ -86,32 +87,33 @@ pub(super) fn script(climate: Climate, outage: Option<Failure>, mut random: Rng)
             delivery.message().id().as_u128() % 41 == poison,
             random.f64() < bad_luck,
         );
-        let fate = match (&outage, random.u8(..8)) {
-            (Some(failure), _) => Fate::Fail(failure.clone()),
-            (None, 0..3) if is_poison && climate.crashes => Fate::Kill,
-            (None, 0..3) if is_poison && climate.failures => {
-                Fate::Fail(Failure::permanent("simulated"))
+        let response = match (&outage, random.u8(..8)) {
+            (Some(failure), _) => Response::Fail(failure.clone()),
+            (None, 0..3) if is_poison && profile.crashes => Response::Kill,
+            (None, 0..3) if is_poison && profile.failures => {
+                Response::Fail(Failure::permanent("simulated"))
             }
-            (None, 0) if is_unlucky && climate.hangs => {
-                Fate::Hang(random.bool().then(|| millis(&mut random, 3000)))
+            (None, 0) if is_unlucky && profile.hangs => {
+                Response::Hang(random.bool().then(|| millis(&mut random, 3000)))
             }
-            (None, 1) if is_unlucky && climate.failures => Fate::AcceptAndFail(failure),
-            (None, _) if (is_unlucky || is_poison) && climate.failures => Fate::Fail(failure),
-            (None, _) => Fate::Accept,
+            (None, 1) if is_unlucky && profile.failures => Response::AcceptAndFail(failure),
+            (None, _) if (is_unlucky || is_poison) && profile.failures => Response::Fail(failure),
+            (None, _) => Response::Accept,
         };
-        (millis(&mut random, slowest), fate)
+        (millis(&mut random, slowest), response)
     })
 }
 
 impl World {
-    pub fn strike(&mut self) {
-        let (random, climate) = (&mut self.random, self.climate);
+    /// Injects one random fault, unless the profile rules out the kind that is drawn.
+    pub fn inject_fault(&mut self) {
+        let (random, profile) = (&mut self.random, self.profile);
         let process = &self.processes[random.usize(..self.processes.len())].controls;
-        let site = &self.sites[random.usize(..self.sites.len())];
+        let simulated = &self.destinations[random.usize(..self.destinations.len())];
         match random.u8(..12) {
             0 => process.terminate(),
-            1 if climate.crashes => process.kill(),
-            2 if climate.crashes => {
+            1 if profile.crashes => process.kill(),
+            2 if profile.crashes => {
                 let (process, time) = (process.clone(), millis(random, 3000));
                 process.freeze(true);
                 let now = self.server.state().now();
@@ -123,17 +125,17 @@ impl World {
                     process.freeze(false);
                 });
             }
-            3 | 4 if climate.database => {
+            3 | 4 if profile.database => {
                 let weather = &mut self.server.state().weather;
                 (weather.loss, weather.is_down) =
                     (pick(random, [0.0, 0.01, 0.1]), random.u8(..) < 50);
             }
-            5 | 6 if climate.outages => {
-                let sure = [FailureKind::Unreachable, FailureKind::Throttled];
-                let kind = if climate.failures && random.bool() {
+            5 | 6 if profile.outages => {
+                let outage_kinds = [FailureKind::Unreachable, FailureKind::Throttled];
+                let kind = if profile.failures && random.bool() {
                     pick(random, [FailureKind::Unavailable, FailureKind::Error])
                 } else {
-                    pick(random, sure)
+                    pick(random, outage_kinds)
                 };
                 let failure = Failure::new(kind, "simulated outage");
                 let failure = if random.u8(..) < 50 {
@@ -141,17 +143,17 @@ impl World {
                 } else {
                     failure
                 };
-                let script = script(climate, random.bool().then_some(failure), random.fork());
-                site.receiver.state().script = with_bad_messages(&site.bad_messages, script);
+                let script = script(profile, random.bool().then_some(failure), random.fork());
+                simulated.receiver.state().script = with_bad_messages(&simulated.bad_messages, script);
             }
-            7 | 8 if climate.bad_rows => self.lock_rows(),
-            9..12 if climate.failovers => self.fail_over(),
+            7 | 8 if profile.bad_rows => self.lock_rows(),
+            9..12 if profile.failovers => self.fail_over(),
             _ => return,
         }
         self.faults += 1;
     }
 
-    /// The application locks some rows, for a while or until the run has healed.
+    /// Locks some rows as an application would, for a while or until the end of the run.
     fn lock_rows(&mut self) {
         let mut state = self.server.state();
         let rows: Vec<_> = state
@@ -173,7 +175,8 @@ impl World {
         }
     }
 
-    /// Replication stops, or the replica that it has left behind is promoted.
+    /// Performs the next step of a failover. The first call stops replication, and the second
+    /// promotes the replica, which has fallen behind by then.
     fn fail_over(&mut self) {
         let mut state = self.server.state();
         match self.replica.take() {

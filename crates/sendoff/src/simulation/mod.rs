@@ -1,21 +1,21 @@
 //! A deterministic simulation. It runs the production engine and relay loops over a simulated
 //! store, clock and destinations. See `docs/reference/guarantees.md`.
 
+mod checks;
 mod faults;
-mod healing;
-mod judge;
 mod operator;
 mod process;
 mod receiver;
+mod recovery;
 mod run;
 mod scenarios;
 mod writer;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::judge::Outcome;
+use self::checks::Outcome;
 
-/// Runs a future on one thread, with a clock that jumps whenever everything waits.
+/// Runs a future on one thread, with a clock that jumps ahead whenever every task is waiting.
 fn simulate<T>(future: impl Future<Output = T>) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder
@@ -26,16 +26,16 @@ fn simulate<T>(future: impl Future<Output = T>) -> T {
         .block_on(future)
 }
 
-fn number(variable: &str) -> Option<u64> {
+fn env_number(variable: &str) -> Option<u64> {
     std::env::var(variable)
         .ok()
         .map(|text| text.parse().expect(variable))
 }
 
-/// `SENDOFF_SEEDS` says how many seeds to run, and `SENDOFF_SEED` replays one.
+/// `SENDOFF_SEEDS` sets how many seeds to run, and `SENDOFF_SEED` replays a single seed.
 #[test]
 fn the_promises_hold_for_every_seed() {
-    let seeds = number("SENDOFF_SEED").map_or(0..number("SENDOFF_SEEDS").unwrap_or(600), |seed| {
+    let seeds = env_number("SENDOFF_SEED").map_or(0..env_number("SENDOFF_SEEDS").unwrap_or(600), |seed| {
         seed..seed + 1
     });
     let next = AtomicU64::new(seeds.start);
@@ -72,11 +72,11 @@ fn the_promises_hold_for_every_seed() {
         sends,
         duplicates,
         faults,
-        orders,
+        commands,
         ..
     } = total;
     println!(
-        "{} seeds: {messages} messages, {sends} sends, {faults} faults, {orders} changes by an operator, {duplicates} duplicates",
+        "{} seeds: {messages} messages, {sends} sends, {faults} faults, {commands} changes by an operator, {duplicates} duplicates",
         seeds.end - seeds.start
     );
 }

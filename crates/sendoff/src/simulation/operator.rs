@@ -18,31 +18,31 @@ use crate::store::memory::{MemoryStore, OUTSIDE, Server, State};
 use crate::time::Micros;
 
 /// A destination that no relay has, and that the operator removes.
-pub(super) const GHOST: &str = "ghost";
+pub(super) const UNSERVED_DESTINATION: &str = "ghost";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Act {
+pub(super) enum Command {
     Change(Action, MessageId),
     Set(DestinationStatus),
 }
 
 /// Something that the operator did, or may have done.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Deed {
-    pub act: Act,
-    /// `None` for all.
+pub(super) struct CommandRecord {
+    pub command: Command,
+    /// `None` means every destination.
     pub destination: Option<DestinationId>,
     pub began_at: Micros,
-    /// `None` if the operator never heard whether it committed.
+    /// `None` if the operator never learned whether the command committed.
     pub done_at: Option<Micros>,
 }
 
-impl Deed {
-    /// It is not done for sure if a failover may have lost it.
-    pub fn surviving(self, state: &State) -> Self {
-        let is_kept = |&at: &Micros| !state.log.may_have_lost(self.began_at, at);
+impl CommandRecord {
+    /// Clears `done_at` if a failover may have lost the command.
+    pub fn after_failovers(self, state: &State) -> Self {
+        let is_durable = |&at: &Micros| !state.log.may_have_lost(self.began_at, at);
         Self {
-            done_at: self.done_at.filter(is_kept),
+            done_at: self.done_at.filter(is_durable),
             ..self
         }
     }
@@ -51,9 +51,9 @@ impl Deed {
 pub(super) struct Operator {
     server: Server,
     store: MemoryStore,
-    /// Their ids count from 1.
+    /// The names of the destinations. A destination's id is its index plus one.
     destinations: Vec<String>,
-    pub deeds: Vec<Deed>,
+    pub history: Vec<CommandRecord>,
     pub problems: Vec<String>,
 }
 
@@ -63,7 +63,7 @@ impl Operator {
             server: server.clone(),
             store: MemoryStore::new(server, LEASE),
             destinations,
-            deeds: Vec::new(),
+            history: Vec::new(),
             problems: Vec::new(),
         }
     }
@@ -72,45 +72,46 @@ impl Operator {
         self.server.state().now()
     }
 
-    /// Acts at random, often again on the same rows, to meet the relays between two steps.
-    pub async fn meddle(mut self, length: Duration, mut random: Rng) -> Self {
+    /// Issues random commands. It often acts on the same rows again at once, to catch the relays
+    /// between two steps.
+    pub async fn act_at_random(mut self, length: Duration, mut random: Rng) -> Self {
         let (end, mut rows) = (Instant::now() + length, Vec::new());
         let slowest = pick(&mut random, [30, 300, 1000]);
         while Instant::now() < end {
-            let is_hasty = random.u8(..) < 100;
-            let longest = if is_hasty { 20 } else { slowest };
+            let repeats_rows = random.u8(..) < 100;
+            let longest = if repeats_rows { 20 } else { slowest };
             sleep(millis(&mut random, longest) + Duration::from_millis(1)).await;
-            if !is_hasty {
+            if !repeats_rows {
                 let share = pick(&mut random, [20, 80, 255]);
                 rows = self.rows();
                 rows.retain(|_| random.u8(..) <= share);
             }
             let index = random.usize(..self.destinations.len());
             let only = (random.u8(..) < 90).then_some(index as DestinationId + 1);
-            // An error is the database's doing, and the operator shrugs.
+            // Errors come from injected database faults, so they are ignored.
             let _ = match random.u8(..16) {
-                0..4 => self.order(Action::Retry, only, &rows).await,
-                4..8 => self.order(Action::Skip, only, &rows).await,
-                8..12 => self.order(Action::Replay, only, &rows).await,
+                0..4 => self.change(Action::Retry, only, &rows).await,
+                4..8 => self.change(Action::Skip, only, &rows).await,
+                8..12 => self.change(Action::Replay, only, &rows).await,
                 12 => self.set(index, DestinationStatus::Paused).await,
                 13 | 14 => self.set(index, DestinationStatus::Active).await,
-                _ => self.remove_ghost().await,
+                _ => self.remove_unserved_destination().await,
             };
             self.audit();
         }
         self
     }
 
-    /// Ends what the operator has left holding messages up.
-    pub async fn tidy(&mut self) -> Result<()> {
+    /// Resumes every destination and removes the unserved one, so that no message is held up.
+    pub async fn unblock(&mut self) -> Result<()> {
         for index in 0..self.destinations.len() {
             self.set(index, DestinationStatus::Active).await?;
         }
-        self.remove_ghost().await
+        self.remove_unserved_destination().await
     }
 
     pub async fn retry_all(&mut self) -> Result<()> {
-        self.order(Action::Retry, None, &self.rows()).await
+        self.change(Action::Retry, None, &self.rows()).await
     }
 
     fn rows(&self) -> Vec<RowId> {
@@ -122,25 +123,25 @@ impl Operator {
             .collect()
     }
 
-    async fn order(
+    async fn change(
         &mut self,
         action: Action,
         destination: Option<DestinationId>,
         rows: &[RowId],
     ) -> Result<()> {
         let began_at = self.now();
-        let order = OperatorCommand {
+        let command = OperatorCommand {
             action,
             destination,
             planned_at: began_at,
         };
         self.store.begin().await?;
         self.store.lock().await?;
-        let changed = commands::carry_out(&mut self.store, order, rows, None).await?;
+        let changed = commands::carry_out(&mut self.store, command, rows, None).await?;
         let result = self.store.commit().await;
         let done_at = result.is_ok().then(|| self.now());
-        self.deeds.extend(changed.iter().map(|message| Deed {
-            act: Act::Change(action, message.id),
+        self.history.extend(changed.iter().map(|message| CommandRecord {
+            command: Command::Change(action, message.id),
             destination,
             began_at,
             done_at,
@@ -151,8 +152,8 @@ impl Operator {
     async fn set(&mut self, index: usize, status: DestinationStatus) -> Result<()> {
         let began_at = self.now();
         let result = set_standing(&mut self.store, &self.destinations[index], status).await;
-        self.deeds.push(Deed {
-            act: Act::Set(status),
+        self.history.push(CommandRecord {
+            command: Command::Set(status),
             destination: Some(index as DestinationId + 1),
             began_at,
             done_at: result.is_ok().then(|| self.now()),
@@ -160,11 +161,11 @@ impl Operator {
         result.map(drop)
     }
 
-    async fn remove_ghost(&mut self) -> Result<()> {
+    async fn remove_unserved_destination(&mut self) -> Result<()> {
         let is_there = (self.server.state().destinations.rows(OUTSIDE))
-            .any(|row| row.known_as() == GHOST && row.status != DestinationStatus::Removed);
+            .any(|row| row.known_as() == UNSERVED_DESTINATION && row.status != DestinationStatus::Removed);
         if is_there {
-            let row = start_removal(&mut self.store, GHOST).await?;
+            let row = start_removal(&mut self.store, UNSERVED_DESTINATION).await?;
             assert!(
                 removal::release(&mut self.store, &row, None, None)
                     .await?
@@ -174,21 +175,21 @@ impl Operator {
         Ok(())
     }
 
-    /// Looks for a skipped delivery that is open again, though nobody has replayed it.
+    /// Checks that no skipped delivery has become open again without a replay.
     pub fn audit(&mut self) {
         let state = self.server.state();
         for row in state.open_deliveries() {
             let id = row.message.id;
-            let is_about = |deed: &&Deed| {
-                matches!(deed.act, Act::Change(Action::Skip | Action::Replay, of) if of == id)
-                    && deed
+            let is_about = |record: &&CommandRecord| {
+                matches!(record.command, Command::Change(Action::Skip | Action::Replay, of) if of == id)
+                    && record
                         .destination
                         .is_none_or(|only| only == row.queue.destination)
             };
-            let last = self.deeds.iter().rfind(is_about);
-            if last.is_some_and(|deed| {
-                deed.act == Act::Change(Action::Skip, id)
-                    && deed.surviving(&state).done_at.is_some()
+            let last = self.history.iter().rfind(is_about);
+            if last.is_some_and(|record| {
+                record.command == Command::Change(Action::Skip, id)
+                    && record.after_failovers(&state).done_at.is_some()
             }) {
                 self.problems
                     .push(format!("unskipped: {id} is {:?} again", row.state));

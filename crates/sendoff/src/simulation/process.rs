@@ -22,8 +22,10 @@ struct Signals {
     frozen: bool,
 }
 
-/// What can be done to a process, also from inside it.
-// Not a `watch` channel, which wakes its receivers in an order that no seed fixes.
+/// Stops, kills or freezes a process. A simulated destination can also use it from inside the
+/// process.
+// This is not a `watch` channel, because that wakes its receivers in an order that the seed does
+// not determine.
 #[derive(Clone, Default)]
 pub(super) struct Controls(Arc<(Mutex<Signals>, Notify)>);
 
@@ -59,14 +61,15 @@ impl Controls {
         }
     }
 
-    /// Waits for as long as the process cannot run, which is for ever once it is killed.
+    /// Waits until the process may run. It never returns once the process is killed.
     pub async fn running(&self) {
         self.until(|signals| !signals.frozen && !signals.killed)
             .await;
     }
 
-    /// Runs a future, which makes no step while the process is frozen, and none once it is killed.
-    async fn govern(&self, future: impl Future<Output = ()>) {
+    /// Runs a future as part of the process. The future is not polled while the process is frozen,
+    /// and is dropped when the process is killed.
+    async fn run_controlled(&self, future: impl Future<Output = ()>) {
         let mut future = pin!(future);
         while !self.signals().killed {
             let is_frozen = self.signals().frozen;
@@ -130,7 +133,7 @@ impl Process {
                 Until::Shutdown,
                 shutdown,
             );
-            inside.govern(run.map(drop)).await;
+            inside.run_controlled(run.map(drop)).await;
         });
         Self {
             controls,
@@ -143,7 +146,7 @@ impl Process {
         self.task.is_finished()
     }
 
-    /// Waits for it to end, and passes on a panic.
+    /// Waits for the process to end, and propagates any panic.
     pub async fn join(self) {
         self.task.await.unwrap();
     }

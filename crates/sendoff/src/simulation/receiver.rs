@@ -1,4 +1,4 @@
-//! A simulated destination, which notes all that it sees.
+//! A simulated receiver, which responds according to a script and records everything that it sees.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -10,36 +10,36 @@ use super::process::Controls;
 use crate::store::memory::Server;
 use crate::time::Micros;
 
-/// What becomes of one message of a request.
+/// How the receiver responds to one message of a request.
 #[derive(Clone, Debug)]
-pub(super) enum Fate {
+pub(super) enum Response {
     Accept,
     Fail(Failure),
-    /// It is accepted, and the sender hears otherwise.
+    /// The message is accepted, but the sender is told that it failed.
     AcceptAndFail(Failure),
-    /// The request hangs, and lands after this long or never.
+    /// The request is never answered. The message is accepted after this delay, or never.
     Hang(Option<Duration>),
-    /// It kills the process that sends it.
+    /// The message kills the process that sends it.
     Kill,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Event {
-    /// Its sender froze during the send, which can then time out whatever its fate.
+    /// The sender froze during the send, which can then time out whatever the response is.
     Delayed(MessageId),
-    Sent(MessageId, Fate),
+    Sent(MessageId, Response),
     Accepted(MessageId, String),
-    /// The sender has its answer, or with `false` has given up.
+    /// The request is over. The flag is true if the sender got an answer, and false if it gave up.
     Ended(MessageId, bool),
 }
 
-pub(super) type Script = Box<dyn FnMut(&Delivery) -> (Duration, Fate) + Send>;
+pub(super) type Script = Box<dyn FnMut(&Delivery) -> (Duration, Response) + Send>;
 
 pub(super) struct State {
-    /// Gives the time that a message takes, and its fate.
+    /// Decides how long each message takes, and the response to it.
     pub script: Script,
     pub events: Vec<(Micros, Event)>,
-    pub most_requests: usize,
+    pub peak_requests: usize,
     requests: usize,
 }
 
@@ -56,7 +56,7 @@ impl Receiver {
         let state = State {
             script,
             events: Vec::new(),
-            most_requests: 0,
+            peak_requests: 0,
             requests: 0,
         };
         Self {
@@ -82,20 +82,20 @@ impl Receiver {
         }
     }
 
-    fn note(&self, event: Event) {
+    fn record(&self, event: Event) {
         let now = self.server.state().now();
         self.state().events.push((now, event));
     }
 
     fn accept(&self, delivery: &Delivery) {
-        self.note(Event::Accepted(
+        self.record(Event::Accepted(
             delivery.message().id(),
             delivery.message().payload().to_owned(),
         ));
     }
 }
 
-/// A receiver as one process calls it.
+/// The destination through which one process calls a receiver.
 pub(super) struct Client {
     receiver: Receiver,
     process: Controls,
@@ -104,7 +104,7 @@ pub(super) struct Client {
 impl Client {
     async fn running(&self, batch: &[Delivery]) {
         for delivery in batch.iter().filter(|_| self.process.is_frozen()) {
-            self.receiver.note(Event::Delayed(delivery.message().id()));
+            self.receiver.record(Event::Delayed(delivery.message().id()));
         }
         self.process.running().await;
     }
@@ -126,7 +126,7 @@ impl Drop for Request<'_> {
     fn drop(&mut self) {
         self.receiver.state().requests -= 1;
         for delivery in self.batch {
-            (self.receiver).note(Event::Ended(delivery.message().id(), self.is_answered));
+            (self.receiver).record(Event::Ended(delivery.message().id(), self.is_answered));
         }
     }
 }
@@ -139,19 +139,19 @@ impl Destination for Client {
     async fn send(&self, batch: &[Delivery]) -> Vec<Result<(), Failure>> {
         let receiver = &self.receiver;
         self.running(batch).await;
-        let mut fates: Vec<_> = {
+        let mut responses: Vec<_> = {
             let state = &mut *receiver.state();
             state.requests += 1;
-            state.most_requests = state.most_requests.max(state.requests);
+            state.peak_requests = state.peak_requests.max(state.requests);
             batch.iter().map(&mut state.script).collect()
         };
-        // Without an answer the sender hears of none that was accepted.
-        if (fates.iter()).any(|(_, fate)| matches!(fate, Fate::Hang(_) | Fate::Kill)) {
-            for (_, fate) in fates
+        // If the request gets no answer, the sender never learns which messages were accepted.
+        if (responses.iter()).any(|(_, response)| matches!(response, Response::Hang(_) | Response::Kill)) {
+            for (_, response) in responses
                 .iter_mut()
-                .filter(|(_, fate)| matches!(fate, Fate::Accept))
+                .filter(|(_, response)| matches!(response, Response::Accept))
             {
-                *fate = Fate::AcceptAndFail(Failure::new(FailureKind::Error, "unheard"));
+                *response = Response::AcceptAndFail(Failure::new(FailureKind::Error, "unheard"));
             }
         }
         let request = Request {
@@ -159,10 +159,10 @@ impl Destination for Client {
             batch,
             is_answered: false,
         };
-        for (delivery, (_, fate)) in batch.iter().zip(&fates) {
-            receiver.note(Event::Sent(delivery.message().id(), fate.clone()));
+        for (delivery, (_, response)) in batch.iter().zip(&responses) {
+            receiver.record(Event::Sent(delivery.message().id(), response.clone()));
         }
-        if let Some(time) = fates
+        if let Some(time) = responses
             .iter()
             .map(|&(time, _)| time)
             .max()
@@ -172,16 +172,16 @@ impl Destination for Client {
         }
 
         let (mut results, mut hangs) = (Vec::new(), false);
-        for (delivery, (_, fate)) in batch.iter().zip(fates) {
-            if matches!(fate, Fate::Accept | Fate::AcceptAndFail(_)) {
+        for (delivery, (_, response)) in batch.iter().zip(responses) {
+            if matches!(response, Response::Accept | Response::AcceptAndFail(_)) {
                 receiver.accept(delivery);
             }
-            match fate {
-                Fate::Accept => results.push(Ok(())),
-                Fate::Fail(failure) | Fate::AcceptAndFail(failure) => results.push(Err(failure)),
-                Fate::Kill => self.process.kill(),
-                Fate::Hang(None) => hangs = true,
-                Fate::Hang(Some(time)) => {
+            match response {
+                Response::Accept => results.push(Ok(())),
+                Response::Fail(failure) | Response::AcceptAndFail(failure) => results.push(Err(failure)),
+                Response::Kill => self.process.kill(),
+                Response::Hang(None) => hangs = true,
+                Response::Hang(Some(time)) => {
                     hangs = true;
                     let (receiver, delivery) = (receiver.clone(), delivery.clone());
                     tokio::spawn(async move {

@@ -1,4 +1,5 @@
-//! One seeded run: faults for some seconds, then everything heals and progress is demanded.
+//! One seeded run. Faults are injected for a few seconds. Then they end, the relays must finish
+//! their work, and the checks examine everything that happened.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -7,9 +8,9 @@ use fastrand::Rng;
 use sendoff_core::MessageId;
 use tokio::time::{Instant, sleep};
 
-use super::faults::{Climate, script, with_bad_messages};
-use super::judge::{Outcome, judge};
-use super::operator::{GHOST, Operator};
+use super::faults::{FaultProfile, script, with_bad_messages};
+use super::checks::{Outcome, check_run};
+use super::operator::{UNSERVED_DESTINATION, Operator};
 use super::process::Process;
 use super::receiver::Receiver;
 use super::writer::{id_of, write};
@@ -20,30 +21,31 @@ use crate::{DestinationSettings, OnFailure, RelaySettings, Retention, RetryPolic
 
 pub(super) const LEASE: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_millis(700);
-/// The most that the database's clock runs fast or slow. A relay allows for twice as much.
+/// The max that the database's clock runs fast or slow. A relay allows for twice as much.
 pub(super) const DRIFT: f64 = 0.05;
-/// Only the first destination takes this event type, and only from a later version on.
+/// An event type that only the first destination matches, and only in the newest version of the
+/// application.
 pub(super) const LATE: &str = "LATE";
 const EVENT_TYPES: [&str; 3] = ["CREATED", "CHANGED", LATE];
 
-pub(super) fn millis(random: &mut Rng, most: u64) -> Duration {
-    Duration::from_millis(random.u64(0..=most))
+pub(super) fn millis(random: &mut Rng, max: u64) -> Duration {
+    Duration::from_millis(random.u64(0..=max))
 }
 
 pub(super) fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
     choices[random.usize(..N)]
 }
 
-pub(super) struct Site {
+pub(super) struct SimulatedDestination {
     pub receiver: Receiver,
-    /// With the widest filter that any relay has for it.
+    /// These settings have the widest filter that any relay uses for this destination.
     pub settings: DestinationSettings,
     pub max_batch: usize,
     pub bad_messages: Vec<MessageId>,
 }
 
-impl Site {
-    fn new(server: &Server, number: usize, climate: Climate, random: &mut Rng) -> Self {
+impl SimulatedDestination {
+    fn new(server: &Server, number: usize, profile: FaultProfile, random: &mut Rng) -> Self {
         let event_types = if number == 0 { 3 } else { random.usize(1..=2) };
         let on_failure = pick(
             random,
@@ -61,10 +63,10 @@ impl Site {
         if random.u8(..) < 30 {
             settings = settings.rate_limit(40, Duration::from_secs(1));
         }
-        let (first, is_hit) = (random.u128(..4), climate.bad_messages && random.bool());
+        let (first, is_hit) = (random.u128(..4), profile.bad_messages && random.bool());
         let bad = first..first + random.u128(1..=6) * u128::from(is_hit);
         let bad_messages: Vec<_> = bad.map(|number| id_of(0, number)).collect();
-        let script = with_bad_messages(&bad_messages, script(climate, None, random.fork()));
+        let script = with_bad_messages(&bad_messages, script(profile, None, random.fork()));
         let max_batch = pick(random, [1, 1, 4]);
         Self {
             receiver: Receiver::new(server, number, max_batch, script),
@@ -74,33 +76,35 @@ impl Site {
         }
     }
 
-    pub fn takes(&self, event_type: &str) -> bool {
-        self.settings.events.iter().any(|ours| ours == event_type)
+    pub fn matches(&self, event_type: &str) -> bool {
+        self.settings.events.iter().any(|event| event == event_type)
     }
 
-    /// Its settings in a version of the application that knows only the first event types.
+    /// The settings in a version of the application that knows only the first `event_types` event
+    /// types.
     fn settings_for(&self, event_types: usize) -> DestinationSettings {
         let events = self.settings.events.iter().take(event_types);
         self.settings.clone().events(events)
     }
 }
 
+/// The state of one run: the database, the destinations, the relays, and the faults so far.
 pub(super) struct World {
     pub random: Rng,
-    pub climate: Climate,
+    pub profile: FaultProfile,
     pub server: Server,
     pub settings: RelaySettings,
     pub max_retries: u32,
-    pub sites: Vec<Site>,
+    pub destinations: Vec<SimulatedDestination>,
     pub processes: Vec<Process>,
     pub processes_started: usize,
     pub faults: usize,
     pub freezes: Vec<RangeInclusive<Micros>>,
     pub replica: Option<Replica>,
     pub row_locks: Vec<Tx>,
-    /// The messages whose rows have claimed to take a status that they did not.
+    /// The messages whose rows report a status update as successful, and then undo it.
     pub undoing_rows: Vec<MessageId>,
-    pub healed_at: Option<Micros>,
+    pub faults_ended_at: Option<Micros>,
 }
 
 pub(super) async fn run(seed: u64) -> Outcome {
@@ -111,28 +115,28 @@ pub(super) async fn run(seed: u64) -> Outcome {
             world.server.clone(),
             number,
             length,
-            &EVENT_TYPES[..2 + usize::from(world.climate.unmatched)],
+            &EVENT_TYPES[..2 + usize::from(world.profile.unmatched)],
             world.random.fork(),
         ))
     };
     let writers: Vec<_> = (0..3).map(writer).collect();
     let names = world
-        .sites
+        .destinations
         .iter()
-        .map(|site| site.receiver.name())
+        .map(|simulated| simulated.receiver.name())
         .collect();
-    let shift = if world.climate.operator {
+    let operator_time = if world.profile.operator {
         length
     } else {
         Duration::ZERO
     };
     let operator =
-        tokio::spawn(Operator::new(&world.server, names).meddle(shift, world.random.fork()));
+        tokio::spawn(Operator::new(&world.server, names).act_at_random(operator_time, world.random.fork()));
 
     let end = Instant::now() + length;
     while Instant::now() < end {
         sleep(millis(&mut world.random, 500)).await;
-        world.strike();
+        world.inject_fault();
         world.supervise(false).await;
     }
     let mut written = Vec::new();
@@ -140,16 +144,16 @@ pub(super) async fn run(seed: u64) -> Outcome {
         written.extend(writer.await.unwrap());
     }
     let mut operator = operator.await.unwrap();
-    let unhealed = world.heal(&mut operator, &written).await;
-    judge(&world, &operator, &written, unhealed)
+    let unrecovered = world.recover(&mut operator, &written).await;
+    check_run(&world, &operator, &written, unrecovered)
 }
 
 impl World {
     async fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let climate = Climate::new(&mut random);
+        let profile = FaultProfile::new(&mut random);
         let server = Server::new(random.u64(..));
-        if climate.drift {
+        if profile.drift {
             server.state().clock_rate = 1.0 + pick(&mut random, [-DRIFT, DRIFT]);
         }
         let max_retries = pick(&mut random, [None, None, Some(1), Some(3), Some(20)]);
@@ -163,8 +167,9 @@ impl World {
         if let Some(count) = max_retries {
             retry = retry.max_retries(count);
         }
-        // A row number that is handed out again keeps the age that it had.
-        let min_age = pick(&mut random, [0, 0, 0, 300]) * u64::from(!climate.failovers);
+        // Runs with failovers have no minimum age. A failover reuses row numbers, and a reused
+        // number would keep the age of the earlier row.
+        let min_age = pick(&mut random, [0, 0, 0, 300]) * u64::from(!profile.failovers);
         let settings = RelaySettings::default()
             .lease(LEASE)
             .shutdown_timeout(4 * TIMEOUT)
@@ -176,23 +181,23 @@ impl World {
                     .failed(pick(&mut random, times)),
             );
 
-        let sites: Vec<_> = (0..random.usize(1..=3))
-            .map(|number| Site::new(&server, number, climate, &mut random))
+        let destinations: Vec<_> = (0..random.usize(1..=3))
+            .map(|number| SimulatedDestination::new(&server, number, profile, &mut random))
             .collect();
-        let spec = |name: String, site: &Site| {
+        let spec = |name: String, simulated: &SimulatedDestination| {
             let config = DestinationConfig {
                 name,
-                settings: site.settings_for(2),
+                settings: simulated.settings_for(2),
                 max_batch: 1,
                 is_handler: false,
             };
             config.spec()
         };
-        let mut specs: Vec<_> = (sites.iter())
-            .map(|site| spec(site.receiver.name(), site))
+        let mut specs: Vec<_> = (destinations.iter())
+            .map(|simulated| spec(simulated.receiver.name(), simulated))
             .collect();
-        if climate.operator && random.u8(..) < 40 {
-            specs.push(spec(GHOST.into(), &sites[0]));
+        if profile.operator && random.u8(..) < 40 {
+            specs.push(spec(UNSERVED_DESTINATION.into(), &destinations[0]));
         }
         let mut store = MemoryStore::new(&server, LEASE);
         store::cluster::update(&mut store, None, |cluster, dead| {
@@ -201,13 +206,13 @@ impl World {
         .await
         .unwrap();
 
-        server.state().weather.delay = if climate.database {
+        server.state().weather.delay = if profile.database {
             pick(&mut random, [0.02, 0.3])
         } else {
             0.0
         };
         let mut undoing_rows = Vec::new();
-        for _ in 0..random.usize(1..12) * usize::from(climate.bad_rows) {
+        for _ in 0..random.usize(1..12) * usize::from(profile.bad_rows) {
             let id = id_of(random.u128(..3), random.u128(..12));
             let fault = pick(
                 &mut random,
@@ -218,11 +223,11 @@ impl World {
         }
         let mut world = Self {
             random,
-            climate,
+            profile,
             server,
             settings,
             max_retries: max_retries.unwrap_or(3),
-            sites,
+            destinations,
             processes: Vec::new(),
             faults: 0,
             processes_started: 0,
@@ -230,7 +235,7 @@ impl World {
             replica: None,
             row_locks: Vec::new(),
             undoing_rows,
-            healed_at: None,
+            faults_ended_at: None,
         };
         for _ in 0..world.random.usize(1..=3) {
             let process = world.start(false);
@@ -239,26 +244,26 @@ impl World {
         world
     }
 
-    /// Each process has a configuration of its own, as in a rolling deploy.
+    /// Starts a relay. Each relay gets its own random configuration, as in a rolling deploy.
     pub fn start(&mut self, serves_all: bool) -> Process {
         self.processes_started += 1;
         let random = &mut self.random;
         let settings = (self.settings.clone())
             .batch_size(pick(random, [1, 2, 5, 1000]))
             .poll_interval(Duration::from_millis(pick(random, [60, 250, 250])));
-        let always = random.usize(..self.sites.len());
+        let always = random.usize(..self.destinations.len());
         let event_types = match random.u8(..) {
             _ if serves_all => 3,
-            0..100 if self.climate.narrow_filters => 1,
+            0..100 if self.profile.narrow_filters => 1,
             200.. => 3,
             _ => 2,
         };
         let mut served = Vec::new();
-        for (number, site) in self.sites.iter().enumerate() {
+        for (number, simulated) in self.destinations.iter().enumerate() {
             if serves_all || number == always || random.u8(..) > 60 {
                 served.push((
-                    site.receiver.clone(),
-                    site.settings_for(event_types)
+                    simulated.receiver.clone(),
+                    simulated.settings_for(event_types)
                         .shards(pick(random, [1, 1, 2, 3])),
                 ));
             }
@@ -266,6 +271,7 @@ impl World {
         Process::start(&self.server, settings, &served, random.u64(..))
     }
 
+    /// Replaces each process that has ended, as a supervisor would.
     pub async fn supervise(&mut self, serves_all: bool) {
         for index in 0..self.processes.len() {
             if self.processes[index].has_ended() {

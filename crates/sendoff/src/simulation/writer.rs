@@ -10,7 +10,7 @@ use super::run::{millis, pick};
 use crate::store::memory::Server;
 use crate::time::{self, Micros};
 
-/// A message that a writer inserted. An aggregate's are in the order of their commits.
+/// A message that a writer inserted. An aggregate's messages are listed in commit order.
 #[derive(Clone, Debug)]
 pub(super) struct Written {
     pub id: MessageId,
@@ -27,7 +27,7 @@ pub(super) fn id_of(writer: u128, number: u128) -> MessageId {
     MessageId::from_u128(writer << 32 | number)
 }
 
-/// Writes to aggregates of its own, so that their order of commits is known.
+/// Runs one writer. No two writers share an aggregate, so each aggregate's commit order is known.
 pub(super) async fn write(
     server: Server,
     writer: u128,

@@ -11,14 +11,14 @@ use sendoff_core::{Delivery, Failure, FailureKind, Message, MessageId};
 use tokio::time::sleep;
 
 use super::process::Process;
-use super::receiver::{Event, Fate, Receiver};
+use super::receiver::{Event, Response, Receiver};
 use super::simulate;
 use crate::store::memory::{OUTSIDE, RowFault, Server};
 use crate::time::{self, HOUR, MILLISECOND, Micros, SECOND};
 use crate::{DestinationSettings, RelaySettings, RetryPolicy, Status};
 
 /// One destination, and relays with the default settings unless a test changes them.
-struct Scene {
+struct Scenario {
     server: Server,
     receiver: Receiver,
     relay: RelaySettings,
@@ -27,8 +27,8 @@ struct Scene {
     count: u128,
 }
 
-impl Scene {
-    fn new(script: impl FnMut(&Delivery) -> (Duration, Fate) + Send + 'static) -> Self {
+impl Scenario {
+    fn new(script: impl FnMut(&Delivery) -> (Duration, Response) + Send + 'static) -> Self {
         let server = Server::new(0);
         let (receiver, start) = (
             Receiver::new(&server, 0, 1, Box::new(script)),
@@ -44,7 +44,7 @@ impl Scene {
         }
     }
 
-    fn rescript(&self, script: impl FnMut(&Delivery) -> (Duration, Fate) + Send + 'static) {
+    fn set_script(&self, script: impl FnMut(&Delivery) -> (Duration, Response) + Send + 'static) {
         self.receiver.state().script = Box::new(script);
     }
 
@@ -129,24 +129,24 @@ async fn wait(time: Micros) {
     sleep(time::duration(time)).await;
 }
 
-fn accept_after(millis: u64) -> impl FnMut(&Delivery) -> (Duration, Fate) + Send {
-    move |_| (Duration::from_millis(millis), Fate::Accept)
+fn accept_after(millis: u64) -> impl FnMut(&Delivery) -> (Duration, Response) + Send {
+    move |_| (Duration::from_millis(millis), Response::Accept)
 }
 
-fn fail(failure: Failure) -> impl FnMut(&Delivery) -> (Duration, Fate) + Send {
-    move |_| (Duration::from_millis(5), Fate::Fail(failure.clone()))
+fn fail(failure: Failure) -> impl FnMut(&Delivery) -> (Duration, Response) + Send {
+    move |_| (Duration::from_millis(5), Response::Fail(failure.clone()))
 }
 
 /// Accepts all but one aggregate's messages.
 fn all_but(
     aggregate: &'static str,
-    fate: Fate,
-) -> impl FnMut(&Delivery) -> (Duration, Fate) + Send {
+    response: Response,
+) -> impl FnMut(&Delivery) -> (Duration, Response) + Send {
     move |delivery| {
         let is_bad = delivery.message().aggregate_id() == aggregate;
         (
             Duration::from_millis(5),
-            if is_bad { fate.clone() } else { Fate::Accept },
+            if is_bad { response.clone() } else { Response::Accept },
         )
     }
 }

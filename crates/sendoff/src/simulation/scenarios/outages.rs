@@ -3,30 +3,30 @@ use super::*;
 #[test]
 fn a_long_outage_fails_nothing_and_is_probed_seldom() {
     simulate(async {
-        let mut scene = Scene::new(accept_after(1));
-        scene.relay = scene.relay.poll_interval(Duration::from_millis(250));
-        let _relay = scene.relay().await;
-        scene.save((0..100).map(|n| n % 50));
+        let mut scenario = Scenario::new(accept_after(1));
+        scenario.relay = scenario.relay.poll_interval(Duration::from_millis(250));
+        let _relay = scenario.relay().await;
+        scenario.save((0..100).map(|n| n % 50));
         for kind in [
             FailureKind::Unreachable,
             FailureKind::Unavailable,
             FailureKind::Error,
             FailureKind::Throttled,
         ] {
-            scene.rescript(fail(Failure::new(kind, "down")));
+            scenario.set_script(fail(Failure::new(kind, "down")));
             wait(300 * SECOND).await;
         }
         // The first 32 go together, and then pauses double up to 30 s.
         assert!(
-            (32 + 40..32 + 55).contains(&scene.sends().len()),
+            (32 + 40..32 + 55).contains(&scenario.sends().len()),
             "{}",
-            scene.sends().len()
+            scenario.sends().len()
         );
-        assert_eq!(scene.rows(Status::Processing, 0), 100);
+        assert_eq!(scenario.rows(Status::Processing, 0), 100);
 
-        scene.rescript(accept_after(1));
+        scenario.set_script(accept_after(1));
         wait(31 * SECOND).await;
-        assert_eq!(scene.rows(Status::Completed, 0), 100);
+        assert_eq!(scenario.rows(Status::Completed, 0), 100);
     });
 }
 
@@ -34,26 +34,26 @@ fn a_long_outage_fails_nothing_and_is_probed_seldom() {
 fn an_outage_that_comes_and_goes_fails_nothing() {
     simulate(async {
         for aggregates in [3, 12, 100] {
-            let mut scene = Scene::new(accept_after(1));
-            scene.relay = scene.relay.poll_interval(Duration::from_millis(250));
-            let _relay = scene.relay().await;
-            scene.save((0..100).map(|n| n % aggregates));
+            let mut scenario = Scenario::new(accept_after(1));
+            scenario.relay = scenario.relay.poll_interval(Duration::from_millis(250));
+            let _relay = scenario.relay().await;
+            scenario.save((0..100).map(|n| n % aggregates));
             for _ in 0..6 {
-                // It takes one message, and goes down again.
+                // The destination accepts one message, and goes down again.
                 let mut has_taken = false;
-                scene.rescript(move |_| match std::mem::replace(&mut has_taken, true) {
-                    false => (Duration::from_millis(1), Fate::Accept),
+                scenario.set_script(move |_| match std::mem::replace(&mut has_taken, true) {
+                    false => (Duration::from_millis(1), Response::Accept),
                     true => (
                         Duration::from_millis(2),
-                        Fate::Fail(Failure::unavailable("503")),
+                        Response::Fail(Failure::unavailable("503")),
                     ),
                 });
                 wait(120 * SECOND).await;
             }
-            scene.rescript(accept_after(1));
+            scenario.set_script(accept_after(1));
             wait(120 * SECOND).await;
             assert_eq!(
-                scene.rows(Status::Completed, 0),
+                scenario.rows(Status::Completed, 0),
                 100,
                 "over {aggregates} aggregates"
             );
@@ -64,54 +64,54 @@ fn an_outage_that_comes_and_goes_fails_nothing() {
 #[test]
 fn nothing_is_sent_before_retry_after_has_passed() {
     simulate(async {
-        let mut scene = Scene::new(fail(
+        let mut scenario = Scenario::new(fail(
             Failure::new(FailureKind::Throttled, "429").with_delay(Duration::from_secs(90)),
         ));
-        let _relay = scene.relay().await;
-        scene.save(["a"]);
+        let _relay = scenario.relay().await;
+        scenario.save(["a"]);
         wait(SECOND).await;
-        scene.rescript(accept_after(1));
-        scene.save(["b"]);
+        scenario.set_script(accept_after(1));
+        scenario.save(["b"]);
         wait(100 * SECOND).await;
-        let sends = scene.sends();
+        let sends = scenario.sends();
         assert!(
             (90 * SECOND..91 * SECOND).contains(&(sends[1] - sends[0])),
             "{sends:?}"
         );
-        assert_eq!(scene.rows(Status::Completed, 0), 2);
+        assert_eq!(scenario.rows(Status::Completed, 0), 2);
     });
 }
 
 #[test]
 fn a_new_message_is_probed_within_a_second() {
     simulate(async {
-        let mut scene = Scene::new(fail(Failure::new(FailureKind::Error, "500")));
-        let _relay = scene.relay().await;
-        scene.save(0..200);
+        let mut scenario = Scenario::new(fail(Failure::new(FailureKind::Error, "500")));
+        let _relay = scenario.relay().await;
+        scenario.save(0..200);
         wait(100 * SECOND).await;
-        scene.rescript(all_but("", Fate::Accept));
-        scene.save(["new"]);
+        scenario.set_script(all_but("", Response::Accept));
+        scenario.save(["new"]);
         wait(SECOND).await;
-        assert_eq!(scene.count(Status::Completed), 201);
+        assert_eq!(scenario.count(Status::Completed), 201);
     });
 }
 
 #[test]
 fn a_late_success_does_not_hide_a_long_retry_after() {
     simulate(async {
-        let mut scene = Scene::new(|delivery| match delivery.message().aggregate_id() {
+        let mut scenario = Scenario::new(|delivery| match delivery.message().aggregate_id() {
             "a" => (
                 Duration::ZERO,
-                Fate::Fail(Failure::unavailable("503").with_delay(Duration::from_secs(60))),
+                Response::Fail(Failure::unavailable("503").with_delay(Duration::from_secs(60))),
             ),
-            _ => (Duration::from_secs(1), Fate::Accept),
+            _ => (Duration::from_secs(1), Response::Accept),
         });
-        let _relay = scene.relay().await;
-        scene.save(["a", "b"]);
+        let _relay = scenario.relay().await;
+        scenario.save(["a", "b"]);
         wait(5 * SECOND).await;
-        assert_eq!(scene.rows(Status::Completed, 0), 1);
+        assert_eq!(scenario.rows(Status::Completed, 0), 1);
         assert!(
-            scene
+            scenario
                 .server
                 .state()
                 .relays
@@ -125,61 +125,61 @@ fn a_late_success_does_not_hide_a_long_retry_after() {
 fn after_an_outage_under_load_the_direct_path_returns() {
     simulate(async {
         for aggregates in [1, 40] {
-            let mut scene = Scene::new(fail(Failure::new(FailureKind::Unreachable, "down")));
-            scene.relay = scene
+            let mut scenario = Scenario::new(fail(Failure::new(FailureKind::Unreachable, "down")));
+            scenario.relay = scenario
                 .relay
                 .batch_size(20)
                 .retention(crate::Retention::default().completed(Duration::ZERO));
-            let _relay = scene.relay().await;
+            let _relay = scenario.relay().await;
             let mut stored = Vec::new();
             for second in 0..20 {
                 if second == 3 {
-                    scene.rescript(accept_after(5));
+                    scenario.set_script(accept_after(5));
                 }
                 for step in 0..100 {
-                    scene.save([step % aggregates]);
+                    scenario.save([step % aggregates]);
                     wait(10 * MILLISECOND).await;
                 }
-                stored.push(scene.server.state().log.deliveries_stored);
+                stored.push(scenario.server.state().log.deliveries_stored);
             }
             assert!(stored[2] >= 290 && stored[15] == stored[19], "{stored:?}");
         }
     });
 }
 
-fn error() -> Fate {
-    Fate::Fail(Failure::new(FailureKind::Error, "500"))
+fn error() -> Response {
+    Response::Fail(Failure::new(FailureKind::Error, "500"))
 }
 
 #[test]
 fn an_outage_with_little_traffic_fails_nothing_for_a_day() {
     simulate(async {
-        let unavailable = Fate::Fail(Failure::unavailable("503"));
-        for fate in [error(), Fate::Hang(None), unavailable] {
-            let mut scene = Scene::new(move |_| (Duration::ZERO, fate.clone()));
-            scene.relay = scene.relay.poll_interval(Duration::from_millis(250));
-            let relay = scene.relay().await;
+        let unavailable = Response::Fail(Failure::unavailable("503"));
+        for response in [error(), Response::Hang(None), unavailable] {
+            let mut scenario = Scenario::new(move |_| (Duration::ZERO, response.clone()));
+            scenario.relay = scenario.relay.poll_interval(Duration::from_millis(250));
+            let relay = scenario.relay().await;
             for aggregate in ["a", "b", "a"] {
-                scene.save([aggregate]);
+                scenario.save([aggregate]);
                 wait(60 * SECOND).await;
-                assert!(scene.is_shown_as_down());
+                assert!(scenario.is_shown_as_down());
             }
-            scene.server.state().epoch += 23 * HOUR;
+            scenario.server.state().epoch += 23 * HOUR;
             wait(600 * SECOND).await;
             assert_eq!(
                 (
-                    scene.count(Status::Processing),
+                    scenario.count(Status::Processing),
                     relay.monitor.stalls().len()
                 ),
                 (3, 0)
             );
 
-            scene.rescript(accept_after(1));
+            scenario.set_script(accept_after(1));
             wait(60 * SECOND).await;
-            let mut accepted = scene.accepted();
+            let mut accepted = scenario.accepted();
             accepted.retain(|&id| id != 3);
-            assert_eq!((scene.count(Status::Completed), accepted), (3, vec![2, 4]));
-            assert!(!scene.is_shown_as_down());
+            assert_eq!((scenario.count(Status::Completed), accepted), (3, vec![2, 4]));
+            assert!(!scenario.is_shown_as_down());
         }
     });
 }
@@ -197,23 +197,23 @@ fn a_lone_message_that_always_fails_ends_after_a_day_or_at_the_users_limit() {
                 640 * SECOND,
             ),
         ] {
-            let mut scene = Scene::new(all_but("a", error()));
-            scene.relay = scene
+            let mut scenario = Scenario::new(all_but("a", error()));
+            scenario.relay = scenario
                 .relay
                 .poll_interval(Duration::from_millis(250))
                 .retry(policy);
-            let _relay = scene.relay().await;
-            scene.save(["a"]);
+            let _relay = scenario.relay().await;
+            scenario.save(["a"]);
             wait(SECOND).await;
             let skipped = (earliest - HOUR / 6).max(0);
-            scene.server.state().epoch += skipped;
+            scenario.server.state().epoch += skipped;
             wait(earliest - skipped - SECOND).await;
-            assert_eq!(scene.count(Status::Failed), 0);
+            assert_eq!(scenario.count(Status::Failed), 0);
             wait(latest - earliest).await;
-            assert_eq!(scene.count(Status::Failed), 1, "after {latest} µs");
+            assert_eq!(scenario.count(Status::Failed), 1, "after {latest} µs");
             // Nothing is left to say that the destination is down.
             wait(SECOND).await;
-            assert!(!scene.is_shown_as_down());
+            assert!(!scenario.is_shown_as_down());
         }
     });
 }
@@ -223,16 +223,16 @@ fn a_users_limit_holds_for_many_messages_unless_outage_after_is_set() {
     simulate(async {
         let settings = DestinationSettings::default;
         for (destination, failed) in [(settings(), 50), (settings().outage_after(10), 0)] {
-            let mut scene = Scene::new(|_| (Duration::from_millis(5), error()));
-            scene.destination = destination.retry(RetryPolicy::default().max_retries(2));
-            let _relay = scene.relay().await;
-            scene.save(0..50);
+            let mut scenario = Scenario::new(|_| (Duration::from_millis(5), error()));
+            scenario.destination = destination.retry(RetryPolicy::default().max_retries(2));
+            let _relay = scenario.relay().await;
+            scenario.save(0..50);
             wait(120 * SECOND).await;
             assert_eq!(
-                (scene.count(Status::Failed), scene.rows(Status::Failed, 2)),
+                (scenario.count(Status::Failed), scenario.rows(Status::Failed, 2)),
                 (failed, failed)
             );
-            assert!(scene.sends().len() <= 100);
+            assert!(scenario.sends().len() <= 100);
         }
     });
 }
@@ -240,34 +240,34 @@ fn a_users_limit_holds_for_many_messages_unless_outage_after_is_set() {
 #[test]
 fn a_generous_limit_outlasts_an_outage_under_load() {
     simulate(async {
-        let mut scene = Scene::new(|_| (Duration::from_millis(5), error()));
-        scene.relay = (scene.relay)
+        let mut scenario = Scenario::new(|_| (Duration::from_millis(5), error()));
+        scenario.relay = (scenario.relay)
             .poll_interval(Duration::from_millis(250))
             .retry(RetryPolicy::default().max_retries(5));
-        let _relay = scene.relay().await;
-        scene.save(0..100);
+        let _relay = scenario.relay().await;
+        scenario.save(0..100);
         wait(HOUR).await;
-        scene.rescript(accept_after(1));
+        scenario.set_script(accept_after(1));
         wait(90 * SECOND).await;
-        assert!(scene.count(Status::Completed) >= 90 && scene.count(Status::Failed) == 0);
+        assert!(scenario.count(Status::Completed) >= 90 && scenario.count(Status::Failed) == 0);
     });
 }
 
 #[test]
 fn a_message_that_fails_while_others_pass_or_is_rejected_ends_after_three_attempts() {
     simulate(async {
-        let rejected = Fate::Fail(Failure::new(FailureKind::Rejected, "400"));
-        for (fate, aggregates) in [
+        let rejected = Response::Fail(Failure::new(FailureKind::Rejected, "400"));
+        for (response, aggregates) in [
             (error(), &["bad", "good"][..]),
-            (Fate::Hang(None), &["bad", "good"]),
+            (Response::Hang(None), &["bad", "good"]),
             (rejected, &["bad"]),
         ] {
-            let mut scene = Scene::new(all_but("bad", fate));
-            let _relay = scene.relay().await;
-            scene.save(aggregates);
+            let mut scenario = Scenario::new(all_but("bad", response));
+            let _relay = scenario.relay().await;
+            scenario.save(aggregates);
             wait(120 * SECOND).await;
             assert_eq!(
-                (scene.rows(Status::Failed, 3), scene.sends().len()),
+                (scenario.rows(Status::Failed, 3), scenario.sends().len()),
                 (1, 2 + aggregates.len())
             );
         }
@@ -277,60 +277,60 @@ fn a_message_that_fails_while_others_pass_or_is_rejected_ends_after_three_attemp
 #[test]
 fn good_messages_within_a_run_of_bad_ones_arrive_soon() {
     simulate(async {
-        let mut scene = Scene::new(|delivery| {
+        let mut scenario = Scenario::new(|delivery| {
             let is_good = delivery.message().aggregate_id().starts_with("good");
             (
                 Duration::from_millis(5),
-                if is_good { Fate::Accept } else { error() },
+                if is_good { Response::Accept } else { error() },
             )
         });
-        let _relay = scene.relay().await;
-        scene.save(0..100);
-        scene.save((0..5).map(|n| format!("good{n}")));
-        scene.save(100..1100);
+        let _relay = scenario.relay().await;
+        scenario.save(0..100);
+        scenario.save((0..5).map(|n| format!("good{n}")));
+        scenario.save(100..1100);
         wait(30 * SECOND).await;
-        assert_eq!(scene.count(Status::Completed), 5);
+        assert_eq!(scenario.count(Status::Completed), 5);
     });
 }
 
 #[test]
 fn a_receiver_that_fails_everything_gets_five_probes_a_second_at_most() {
     simulate(async {
-        let mut scene = Scene::new(|_| (Duration::from_millis(5), error()));
-        let _relay = scene.relay().await;
-        scene.save(0..300);
+        let mut scenario = Scenario::new(|_| (Duration::from_millis(5), error()));
+        let _relay = scenario.relay().await;
+        scenario.save(0..300);
         wait(30 * SECOND).await;
         assert!(
-            scene.sends().len() <= 32 + 5 * 30 + 10,
+            scenario.sends().len() <= 32 + 5 * 30 + 10,
             "{}",
-            scene.sends().len()
+            scenario.sends().len()
         );
         // Once each has been tried, only the long pauses are left.
         wait(600 * SECOND).await;
-        assert!(scene.sends().len() <= 300 + 30, "{}", scene.sends().len());
-        assert_eq!(scene.count(Status::Failed), 0);
+        assert!(scenario.sends().len() <= 300 + 30, "{}", scenario.sends().len());
+        assert_eq!(scenario.count(Status::Failed), 0);
     });
 }
 
 #[test]
 fn an_outage_that_returns_while_its_backlog_drains_fails_nothing() {
     simulate(async {
-        let mut scene = Scene::new(|_| (Duration::from_millis(5), error()));
-        scene.destination = scene.destination.concurrency(1);
-        let _relay = scene.relay().await;
-        scene.save(0..40);
+        let mut scenario = Scenario::new(|_| (Duration::from_millis(5), error()));
+        scenario.destination = scenario.destination.concurrency(1);
+        let _relay = scenario.relay().await;
+        scenario.save(0..40);
         wait(100 * SECOND).await;
         let mut left = 10..;
-        scene.rescript(move |_| {
+        scenario.set_script(move |_| {
             let is_up = left.next() < Some(20);
             (
                 Duration::from_millis(5),
-                if is_up { Fate::Accept } else { error() },
+                if is_up { Response::Accept } else { error() },
             )
         });
         wait(600 * SECOND).await;
         assert_eq!(
-            (scene.count(Status::Completed), scene.count(Status::Failed)),
+            (scenario.count(Status::Completed), scenario.count(Status::Failed)),
             (10, 0)
         );
     });

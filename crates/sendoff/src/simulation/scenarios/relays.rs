@@ -4,22 +4,22 @@ use super::*;
 fn a_rate_limit_counts_all_relays_together() {
     simulate(async {
         for (relays, shards) in [(1, 1), (3, 1), (3, 3)] {
-            let mut scene = Scene::new(accept_after(1));
-            scene.destination = scene
+            let mut scenario = Scenario::new(accept_after(1));
+            scenario.destination = scenario
                 .destination
                 .rate_limit(30, Duration::from_secs(1))
                 .shards(shards);
             let mut running = Vec::new();
             for _ in 0..relays {
-                running.push(scene.relay().await);
+                running.push(scenario.relay().await);
             }
             wait(SECOND).await;
-            scene.save(0..600);
+            scenario.save(0..600);
             wait(10 * SECOND).await;
             assert!(
-                (295..=304).contains(&scene.sends().len()),
+                (295..=304).contains(&scenario.sends().len()),
                 "{} with {shards} shards",
-                scene.sends().len()
+                scenario.sends().len()
             );
         }
     });
@@ -43,17 +43,17 @@ fn a_relay_takes_over_after_the_lease_or_at_once_from_a_clean_stop() {
             (|relay| relay.controls.terminate(), 0, 500 * MILLISECOND),
         ];
         for (stop, earliest, latest) in stops {
-            let mut scene = Scene::new(accept_after(1));
-            let (first, _second) = (scene.relay().await, scene.relay().await);
+            let mut scenario = Scenario::new(accept_after(1));
+            let (first, _second) = (scenario.relay().await, scenario.relay().await);
             wait(5 * SECOND).await;
             stop(&first);
-            let stopped_at = scene.now();
-            scene.save(["a"]);
+            let stopped_at = scenario.now();
+            scenario.save(["a"]);
             wait(20 * SECOND).await;
             assert!(
-                (earliest..latest).contains(&(scene.sends()[0] - stopped_at)),
+                (earliest..latest).contains(&(scenario.sends()[0] - stopped_at)),
                 "{:?}",
-                scene.sends()
+                scenario.sends()
             );
         }
     });
@@ -62,47 +62,47 @@ fn a_relay_takes_over_after_the_lease_or_at_once_from_a_clean_stop() {
 #[test]
 fn a_slow_send_is_never_taken_over() {
     simulate(async {
-        let mut scene = Scene::new(accept_after(600_000));
-        scene.destination = scene.destination.timeout(Duration::from_secs(3600));
-        scene.relay = scene.relay.poll_interval(Duration::from_millis(250));
-        let _relays = (scene.relay().await, scene.relay().await);
-        scene.save(["a"]);
+        let mut scenario = Scenario::new(accept_after(600_000));
+        scenario.destination = scenario.destination.timeout(Duration::from_secs(3600));
+        scenario.relay = scenario.relay.poll_interval(Duration::from_millis(250));
+        let _relays = (scenario.relay().await, scenario.relay().await);
+        scenario.save(["a"]);
         wait(601 * SECOND).await;
         assert_eq!(
-            (scene.sends().len(), scene.rows(Status::Completed, 0)),
+            (scenario.sends().len(), scenario.rows(Status::Completed, 0)),
             (1, 1)
         );
     });
 }
 
 #[test]
-fn only_the_message_that_kills_relays_is_charged() {
+fn only_the_message_that_kills_relays_uses_up_retries() {
     simulate(async {
         for count in [1, 2, 3] {
-            let mut scene = Scene::new(all_but("70", Fate::Kill));
-            scene.destination = scene.destination.shards(count);
+            let mut scenario = Scenario::new(all_but("70", Response::Kill));
+            scenario.destination = scenario.destination.shards(count);
             let mut relays = Vec::new();
             for _ in 0..count {
-                relays.push(scene.relay().await);
+                relays.push(scenario.relay().await);
             }
             wait(SECOND).await;
-            scene.save(0..200);
+            scenario.save(0..200);
             for _ in 0..200 {
                 wait(SECOND).await;
                 for relay in relays.iter_mut().filter(|relay| relay.has_ended()) {
-                    *relay = scene.relay().await;
+                    *relay = scenario.relay().await;
                 }
             }
             assert_eq!(
                 (
-                    scene.rows(Status::Failed, 3),
-                    scene.rows(Status::Completed, 0)
+                    scenario.rows(Status::Failed, 3),
+                    scenario.rows(Status::Completed, 0)
                 ),
                 (1, 199),
                 "with {count} shards"
             );
             assert!(
-                scene
+                scenario
                     .server
                     .state()
                     .destinations
@@ -116,15 +116,15 @@ fn only_the_message_that_kills_relays_is_charged() {
 #[test]
 fn a_relay_that_can_only_renew_gives_its_lease_up() {
     simulate(async {
-        let mut scene = Scene::new(accept_after(1));
-        let _relay = scene.relay().await;
+        let mut scenario = Scenario::new(accept_after(1));
+        let _relay = scenario.relay().await;
         // Every write to the backlog now times out, and no renewal does.
-        let blocker = scene.server.state().begin();
-        scene.server.state().version.edit(blocker, ()).unwrap();
-        scene.rescript(fail(Failure::permanent("no")));
-        scene.save(["a"]);
+        let blocker = scenario.server.state().begin();
+        scenario.server.state().version.edit(blocker, ()).unwrap();
+        scenario.set_script(fail(Failure::permanent("no")));
+        scenario.save(["a"]);
         wait(60 * SECOND).await;
-        let state = scene.server.state();
+        let state = scenario.server.state();
         assert!(
             state
                 .relays
@@ -137,12 +137,12 @@ fn a_relay_that_can_only_renew_gives_its_lease_up() {
 #[test]
 fn a_send_is_cancelled_before_its_lease_can_end() {
     simulate(async {
-        let mut scene = Scene::new(accept_after(14_000));
-        let _relay = scene.relay().await;
-        scene.save(["a", "a"]);
+        let mut scenario = Scenario::new(accept_after(14_000));
+        let _relay = scenario.relay().await;
+        scenario.save(["a", "a"]);
         wait(SECOND).await;
-        scene.server.state().weather.is_down = true;
-        let lease_end = scene
+        scenario.server.state().weather.is_down = true;
+        let lease_end = scenario
             .server
             .state()
             .relays
@@ -152,16 +152,16 @@ fn a_send_is_cancelled_before_its_lease_can_end() {
             .0
             .expires_at;
         wait(20 * SECOND).await;
-        let events = scene.receiver.state().events.clone();
+        let events = scenario.receiver.state().events.clone();
         assert!(
             matches!(events[..], [_, (at, Event::Ended(_, false))] if at < lease_end),
             "{events:?}"
         );
 
-        scene.server.state().weather.is_down = false;
+        scenario.server.state().weather.is_down = false;
         wait(60 * SECOND).await;
         assert_eq!(
-            (scene.accepted(), scene.rows(Status::Completed, 0)),
+            (scenario.accepted(), scenario.rows(Status::Completed, 0)),
             (vec![2, 3], 2)
         );
     });
@@ -176,11 +176,11 @@ fn slow_and_paced_destinations_are_no_stall() {
             (settings().rate_limit(1, Duration::from_secs(150)), 1),
             (settings().concurrency(1), 10_000),
         ] {
-            let mut scene = Scene::new(accept_after(millis));
-            scene.destination = destination;
-            scene.relay = scene.relay.batch_size(5);
-            let relay = scene.relay().await;
-            scene.save((0..60).map(|n| n % 7));
+            let mut scenario = Scenario::new(accept_after(millis));
+            scenario.destination = destination;
+            scenario.relay = scenario.relay.batch_size(5);
+            let relay = scenario.relay().await;
+            scenario.save((0..60).map(|n| n % 7));
             for _ in 0..200 {
                 wait(2 * SECOND).await;
                 assert!(
@@ -189,7 +189,7 @@ fn slow_and_paced_destinations_are_no_stall() {
                     relay.monitor.stalls()
                 );
             }
-            assert!(!scene.accepted().is_empty());
+            assert!(!scenario.accepted().is_empty());
         }
     });
 }

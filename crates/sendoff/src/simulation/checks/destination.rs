@@ -1,34 +1,35 @@
-//! Judges a run at one destination, from what the writers and the receiver saw.
+//! Checks that one destination received every message that it should, in order and not too early.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use sendoff_core::{FailureKind, MessageId};
 use sendoff_testkit::Checker;
 
-use super::terms::Terms;
+use super::guarantees::Guarantees;
 use crate::operations::Action;
-use crate::simulation::receiver::{Event, Fate};
+use crate::simulation::receiver::{Event, Response};
 use crate::simulation::writer::Written;
 use crate::time::Micros;
 
-pub(super) struct Verdict {
+pub(super) struct CheckResult {
     pub problems: Vec<String>,
     pub duplicates: usize,
 }
 
-/// How many charges a message's sends can justify.
-pub(super) fn charges(events: &[(Micros, Event)], id: MessageId) -> u32 {
+/// The highest retry count that a message's sends can justify.
+pub(super) fn countable_failures(events: &[(Micros, Event)], id: MessageId) -> u32 {
     let of = |(_, event): &(Micros, Event)| match event {
-        Event::Sent(sent, fate) if *sent == id => weight(fate),
+        Event::Sent(sent, response) if *sent == id => weight(response),
         Event::Delayed(delayed) => u32::from(*delayed == id),
         _ => 0,
     };
     events.iter().map(of).sum()
 }
 
-fn weight(fate: &Fate) -> u32 {
-    match fate {
-        Fate::Fail(failure)
+/// The most that one send can count towards the retry limit. A permanent failure exceeds any limit.
+fn weight(response: &Response) -> u32 {
+    match response {
+        Response::Fail(failure)
             if matches!(
                 failure.kind(),
                 FailureKind::Unreachable | FailureKind::Throttled
@@ -36,14 +37,14 @@ fn weight(fate: &Fate) -> u32 {
         {
             0
         }
-        Fate::Fail(failure) if failure.kind() == FailureKind::Permanent => 1000,
-        // Even an accepted message can be charged, if another in its batch hangs.
+        Response::Fail(failure) if failure.kind() == FailureKind::Permanent => 1000,
+        // Even an accepted message can count a failure, if another message in its batch hangs.
         _ => 1,
     }
 }
 
 /// `written` has the messages that match the destination's filter, rolled back or not.
-pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Terms) -> Verdict {
+pub(super) fn check(written: &[&Written], events: &[(Micros, Event)], guarantees: &Guarantees) -> CheckResult {
     let by_id: BTreeMap<_, _> = written
         .iter()
         .enumerate()
@@ -51,57 +52,57 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
         .collect();
     let (checker, mut problems) = (Checker::new(), Vec::new());
     let (mut accepted, mut passed) = (BTreeSet::new(), BTreeSet::new());
-    let mut charged = terms.counted_first.clone();
+    let mut counted = guarantees.counted_first.clone();
 
     for (at, event) in events {
         match event {
-            Event::Sent(id, fate) => {
+            Event::Sent(id, response) => {
                 let Some(&(index, message)) = by_id.get(id) else {
                     problems.push(format!("invented: {id} is not for this destination"));
                     continue;
                 };
-                let too_soon = terms.not_before(message, *at) - at;
+                let too_soon = guarantees.not_before(message, *at) - at;
                 if too_soon > 0 {
                     problems.push(format!("early: {id} was sent {too_soon} µs too soon"));
                 }
-                let elders = written[..index]
+                let predecessors = written[..index]
                     .iter()
-                    .filter(|m| terms.must_precede(m, message));
-                for elder in elders.filter(|elder| !accepted.contains(&elder.id)) {
-                    let count = charged.get(&elder.id).copied().unwrap_or(0);
-                    let is_released = terms.released_after.is_some_and(|limit| count >= limit)
-                        || terms.count(Action::Skip, elder.id, *at) > 0;
-                    if passed.insert(elder.id)
+                    .filter(|m| guarantees.must_precede(m, message));
+                for earlier in predecessors.filter(|earlier| !accepted.contains(&earlier.id)) {
+                    let count = counted.get(&earlier.id).copied().unwrap_or(0);
+                    let is_released = guarantees.released_after.is_some_and(|limit| count >= limit)
+                        || guarantees.count(Action::Skip, earlier.id, *at) > 0;
+                    if passed.insert(earlier.id)
                         && !is_released
-                        && !terms.given_up.contains(&elder.id)
+                        && !guarantees.given_up.contains(&earlier.id)
                     {
                         problems.push(format!(
                             "reordered: {id} was sent before {} was accepted",
-                            elder.id
+                            earlier.id
                         ));
                     }
                 }
-                *charged.entry(*id).or_default() += weight(fate);
+                *counted.entry(*id).or_default() += weight(response);
             }
             Event::Accepted(id, body) => {
                 accepted.insert(*id);
                 checker.accepted(*id, body);
             }
-            Event::Delayed(id) => *charged.entry(*id).or_default() += 1,
+            Event::Delayed(id) => *counted.entry(*id).or_default() += 1,
             Event::Ended(..) => {}
         }
     }
 
     for message in written {
-        let has_own_queue = !terms.is_in_queue(message)
-            || terms.was_unmatched(message)
+        let has_own_queue = !guarantees.is_in_queue(message)
+            || guarantees.was_unmatched(message)
             || passed.contains(&message.id);
         let queue = if has_own_queue {
             message.id.to_string()
         } else {
             message.aggregate.clone()
         };
-        if terms.count(Action::Skip, message.id, Micros::MAX) > 0 || !terms.is_kept(message) {
+        if guarantees.count(Action::Skip, message.id, Micros::MAX) > 0 || !guarantees.is_durable(message) {
             checker.failed(message.id);
         }
         if message.committed_at.is_some() {
@@ -110,10 +111,10 @@ pub(super) fn judge(written: &[&Written], events: &[(Micros, Event)], terms: &Te
             checker.rolled_back(message.id);
         }
     }
-    terms.given_up.iter().for_each(|&id| checker.failed(id));
+    guarantees.given_up.iter().for_each(|&id| checker.failed(id));
     let report = checker.report();
     problems.extend(report.examples);
-    Verdict {
+    CheckResult {
         problems,
         duplicates: report.duplicated,
     }
