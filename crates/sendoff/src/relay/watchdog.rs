@@ -65,10 +65,7 @@ struct Watchdog<'a> {
 
 impl Watchdog<'_> {
     async fn check(&mut self, store: &mut impl Store) -> Result<()> {
-        let mut cluster = store.cluster().await?;
-        cluster
-            .relays
-            .retain(|relay| relay.expires_at >= cluster.now);
+        let cluster = store.cluster().await?.without_expired_relays();
         let samples = self.sample(store, &cluster).await?;
         self.compare(samples, cluster.now);
 
@@ -155,10 +152,9 @@ impl Watchdog<'_> {
     /// other relays serve is left to their watchdogs, because only they know its timeout and rate
     /// limit.
     fn watches(&self, row: &DestinationRow, cluster: &ClusterState) -> bool {
-        let mut relays = cluster.relays.iter();
         row.status == DestinationStatus::Active
-            && !relays.any(|relay| relay.claims.outages.contains_key(&row.name))
-            && (self.is_own_destination(&row.name) || !is_served(&row.name, cluster))
+            && cluster.outage(&row.name).is_none()
+            && (self.is_own_destination(&row.name) || !cluster.is_served(&row.name))
     }
 
     fn is_own_destination(&self, name: &str) -> bool {
@@ -200,7 +196,7 @@ impl Watchdog<'_> {
     /// Picks the most likely cause of a stall.
     fn explain(&self, scope: &Scope, baseline: &Baseline, cluster: &ClusterState) -> StallRow {
         let unserved =
-            (scope.as_ref()).filter(|name| !self.is_own_destination(name) && !is_served(name, cluster));
+            (scope.as_ref()).filter(|name| !self.is_own_destination(name) && !cluster.is_served(name));
         let last_error = self.config.monitor.problems().last_error;
         let (kind, why) = match (unserved, last_error.filter(|(at, _)| *at >= baseline.taken_at)) {
             (Some(name), _) => {
@@ -270,8 +266,4 @@ impl Watchdog<'_> {
             }
         }
     }
-}
-
-fn is_served(name: &str, cluster: &ClusterState) -> bool {
-    (cluster.relays.iter()).any(|relay| relay.spec(name).is_some())
 }
