@@ -1,4 +1,5 @@
-//! Traces through the library. It is a program of its own, because the tracer is the process's.
+//! OpenTelemetry traces. These tests are a separate binary, because the tracer is global to the
+//! process.
 
 use std::sync::{Arc, Mutex};
 
@@ -55,7 +56,8 @@ async fn a_trace_goes_from_enqueue_through_each_attempt_into_the_handler() {
     let outbox = Outbox::new(pool.clone()).with_clock(clock);
     outbox.migrate().await.unwrap();
 
-    // A message keeps a trace of its own, and is not refused for want of room for one.
+    // A message keeps a trace that it already has, and is not refused if its headers have no room
+    // for one.
     let other = || Message::new("ORDER", "7", "OTHER", "{}");
     let full = (0..limits::HEADER_COUNT).fold(other(), |message, n| {
         message.with_header(n.to_string(), "x")

@@ -21,7 +21,8 @@ use crate::{DestinationSettings, OnFailure, RelaySettings, Retention, RetryPolic
 
 pub(super) const LEASE: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_millis(700);
-/// The max that the database's clock runs fast or slow. A relay allows for twice as much.
+/// The largest fraction by which the database's clock runs fast or slow. A relay tolerates twice as
+/// much.
 pub(super) const DRIFT: f64 = 0.05;
 /// An event type that only the first destination matches, and only in the newest version of the
 /// application.

@@ -15,7 +15,7 @@ on_every_database!(
     filters_are_the_union_of_the_running_relays,
 );
 
-/// So few fit in memory that a test fills it.
+/// So few messages fit in memory that a test can reach the limit.
 fn small_batches() -> RelaySettings {
     RelaySettings::default().batch_size(10)
 }

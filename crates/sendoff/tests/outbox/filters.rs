@@ -17,7 +17,7 @@ on_every_database!(
     extreme_times_and_cursors_are_no_database_errors,
 );
 
-/// Texts that a database could take for each other, or for a pattern.
+/// Texts that a database could confuse with each other, or with a pattern.
 const KEYS: [&str; 10] = [
     "x", "X", "x ", "x_", "xy", "x%", "%", "é", "e\u{301}", "x\\'?",
 ];
@@ -25,7 +25,7 @@ const ERRORS: [&str; 7] = ["x_y", "xzy", "X%", "xé", "xÉ", "x\\%", "x'?"];
 const PARTS: [&str; 9] = ["x", "X", "_", "x_", "%", "x%", "é", "\\", "'?"];
 const DESTINATIONS: [&str; 2] = ["billing", "mail"];
 
-/// How a delivery stands, and its last error.
+/// A delivery's status and its last error.
 type Outcome = (Status, &'static str);
 
 struct Row {
@@ -68,7 +68,7 @@ impl Row {
     }
 }
 
-/// Saves three waves of messages, and has the first two tried once.
+/// Saves three waves of messages, and attempts the first two waves once.
 async fn fill(backend: Backend, random: &mut Rng) -> (Rig, Vec<Row>) {
     let ((rig, clock), mut rows) = (Rig::with_clock(backend).await, Vec::<Row>::new());
     for wave in 0..3 {

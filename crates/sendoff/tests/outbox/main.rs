@@ -1,4 +1,4 @@
-//! The library as users meet it, on every database.
+//! The library through its public API, on every database.
 
 mod adopted_times;
 mod adopting;
@@ -14,7 +14,7 @@ mod lax_sessions;
 mod layers;
 mod migrations;
 mod outages;
-mod pacing;
+mod delays;
 mod parsers;
 mod plain_sql;
 mod releasing;
@@ -24,5 +24,5 @@ mod rig;
 mod schedules;
 mod sink;
 mod tasks;
-mod users_tests;
-mod waking;
+mod test_helpers;
+mod wake_ups;

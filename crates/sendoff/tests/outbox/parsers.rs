@@ -13,7 +13,7 @@ use crate::rig::SECOND;
 
 const SECRET: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
-/// It quotes the start of the text, and is safe in a log.
+/// An error must quote the start of the text, and be safe to log.
 #[track_caller]
 fn assert_names(error: &Error, kind: ErrorKind, text: &str) {
     let (said, start) = (error.to_string(), String::from_iter(text.chars().take(80)));

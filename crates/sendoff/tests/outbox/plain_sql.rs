@@ -1,4 +1,4 @@
-//! The table as a producer in any language meets it.
+//! The table as a producer in any language uses it, with plain SQL.
 
 use std::time::SystemTime;
 
@@ -186,7 +186,7 @@ async fn keys_compare_exactly(backend: Backend) {
 async fn a_row_beyond_the_limits_fails_alone(backend: Backend) {
     let rig = Rig::new(backend).await;
     let bytes = limits::PAYLOAD_BYTES + 1;
-    // MariaDB's default packet is too small for such a payload, by any road.
+    // MariaDB's default packet size is too small for such a payload, however it is sent.
     let huge = match backend {
         Backend::MySql => Some(format!("CONCAT('\"', REPEAT('x', {bytes} - 2), '\"')")),
         Backend::MariaDb => None,

@@ -20,7 +20,7 @@ on_every_database!(
     four_relays_keep_the_order_through_retries,
 );
 
-/// Shows that the relay has looked since the clock last moved, and found nothing else due.
+/// Shows that the relay has polled since the clock last moved, and found nothing else due.
 async fn let_the_relay_look(rig: &Rig) {
     for _ in 0..2 {
         rig.save(messages("marker1")).await;
@@ -216,7 +216,7 @@ async fn a_batch_that_fails_in_part_keeps_the_order(backend: Backend) {
 async fn a_timeout_is_charged(backend: Backend) {
     let rig = Rig::new(backend).await;
     rig.save(messages("a1")).await;
-    // Without a later message that passes, it would be taken for an outage.
+    // Without a later message that succeeds, the failures would count as an outage.
     rig.save(messages("b1")).await;
     let sink = Sink::new(|label, _| {
         if label == "a1" {

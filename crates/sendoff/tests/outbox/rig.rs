@@ -184,7 +184,7 @@ impl Rig {
         Self::open(backend, None).await
     }
 
-    /// With a clock that stands in the year 2001 until it is moved.
+    /// An outbox with a manual clock, which starts in the year 2001.
     pub async fn with_clock(backend: Backend) -> (Self, ManualClock) {
         let clock = ManualClock::new(SystemTime::UNIX_EPOCH + 1_000_000_000 * SECOND);
         (Self::open(backend, Some(&clock)).await, clock)
@@ -215,7 +215,7 @@ impl Rig {
         .await;
     }
 
-    /// Waits until an aggregate's rows have these statuses and retry counts, and gives them.
+    /// Waits until an aggregate's rows have these statuses and retry counts, and returns the rows.
     pub async fn wait_for(&self, aggregate: &str, wanted: &[(Status, u32)]) -> Vec<Record> {
         let state = |record: &Record| (record.status, record.retry_count);
         let has_it = async || {
@@ -230,18 +230,19 @@ impl Rig {
     }
 }
 
-/// A message whose payload is its label as a JSON string. The label `a1` is of the aggregate `a`.
+/// A message whose payload is its label as a JSON string. The label `a1` belongs to the aggregate
+/// `a`.
 pub fn message(label: &str) -> Message {
     let aggregate = label.trim_end_matches(|c: char| c.is_ascii_digit());
     Message::new("ORDER", aggregate, "ORDER_UPDATED", format!("{label:?}"))
 }
 
-/// Messages from labels with spaces between.
+/// One message for each of the space-separated labels.
 pub fn messages(labels: &str) -> Vec<Message> {
     labels.split(' ').map(message).collect()
 }
 
-/// One message for each of so many aggregates.
+/// One message for each of the given number of aggregates.
 pub fn one_each(aggregates: usize) -> Vec<Message> {
     (0..aggregates)
         .map(|n| message(&format!("{n}-1")))

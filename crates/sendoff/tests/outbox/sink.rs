@@ -1,4 +1,4 @@
-//! A destination that does as a test says, and notes what it saw.
+//! A destination that follows a test's script, and records what it receives.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -82,7 +82,7 @@ impl Sink {
         self.seen.borrow()
     }
 
-    /// The accepted labels that start so, in order and with spaces between.
+    /// The accepted labels that have this prefix, in order and separated by spaces.
     pub fn accepted(&self, prefix: &str) -> String {
         let seen = self.seen();
         seen.accepted
@@ -143,7 +143,7 @@ impl Sink {
     }
 }
 
-/// Ends when its send does, also by being cancelled.
+/// Dropped when its send ends or is cancelled.
 struct Flight<'a>(&'a watch::Sender<Seen>, &'a str);
 
 impl Drop for Flight<'_> {

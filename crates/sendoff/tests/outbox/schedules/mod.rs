@@ -1,10 +1,10 @@
 //! Cron schedules. The rig's clock starts on 9 September 2001, at 01:46:40 UTC.
 
-mod changing;
-mod reading;
+mod changes;
+mod queries;
 mod rules;
 mod tables;
-mod ticking;
+mod ticks;
 
 use sendoff::operations::Paging;
 use sendoff::schedules::{NewSchedule, ScheduleSettings, Schedules};

@@ -1,4 +1,5 @@
-//! What the relay asks of a rule service. The real ones are tested against moto, by the program.
+//! The calls that the relay makes to a rule service. The program's tests run the real services
+//! against moto.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -19,7 +20,7 @@ struct Service {
     rules: Arc<Mutex<BTreeMap<String, Rule>>>,
     /// Gets a permit whenever a write begins.
     begun: Arc<Semaphore>,
-    /// A write lands once this has a permit.
+    /// A write takes effect once this semaphore has a permit.
     gate: Arc<Semaphore>,
 }
 

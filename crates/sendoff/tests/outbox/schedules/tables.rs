@@ -1,4 +1,4 @@
-//! What the schedules' tables are, by the database's own catalog.
+//! Checks the schedule tables against the database's catalog.
 
 use sendoff::schedules::ScheduleFilter;
 use sendoff_testkit::{Backend, on_every_database};

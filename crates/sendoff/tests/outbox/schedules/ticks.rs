@@ -11,7 +11,7 @@ on_every_database!(
 );
 on_every_server!(a_locked_or_unreadable_schedule_holds_up_no_other);
 
-/// Runs a relay until the outbox is empty, and gives the times of the ticks that it delivered.
+/// Runs a relay until the outbox is empty, and returns the times of the ticks that it delivered.
 async fn fired(rig: &Rig, missed: Missed) -> String {
     let sink = Sink::accepting();
     drain(relay(rig, ScheduleSettings::default().missed(missed)).destination("all", sink.clone()))
@@ -56,7 +56,8 @@ async fn a_tick_fires_once_and_never_early(backend: Backend) {
     );
     assert_eq!(fired(&rig, Missed::Once).await, "");
 
-    // A change of the payload keeps a tick that is due, and a pause drops its own.
+    // A change of the payload keeps a tick that is due, and a pause drops the ticks that fall
+    // within it.
     clock.advance(DAY);
     schedules
         .update(id, &ScheduleUpdate::default().payload("1"))

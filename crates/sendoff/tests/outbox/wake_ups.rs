@@ -1,4 +1,4 @@
-//! A producer cuts the wait between two polls short. These relays poll once an hour.
+//! A producer wakes the relay before its next poll. These relays poll once an hour.
 
 use sendoff::{ErrorKind, RelaySettings};
 use sendoff_testkit::{Backend, on_every_database};

@@ -7,7 +7,8 @@ use super::*;
 on_every_database!(schedules_are_found_counted_and_paged);
 on_every_server!(a_longer_page_takes_no_more_queries);
 
-/// Two owners have 60 each, in turns. The first schedule is paused, and has 30 more entries.
+/// Two owners have 60 schedules each, added alternately. The first schedule is paused, and has 30
+/// more history entries.
 async fn fill(schedules: &Schedules) -> Vec<i64> {
     let all = (0..120).map(|n| daily(["7", "8"][n % 2], &format!("n{}", n / 2)));
     let ids = schedules.add_all(&Vec::from_iter(all)).await.unwrap();
@@ -58,7 +59,7 @@ async fn schedules_are_found_counted_and_paged(backend: Backend) {
         assert!(seen.is_sorted_by(|a, b| a > b));
     }
 
-    // Pages end between entries of one time.
+    // Some pages end between entries that have the same time.
     let (mut seen, mut next) = (Vec::new(), None);
     while seen.is_empty() || next.is_some() {
         let page = schedules.history(ids[0], &paging(4, next)).await.unwrap();

@@ -20,7 +20,7 @@ fn at_aws(runner: Runner) -> ScheduleSettings {
 
 async fn one_of_32_registrations_wins(backend: Backend) {
     let rig = Rig::new(backend).await;
-    // Each has connections of its own, as separate processes would.
+    // Each handle has its own connections, as separate processes would.
     let register = |_| {
         let schedules = schedules(&rig, at_aws(Runner::EventBridge));
         tokio::spawn(async move { schedules.add(&daily("new", "매일")).await })
@@ -41,7 +41,7 @@ async fn an_open_registration_holds_up_only_its_owner(backend: Backend) {
     let schedules = local(&rig);
     with_outbox!(&rig, |_outbox, pool| {
         let (mut first, mut second) = (pool.begin().await.unwrap(), pool.begin().await.unwrap());
-        // On MySQL this fixes a snapshot that will not have the first one's schedule.
+        // On MySQL this starts a snapshot that will not contain the other transaction's schedule.
         sqlx::query("SELECT 1 FROM outbox_schedules")
             .fetch_all(&mut *second)
             .await

@@ -239,7 +239,7 @@ async fn the_clock_stops_at_each_retry_and_schedule(backend: Backend) {
         ["a1 0", "a1 3600", "a1 7200", "b1 86400", "c1 2592000"]
     );
     assert_eq!(clock.now(), start + 30 * DAY);
-    // Retention would have taken the first two.
+    // Retention would have deleted the first two messages.
     let done = (Status::Completed, 0);
     assert_eq!(
         states(&seen),

@@ -47,7 +47,7 @@ async fn a_scheduled_message_waits_and_then_joins_the_end(backend: Backend) {
 async fn the_minimum_age_counts_from_the_first_sight(backend: Backend) {
     let ((rig, clock), sink) = (Rig::with_clock(backend).await, Sink::accepting());
     rig.save(messages("a1")).await;
-    // It is old by its creation, as after a long transaction.
+    // The message's creation time is old, as it is after a long transaction.
     clock.advance(DAY);
     let settings = RelaySettings::default().min_age(5 * SECOND);
     let running = Running::start(
