@@ -172,7 +172,8 @@ async fn remaining_destinations(
     let mut remaining = FxHashMap::<_, Vec<_>>::default();
     for row in store.deliveries_of(&ids).await? {
         if row.state == DeliveryState::Waiting {
-            remaining.entry(row.message.id)
+            remaining
+                .entry(row.message.id)
                 .or_default()
                 .push(row.queue.destination);
         }

@@ -19,8 +19,7 @@ use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
 use crate::relay::background::{self, BackgroundTask};
 use crate::relay::{
-    self, Context, Handlers, Monitor, RelayConfig, Sender, Target, Until, WakeSignal,
-    wake_signal,
+    self, Context, Handlers, Monitor, RelayConfig, Sender, Target, Until, WakeSignal, wake_signal,
 };
 use crate::schedules::{Missed, Scheduler, Schedules};
 use crate::store::sql::SqlStore;
@@ -109,7 +108,9 @@ impl Relay {
         match schedules.rule_sync() {
             Some(rule_sync) => {
                 let (name, settings) = rule_sync.as_destination();
-                relay.destination(&name, rule_sync).configure(&name, settings)
+                relay
+                    .destination(&name, rule_sync)
+                    .configure(&name, settings)
             }
             None => relay,
         }

@@ -190,7 +190,7 @@ impl Engine {
         let me = cluster.relays.iter().find(|relay| relay.id == self.id);
         let claims = me.map(|relay| relay.claims.clone()).unwrap_or_default();
         if (claims.router, &claims.shards) != (self.published.router, &self.published.shards) {
-            self.notices.push(Notice::Holding(claims.clone()));
+            self.notices.push(Notice::ClaimsChanged(claims.clone()));
         }
         self.renewed(asked_at);
         self.cluster_version = Some(cluster.version);

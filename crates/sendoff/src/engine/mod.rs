@@ -59,7 +59,7 @@ pub(crate) struct Now {
 
 /// Something worth a line in the log. Destinations are given by the index of their [`DestinationConfig`].
 pub(crate) enum Notice {
-    Charged {
+    FailureCounted {
         /// `None` if no destination matched.
         destination: Option<usize>,
         message: Arc<SavedMessage>,
@@ -82,11 +82,11 @@ pub(crate) enum Notice {
     /// A message was routed to the destination of this name, which no running relay has.
     Unserved(String),
     /// A message waits for a relay whose filter for its destination takes it.
-    Untaken {
+    UnservedMessage {
         destination: usize,
         reason: String,
     },
-    Holding(Claims),
+    ClaimsChanged(Claims),
 }
 
 /// The state of a relay for the length of one lease.

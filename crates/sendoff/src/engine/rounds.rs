@@ -76,7 +76,7 @@ impl Engine {
     }
 
     /// A producer has just committed.
-    pub fn wake(&mut self) {
+    pub fn handle_wake_up(&mut self) {
         self.intake.wake();
     }
 

@@ -216,7 +216,7 @@ impl Engine {
             random,
             now.wall,
         );
-        self.notices.push(Notice::Charged {
+        self.notices.push(Notice::FailureCounted {
             destination: None,
             message: saved.clone(),
             retry_count,

@@ -107,7 +107,7 @@ impl Engine {
         dispatcher.queues.start(hash);
         let failure = Failure::unavailable(&reason);
         self.conclude(index, hash, progress, Some(next), &failure, false);
-        self.notices.push(Notice::Untaken {
+        self.notices.push(Notice::UnservedMessage {
             destination: index,
             reason,
         });
@@ -329,7 +329,7 @@ impl Engine {
             error: Some(failure.to_string()),
         });
         if is_charged {
-            self.notices.push(Notice::Charged {
+            self.notices.push(Notice::FailureCounted {
                 destination: Some(index),
                 message: item.letter.message,
                 retry_count: progress.retry_count,

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::{Setup, Shared, Until, cleaning, completing, rounds, sends, waking};
+use super::{Setup, Shared, Until, cleanup, completion_writer, rounds, sends, waking};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{self, Store};
 use crate::time;
@@ -70,10 +70,10 @@ async fn run_lease<S: Store>(
             biased;
             never = sends::run(shared) => match never {},
             never = waking::run(shared) => match never {},
-            never = completing::run(&open, shared) => match never {},
+            never = completion_writer::run(&open, shared) => match never {},
             end = rounds::run(open(), shared, until, is_first) => end,
             () = renew(open(), shared) => Ok(End::Evicted),
-            never = cleaning::run(open(), shared) => match never {},
+            never = cleanup::run(open(), shared) => match never {},
         }
     });
     tokio::select! {

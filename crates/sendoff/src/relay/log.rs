@@ -15,7 +15,7 @@ const REMINDER: Duration = Duration::from_secs(30);
 pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
     let name = |index: &usize| setup.targets[*index].name.as_str();
     match notice {
-        Notice::Charged {
+        Notice::FailureCounted {
             destination,
             message,
             retry_count,
@@ -71,8 +71,8 @@ pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
              that does, or retire the name with `sendoff destination remove`"
         ),
         // It comes for every message, so the watchdog reports it.
-        Notice::Untaken { .. } => {}
-        Notice::Holding(claims) => {
+        Notice::UnservedMessage { .. } => {}
+        Notice::ClaimsChanged(claims) => {
             let sending = claims
                 .shards
                 .keys()

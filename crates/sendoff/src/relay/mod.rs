@@ -1,8 +1,8 @@
 //! The async loops that drive the engine over a store and the destinations.
 
 pub(crate) mod background;
-mod cleaning;
-mod completing;
+mod cleanup;
+mod completion_writer;
 mod counters;
 mod handlers;
 mod lease;
@@ -11,10 +11,10 @@ mod monitor;
 mod rounds;
 mod sender;
 mod sends;
-mod settling;
 mod shared;
 #[cfg(feature = "opentelemetry")]
 pub(crate) mod spans;
+mod test_drain;
 pub(crate) mod wake_signal;
 mod watchdog;
 
@@ -45,7 +45,7 @@ mod waking {
     pub(super) use super::wake_signal::forward as run;
 }
 // TEMPORARY
-const _: fn(RelaySettings) -> RelaySettings = settling::adjust;
+const _: fn(RelaySettings) -> RelaySettings = test_drain::adjust;
 
 /// A destination, or the handlers of one name, with its settings.
 pub(crate) struct Target {

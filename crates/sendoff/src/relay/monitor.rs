@@ -190,8 +190,8 @@ impl Monitor {
     pub(super) fn notice(&self, notice: &Notice) {
         let mut state = self.state();
         match notice {
-            Notice::Holding(claims) => state.is_router = claims.router,
-            Notice::Untaken {
+            Notice::ClaimsChanged(claims) => state.is_router = claims.router,
+            Notice::UnservedMessage {
                 destination,
                 reason,
             } => {
@@ -204,7 +204,7 @@ impl Monitor {
                 };
                 filters.insert(*destination, filter);
             }
-            Notice::Charged {
+            Notice::FailureCounted {
                 destination,
                 next_attempt,
                 ..

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::cleaning::Cleaner;
+use super::cleanup::Cleaner;
 use super::log::ErrorLogThrottle;
-use super::{End, Shared, Until, settling};
+use super::{End, Shared, Until, test_drain};
 use crate::backlog::write::record;
 use crate::engine::{Arrivals, Candidate, NextWrite, Remains};
 use crate::error::{Error, ErrorKind, Result};
@@ -149,7 +149,7 @@ impl<S: Store> Rounds<'_, S> {
         self.route().await?;
 
         if let Until::Settled(end) = self.until {
-            settling::step(&mut self.store, shared, end).await?;
+            test_drain::step(&mut self.store, shared, end).await?;
         }
         let is_idle = self.until == Until::Empty && shared.engine().is_idle();
         if is_idle && !self.store.has_work(shared.now().wall).await? {

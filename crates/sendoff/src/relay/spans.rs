@@ -91,4 +91,3 @@ fn start(tracer: &global::BoxedTracer, destination: &str, delivery: &Delivery) -
         .is_valid()
         .then(|| parent.with_span(span))
 }
-

@@ -26,7 +26,7 @@ impl WakeSignal {
 pub(super) async fn forward(shared: &Shared<'_>) -> Infallible {
     let mut wake_ups = shared.setup.wake_signal.0.subscribe();
     while wake_ups.changed().await.is_ok() {
-        shared.engine().wake();
+        shared.engine().handle_wake_up();
         shared.wake_rounds.notify_one();
     }
     std::future::pending().await

@@ -172,15 +172,18 @@ impl Watchdog<'_> {
             items.sort_unstable();
             let earlier = before.remove(&scope);
             let is_gone = |item| items.binary_search(item).is_err();
-            let moved = (earlier.as_ref()).is_some_and(|baseline| baseline.items.iter().any(is_gone));
+            let moved =
+                (earlier.as_ref()).is_some_and(|baseline| baseline.items.iter().any(is_gone));
             any_moved |= moved;
             let is_outdated = moved || (scope.is_none() && any_moved);
-            let baseline = earlier.filter(|_| !is_outdated).unwrap_or_else(|| Baseline {
-                items,
-                taken_at: Instant::now(),
-                since: now,
-                accepted: self.accepted(&scope),
-            });
+            let baseline = earlier
+                .filter(|_| !is_outdated)
+                .unwrap_or_else(|| Baseline {
+                    items,
+                    taken_at: Instant::now(),
+                    since: now,
+                    accepted: self.accepted(&scope),
+                });
             if !baseline.items.is_empty() {
                 self.baselines.insert(scope, baseline);
             }
@@ -195,10 +198,13 @@ impl Watchdog<'_> {
 
     /// Picks the most likely cause of a stall.
     fn explain(&self, scope: &Scope, baseline: &Baseline, cluster: &ClusterState) -> StallRow {
-        let unserved =
-            (scope.as_ref()).filter(|name| !self.is_own_destination(name) && !cluster.is_served(name));
+        let unserved = (scope.as_ref())
+            .filter(|name| !self.is_own_destination(name) && !cluster.is_served(name));
         let last_error = self.config.monitor.problems().last_error;
-        let (kind, why) = match (unserved, last_error.filter(|(at, _)| *at >= baseline.taken_at)) {
+        let (kind, why) = match (
+            unserved,
+            last_error.filter(|(at, _)| *at >= baseline.taken_at),
+        ) {
             (Some(name), _) => {
                 let why = format!(
                     "no running relay has this destination; start one that does, or run \

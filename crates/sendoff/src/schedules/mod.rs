@@ -42,15 +42,15 @@ pub use sendoff_core::Rule;
 pub use sendoff_core::{Difference, RuleService, Runner};
 use sqlx::Transaction;
 
-pub use self::transaction::InTransaction;
 pub use self::inputs::{NewSchedule, ScheduleFilter, ScheduleUpdate};
 pub use self::results::{
     Drift, HistoryEntry, Page, Schedule, ScheduleStatus, ScheduleSummary, SyncReport,
 };
 use self::row::{Edit, ScheduleRow};
+pub(crate) use self::scheduler::Scheduler;
 pub use self::settings::{Missed, ScheduleSettings};
 use self::sql::ScheduleTables;
-pub(crate) use self::scheduler::Scheduler;
+pub use self::transaction::InTransaction;
 use crate::clock::InjectedClock;
 use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
@@ -83,7 +83,9 @@ macro_rules! in_transaction {
                     store.connection.commit().await?;
                     break store.end(value);
                 }
-                Err(error) if error.kind() == ErrorKind::Conflict && attempt < MAX_ATTEMPTS => attempt += 1,
+                Err(error) if error.kind() == ErrorKind::Conflict && attempt < MAX_ATTEMPTS => {
+                    attempt += 1
+                }
                 Err(error) => {
                     store.connection.close().await;
                     break Err(error);

@@ -36,7 +36,11 @@ impl RuleSync {
             return Ok(());
         }
         let mut outcome = Ok(());
-        for name in self.oldest_rules(desired).await.map_err(Failure::unavailable)? {
+        for name in self
+            .oldest_rules(desired)
+            .await
+            .map_err(Failure::unavailable)?
+        {
             if let Some(target) = self.service.target_of(&name).await? {
                 outcome = self.require_own_target(&name, &target);
                 if outcome.is_ok() {
@@ -52,7 +56,9 @@ impl RuleSync {
     async fn oldest_rules(&self, desired: &DesiredState) -> crate::error::Result<Vec<String>> {
         let mut store = self.schedules.0.readers.take().await?;
         let runner = self.service.runner();
-        let names = ScheduleTables::new(&mut store.connection).rule_names(runner, SAMPLE_SIZE).await?;
+        let names = ScheduleTables::new(&mut store.connection)
+            .rule_names(runner, SAMPLE_SIZE)
+            .await?;
         let mut names = store.end(names)?;
         // Any other name dates from before the prefix was changed.
         names.retain(|name| {

@@ -40,7 +40,9 @@ impl Schedules {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn count(&self, filter: &ScheduleFilter) -> Result<u64> {
         let mut store = self.0.readers.take().await?;
-        let count = ScheduleTables::new(&mut store.connection).count(filter).await?;
+        let count = ScheduleTables::new(&mut store.connection)
+            .count(filter)
+            .await?;
         store.end(count)
     }
 
@@ -55,7 +57,9 @@ impl Schedules {
     ) -> Result<Page<ScheduleSummary>> {
         let after = paging.start(|cursor| cursor.parse().ok())?;
         let mut store = self.0.readers.take().await?;
-        let rows = ScheduleTables::new(&mut store.connection).page(filter, after, paging).await?;
+        let rows = ScheduleTables::new(&mut store.connection)
+            .page(filter, after, paging)
+            .await?;
         let items = rows
             .into_iter()
             .map(|(row, now)| row.into_summary(self.now(now)));
@@ -73,7 +77,9 @@ impl Schedules {
             time.parse().ok().zip(entry.parse().ok())
         })?;
         let mut store = self.0.readers.take().await?;
-        let entries = ScheduleTables::new(&mut store.connection).history(id, after, paging).await?;
+        let entries = ScheduleTables::new(&mut store.connection)
+            .history(id, after, paging)
+            .await?;
         let entries = store.end(entries)?;
         if entries.is_empty() && after.is_none() {
             self.get(id).await?;
@@ -85,7 +91,9 @@ impl Schedules {
 
     async fn lookup(&self, lookup: Lookup<'_>) -> Result<Option<Schedule>> {
         let mut store = self.0.readers.take().await?;
-        let found = ScheduleTables::new(&mut store.connection).get(lookup).await?;
+        let found = ScheduleTables::new(&mut store.connection)
+            .get(lookup)
+            .await?;
         store.end(found.map(|(row, now)| row.into_schedule(self.now(now))))
     }
 

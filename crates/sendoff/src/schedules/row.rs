@@ -164,7 +164,8 @@ impl ScheduleRow {
         self.check_runner(&timing)?;
 
         let next = timing.next_after(now);
-        let same_timing = old.filter(|old| old.cron == self.cron && old.time_zone == self.time_zone);
+        let same_timing =
+            old.filter(|old| old.cron == self.cron && old.time_zone == self.time_zone);
         if same_timing.is_none() && next.is_none() {
             return Err(invalid(format!(
                 "cron {:?} never fires from now on in {}; check its days, months and years",

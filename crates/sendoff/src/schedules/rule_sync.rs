@@ -31,7 +31,12 @@ fn destination_name(runner: Runner) -> String {
 
 pub(super) fn change_message(id: i64, runner: Runner) -> Message {
     let payload = format!(r#"{{"schedule_id":{id}}}"#);
-    Message::new(RULE_CHANGES, id.to_string(), destination_name(runner), payload)
+    Message::new(
+        RULE_CHANGES,
+        id.to_string(),
+        destination_name(runner),
+        payload,
+    )
 }
 
 /// How one rule should be, according to the database.
@@ -95,9 +100,13 @@ impl RuleSync {
 
     pub(super) async fn desired_state(&self, id: i64) -> Result<DesiredState> {
         let mut store = self.schedules.0.readers.take().await?;
-        let prefix = ScheduleTables::new(&mut store.connection).rule_prefix().await?;
+        let prefix = ScheduleTables::new(&mut store.connection)
+            .rule_prefix()
+            .await?;
         let name = format!("{prefix}{id}");
-        let found = ScheduleTables::new(&mut store.connection).get(Lookup::Id(id)).await?;
+        let found = ScheduleTables::new(&mut store.connection)
+            .get(Lookup::Id(id))
+            .await?;
         let row = store.end(found)?.map(|(row, _)| row);
         let row = row.filter(|row| row.runner == self.service.runner());
         let rule = row.as_ref().map(|row| row.rule(&name)).transpose()?;
@@ -124,7 +133,8 @@ impl RuleSync {
         let mut desired = self.desired_state(id).await?;
         for _ in 0..MAX_ATTEMPTS {
             if let Err(failure) = self.write(&desired).await {
-                self.record_error(&desired, Some(failure.to_string())).await?;
+                self.record_error(&desired, Some(failure.to_string()))
+                    .await?;
                 return Ok(Err(failure));
             }
             // A relay and `Schedules::sync` can write the same rule at once, so this write may have
@@ -141,7 +151,8 @@ impl RuleSync {
 
     async fn write(&self, desired: &DesiredState) -> Result<(), Failure> {
         let Some(rule) = &desired.rule else {
-            self.require_ownership(desired, &[Difference::LeftOver]).await?;
+            self.require_ownership(desired, &[Difference::LeftOver])
+                .await?;
             return self.service.remove(&desired.name).await;
         };
         // An unnecessary write could restart the interval of a `rate(…)` rule.
@@ -158,7 +169,9 @@ impl RuleSync {
             return Ok(());
         };
         let mut store = self.schedules.0.writers.take().await?;
-        ScheduleTables::new(&mut store.connection).update_error(row, error.as_deref()).await?;
+        ScheduleTables::new(&mut store.connection)
+            .update_error(row, error.as_deref())
+            .await?;
         store.end(())
     }
 

@@ -55,7 +55,9 @@ impl BackgroundTask for Scheduler {
             return Ok(self.poll_interval);
         }
         loop {
-            let (first, now) = ScheduleTables::new(&mut self.connection).first_due().await?;
+            let (first, now) = ScheduleTables::new(&mut self.connection)
+                .first_due()
+                .await?;
             let now = self.clock.now().unwrap_or(now);
             if first.is_none_or(|first| first > now) {
                 let wait = first.map_or(Duration::MAX, |first| time::duration(first - now));

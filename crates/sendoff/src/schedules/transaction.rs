@@ -6,8 +6,8 @@ use std::fmt;
 
 use sendoff_core::Runner;
 
-use super::rule_sync::change_message;
 use super::row::{Edit, FieldChange, ScheduleRow};
+use super::rule_sync::change_message;
 use super::sql::ScheduleTables;
 use super::{NewSchedule, Schedule, ScheduleUpdate, Schedules};
 use crate::error::{Error, ErrorKind, Result};
@@ -163,4 +163,3 @@ impl fmt::Debug for InTransaction<'_> {
         f.debug_struct("InTransaction").finish_non_exhaustive()
     }
 }
-

@@ -144,7 +144,8 @@ impl World {
                     failure
                 };
                 let script = script(profile, random.bool().then_some(failure), random.fork());
-                simulated.receiver.state().script = with_bad_messages(&simulated.bad_messages, script);
+                simulated.receiver.state().script =
+                    with_bad_messages(&simulated.bad_messages, script);
             }
             7 | 8 if profile.bad_rows => self.lock_rows(),
             9..12 if profile.failovers => self.fail_over(),

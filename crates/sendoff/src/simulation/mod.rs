@@ -35,9 +35,10 @@ fn env_number(variable: &str) -> Option<u64> {
 /// `SENDOFF_SEEDS` sets how many seeds to run, and `SENDOFF_SEED` replays a single seed.
 #[test]
 fn the_promises_hold_for_every_seed() {
-    let seeds = env_number("SENDOFF_SEED").map_or(0..env_number("SENDOFF_SEEDS").unwrap_or(600), |seed| {
-        seed..seed + 1
-    });
+    let seeds = env_number("SENDOFF_SEED")
+        .map_or(0..env_number("SENDOFF_SEEDS").unwrap_or(600), |seed| {
+            seed..seed + 1
+        });
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let mut total = Outcome::default();

@@ -140,12 +140,13 @@ impl Operator {
         let changed = commands::carry_out(&mut self.store, command, rows, None).await?;
         let result = self.store.commit().await;
         let done_at = result.is_ok().then(|| self.now());
-        self.history.extend(changed.iter().map(|message| CommandRecord {
-            command: Command::Change(action, message.id),
-            destination,
-            began_at,
-            done_at,
-        }));
+        self.history
+            .extend(changed.iter().map(|message| CommandRecord {
+                command: Command::Change(action, message.id),
+                destination,
+                began_at,
+                done_at,
+            }));
         result
     }
 
@@ -162,8 +163,9 @@ impl Operator {
     }
 
     async fn remove_unserved_destination(&mut self) -> Result<()> {
-        let is_there = (self.server.state().destinations.rows(OUTSIDE))
-            .any(|row| row.known_as() == UNSERVED_DESTINATION && row.status != DestinationStatus::Removed);
+        let is_there = (self.server.state().destinations.rows(OUTSIDE)).any(|row| {
+            row.known_as() == UNSERVED_DESTINATION && row.status != DestinationStatus::Removed
+        });
         if is_there {
             let row = start_removal(&mut self.store, UNSERVED_DESTINATION).await?;
             assert!(

@@ -104,7 +104,8 @@ pub(super) struct Client {
 impl Client {
     async fn running(&self, batch: &[Delivery]) {
         for delivery in batch.iter().filter(|_| self.process.is_frozen()) {
-            self.receiver.record(Event::Delayed(delivery.message().id()));
+            self.receiver
+                .record(Event::Delayed(delivery.message().id()));
         }
         self.process.running().await;
     }
@@ -146,7 +147,9 @@ impl Destination for Client {
             batch.iter().map(&mut state.script).collect()
         };
         // If the request gets no answer, the sender never learns which messages were accepted.
-        if (responses.iter()).any(|(_, response)| matches!(response, Response::Hang(_) | Response::Kill)) {
+        if (responses.iter())
+            .any(|(_, response)| matches!(response, Response::Hang(_) | Response::Kill))
+        {
             for (_, response) in responses
                 .iter_mut()
                 .filter(|(_, response)| matches!(response, Response::Accept))
@@ -178,7 +181,9 @@ impl Destination for Client {
             }
             match response {
                 Response::Accept => results.push(Ok(())),
-                Response::Fail(failure) | Response::AcceptAndFail(failure) => results.push(Err(failure)),
+                Response::Fail(failure) | Response::AcceptAndFail(failure) => {
+                    results.push(Err(failure))
+                }
                 Response::Kill => self.process.kill(),
                 Response::Hang(None) => hangs = true,
                 Response::Hang(Some(time)) => {

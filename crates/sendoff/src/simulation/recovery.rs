@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::faults::with_bad_messages;
 use super::checks;
+use super::faults::with_bad_messages;
 use super::operator::Operator;
 use super::receiver::Response;
 use super::run::World;
@@ -23,7 +23,11 @@ impl World {
     /// First the temporary faults end and failed messages are retried, after which every healthy
     /// aggregate must be delivered. Then the bad rows and bad messages are fixed too, after which
     /// no work may be left.
-    pub async fn recover(&mut self, operator: &mut Operator, written: &[Written]) -> Option<String> {
+    pub async fn recover(
+        &mut self,
+        operator: &mut Operator,
+        written: &[Written],
+    ) -> Option<String> {
         self.server.state().weather = Weather::default();
         self.faults_ended_at = Some(self.server.state().now());
         self.accept_all_but_bad_messages();
@@ -42,7 +46,8 @@ impl World {
         for tx in self.row_locks.drain(..) {
             self.server.state().end(tx, false);
         }
-        self.wait_until_resolved(operator, |world, _| world.leftover_work()).await
+        self.wait_until_resolved(operator, |world, _| world.leftover_work())
+            .await
     }
 
     fn accept_all_but_bad_messages(&self) {

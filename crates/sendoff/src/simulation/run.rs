@@ -8,9 +8,9 @@ use fastrand::Rng;
 use sendoff_core::MessageId;
 use tokio::time::{Instant, sleep};
 
-use super::faults::{FaultProfile, script, with_bad_messages};
 use super::checks::{Outcome, check_run};
-use super::operator::{UNSERVED_DESTINATION, Operator};
+use super::faults::{FaultProfile, script, with_bad_messages};
+use super::operator::{Operator, UNSERVED_DESTINATION};
 use super::process::Process;
 use super::receiver::Receiver;
 use super::writer::{id_of, write};
@@ -131,8 +131,9 @@ pub(super) async fn run(seed: u64) -> Outcome {
     } else {
         Duration::ZERO
     };
-    let operator =
-        tokio::spawn(Operator::new(&world.server, names).act_at_random(operator_time, world.random.fork()));
+    let operator = tokio::spawn(
+        Operator::new(&world.server, names).act_at_random(operator_time, world.random.fork()),
+    );
 
     let end = Instant::now() + length;
     while Instant::now() < end {
@@ -264,7 +265,8 @@ impl World {
             if serves_all || number == always || random.u8(..) > 60 {
                 served.push((
                     simulated.receiver.clone(),
-                    simulated.settings_for(event_types)
+                    simulated
+                        .settings_for(event_types)
                         .shards(pick(random, [1, 1, 2, 3])),
                 ));
             }

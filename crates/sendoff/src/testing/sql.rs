@@ -6,8 +6,8 @@ use crate::Record;
 use crate::db::driver::Driver;
 use crate::db::errors;
 use crate::error::Result;
+use crate::model::HEADER_TEXT_BYTES;
 use crate::source::message_row::message_row;
-use crate::store::read::HEADER_TEXT_BYTES;
 use crate::store::sql::SqlStore;
 
 /// Returns every committed row, oldest first.
@@ -31,5 +31,8 @@ pub(super) async fn records_within(store: SqlStore, tx: &mut dyn Driver) -> Resu
 
 fn select_all(store: &SqlStore) -> String {
     let columns = store.message_columns(limits::PAYLOAD_BYTES + HEADER_TEXT_BYTES);
-    format!("SELECT {columns} FROM {} ORDER BY id", store.connection.name(""))
+    format!(
+        "SELECT {columns} FROM {} ORDER BY id",
+        store.connection.name("")
+    )
 }

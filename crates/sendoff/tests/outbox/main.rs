@@ -3,6 +3,7 @@
 mod adopted_times;
 mod adopting;
 mod connections;
+mod delays;
 mod destinations;
 mod enqueue;
 mod fan_out;
@@ -14,7 +15,6 @@ mod lax_sessions;
 mod layers;
 mod migrations;
 mod outages;
-mod delays;
 mod parsers;
 mod plain_sql;
 mod releasing;

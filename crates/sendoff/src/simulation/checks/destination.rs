@@ -44,7 +44,11 @@ fn weight(response: &Response) -> u32 {
 }
 
 /// `written` has the messages that match the destination's filter, rolled back or not.
-pub(super) fn check(written: &[&Written], events: &[(Micros, Event)], guarantees: &Guarantees) -> CheckResult {
+pub(super) fn check(
+    written: &[&Written],
+    events: &[(Micros, Event)],
+    guarantees: &Guarantees,
+) -> CheckResult {
     let by_id: BTreeMap<_, _> = written
         .iter()
         .enumerate()
@@ -70,7 +74,9 @@ pub(super) fn check(written: &[&Written], events: &[(Micros, Event)], guarantees
                     .filter(|m| guarantees.must_precede(m, message));
                 for earlier in predecessors.filter(|earlier| !accepted.contains(&earlier.id)) {
                     let count = counted.get(&earlier.id).copied().unwrap_or(0);
-                    let is_released = guarantees.released_after.is_some_and(|limit| count >= limit)
+                    let is_released = guarantees
+                        .released_after
+                        .is_some_and(|limit| count >= limit)
                         || guarantees.count(Action::Skip, earlier.id, *at) > 0;
                     if passed.insert(earlier.id)
                         && !is_released
@@ -102,7 +108,9 @@ pub(super) fn check(written: &[&Written], events: &[(Micros, Event)], guarantees
         } else {
             message.aggregate.clone()
         };
-        if guarantees.count(Action::Skip, message.id, Micros::MAX) > 0 || !guarantees.is_durable(message) {
+        if guarantees.count(Action::Skip, message.id, Micros::MAX) > 0
+            || !guarantees.is_durable(message)
+        {
             checker.failed(message.id);
         }
         if message.committed_at.is_some() {
@@ -111,7 +119,10 @@ pub(super) fn check(written: &[&Written], events: &[(Micros, Event)], guarantees
             checker.rolled_back(message.id);
         }
     }
-    guarantees.given_up.iter().for_each(|&id| checker.failed(id));
+    guarantees
+        .given_up
+        .iter()
+        .for_each(|&id| checker.failed(id));
     let report = checker.report();
     problems.extend(report.examples);
     CheckResult {

@@ -17,11 +17,13 @@ pub(super) fn unexplained(
 ) -> Vec<String> {
     let aggregates: BTreeMap<_, _> = written.iter().map(|m| (m.id, &m.aggregate)).collect();
     let had_split_brain = |from: Micros, to: Micros| {
-        (guarantees.split_brain_periods.iter()).any(|time| from <= *time.end() && to >= *time.start())
+        (guarantees.split_brain_periods.iter())
+            .any(|time| from <= *time.end() && to >= *time.start())
     };
     let (mut problems, mut in_flight) = (Vec::new(), BTreeMap::<_, usize>::new());
     // The start times of accepted sends, before and after the sender gets the answer.
-    let (mut awaiting_reply, mut acknowledged) = (BTreeMap::new(), BTreeMap::<MessageId, Vec<Micros>>::new());
+    let (mut awaiting_reply, mut acknowledged) =
+        (BTreeMap::new(), BTreeMap::<MessageId, Vec<Micros>>::new());
 
     for (at, event) in events {
         match event {
@@ -41,7 +43,12 @@ pub(super) fn unexplained(
                             .iter()
                             .any(|time| (*sent_at..=at).contains(&time))
                 };
-                let known = acknowledged.get(id).into_iter().flatten().filter(is_known).count();
+                let known = acknowledged
+                    .get(id)
+                    .into_iter()
+                    .flatten()
+                    .filter(is_known)
+                    .count();
                 let allowed = guarantees.allowed_duplicates.get(id).unwrap_or(&0);
                 if known > guarantees.count(Action::Replay, *id, *at) + allowed {
                     problems.push(format!("duplicated without a fault: {id}"));

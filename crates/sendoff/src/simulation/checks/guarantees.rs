@@ -51,7 +51,12 @@ pub(super) struct Guarantees {
 }
 
 impl Guarantees {
-    pub fn new(world: &World, simulated: &SimulatedDestination, id: DestinationId, history: &[CommandRecord]) -> Self {
+    pub fn new(
+        world: &World,
+        simulated: &SimulatedDestination,
+        id: DestinationId,
+        history: &[CommandRecord],
+    ) -> Self {
         let (profile, state) = (world.profile, world.server.state());
         let log = &state.log;
         let replayed = |record: &CommandRecord| match record.command {
@@ -83,7 +88,9 @@ impl Guarantees {
             given_up: (given_up.map(|&(message, _)| message))
                 .chain(never_routed.map(|(&message, _)| message))
                 .collect(),
-            has_exact_concurrency: !(profile.crashes || profile.database || profile.hangs && simulated.max_batch > 1),
+            has_exact_concurrency: !(profile.crashes
+                || profile.database
+                || profile.hangs && simulated.max_batch > 1),
             has_timely_rounds: !(profile.crashes || profile.database || profile.bad_rows),
             split_brain_periods: world.freezes.iter().cloned().chain(failovers).collect(),
             evictions: log.evictions.clone(),
@@ -145,7 +152,9 @@ impl Guarantees {
 
     /// How often the operator had started this action on the message by the given time.
     pub fn count(&self, action: Action, id: MessageId, by: Micros) -> usize {
-        let is_it = |record: &&CommandRecord| record.command == Command::Change(action, id) && record.began_at <= by;
+        let is_it = |record: &&CommandRecord| {
+            record.command == Command::Change(action, id) && record.began_at <= by
+        };
         self.history.iter().filter(is_it).count()
     }
 }

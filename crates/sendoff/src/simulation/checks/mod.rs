@@ -62,17 +62,27 @@ pub(super) fn check_run(
     let mut trace = rustc_hash::FxHasher::default();
     for (id, simulated) in (1..).zip(&world.destinations) {
         let guarantees = Guarantees::new(world, simulated, id, &operator.history);
-        let (settings, name, seen) = (&simulated.settings, simulated.receiver.name(), simulated.receiver.state());
+        let (settings, name, seen) = (
+            &simulated.settings,
+            simulated.receiver.name(),
+            simulated.receiver.state(),
+        );
         let matching: Vec<_> = written
             .iter()
             .filter(|m| simulated.matches(m.event_type))
             .collect();
         let mut result = destination::check(&matching, &seen.events, &guarantees);
         let is_routed = |id| matching.iter().any(|message| message.id == id);
-        result
-            .problems
-            .extend(commands::ignored_commands(&seen.events, &guarantees, is_routed));
-        (result.problems).extend(duplicates::unexplained(&matching, &seen.events, &guarantees));
+        result.problems.extend(commands::ignored_commands(
+            &seen.events,
+            &guarantees,
+            is_routed,
+        ));
+        (result.problems).extend(duplicates::unexplained(
+            &matching,
+            &seen.events,
+            &guarantees,
+        ));
         if guarantees.has_exact_concurrency && seen.peak_requests > settings.concurrency {
             result
                 .problems
@@ -120,7 +130,10 @@ pub(super) fn starved(world: &World, operator: &Operator, written: &[Written]) -
                 && guarantees.count(Action::Skip, message.id, Micros::MAX) == 0
                 && is_healthy(message)
         };
-        let (id, name) = (written.iter().find(is_undelivered)?.id, simulated.receiver.name());
+        let (id, name) = (
+            written.iter().find(is_undelivered)?.id,
+            simulated.receiver.name(),
+        );
         Some(format!(
             "starved: {id} of a healthy aggregate was not served in time, at {name}"
         ))
@@ -140,11 +153,13 @@ fn store_problems(world: &World, written: &[Written], has_recovered: bool) -> Ve
         !has_recovered || state.open_deliveries().next().is_none(),
         "a completed message still has an open delivery",
     );
-    let has_no_failed_attempts = !(profile.crashes || profile.database || profile.failures || profile.hangs);
+    let has_no_failed_attempts =
+        !(profile.crashes || profile.database || profile.failures || profile.hangs);
     for Written { id, .. } in written.iter().filter(|message| message.event_type != LATE) {
         let justified = |(destination, simulated): (_, &SimulatedDestination)| {
             let counted_first = state.log.counted_first.get(&(*id, destination));
-            countable_failures(&simulated.receiver.state().events, *id) + counted_first.unwrap_or(&0)
+            countable_failures(&simulated.receiver.state().events, *id)
+                + counted_first.unwrap_or(&0)
         };
         let most = (1..).zip(&world.destinations).map(justified).max();
         require(

@@ -11,7 +11,7 @@ use sendoff_core::{Delivery, Failure, FailureKind, Message, MessageId};
 use tokio::time::sleep;
 
 use super::process::Process;
-use super::receiver::{Event, Response, Receiver};
+use super::receiver::{Event, Receiver, Response};
 use super::simulate;
 use crate::store::memory::{OUTSIDE, RowFault, Server};
 use crate::time::{self, HOUR, MILLISECOND, Micros, SECOND};
@@ -146,7 +146,11 @@ fn all_but(
         let is_bad = delivery.message().aggregate_id() == aggregate;
         (
             Duration::from_millis(5),
-            if is_bad { response.clone() } else { Response::Accept },
+            if is_bad {
+                response.clone()
+            } else {
+                Response::Accept
+            },
         )
     }
 }

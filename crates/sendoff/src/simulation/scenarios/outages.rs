@@ -178,7 +178,10 @@ fn an_outage_with_little_traffic_fails_nothing_for_a_day() {
             wait(60 * SECOND).await;
             let mut accepted = scenario.accepted();
             accepted.retain(|&id| id != 3);
-            assert_eq!((scenario.count(Status::Completed), accepted), (3, vec![2, 4]));
+            assert_eq!(
+                (scenario.count(Status::Completed), accepted),
+                (3, vec![2, 4])
+            );
             assert!(!scenario.is_shown_as_down());
         }
     });
@@ -229,7 +232,10 @@ fn a_users_limit_holds_for_many_messages_unless_outage_after_is_set() {
             scenario.save(0..50);
             wait(120 * SECOND).await;
             assert_eq!(
-                (scenario.count(Status::Failed), scenario.rows(Status::Failed, 2)),
+                (
+                    scenario.count(Status::Failed),
+                    scenario.rows(Status::Failed, 2)
+                ),
                 (failed, failed)
             );
             assert!(scenario.sends().len() <= 100);
@@ -307,7 +313,11 @@ fn a_receiver_that_fails_everything_gets_five_probes_a_second_at_most() {
         );
         // Once each has been tried, only the long pauses are left.
         wait(600 * SECOND).await;
-        assert!(scenario.sends().len() <= 300 + 30, "{}", scenario.sends().len());
+        assert!(
+            scenario.sends().len() <= 300 + 30,
+            "{}",
+            scenario.sends().len()
+        );
         assert_eq!(scenario.count(Status::Failed), 0);
     });
 }
@@ -330,7 +340,10 @@ fn an_outage_that_returns_while_its_backlog_drains_fails_nothing() {
         });
         wait(600 * SECOND).await;
         assert_eq!(
-            (scenario.count(Status::Completed), scenario.count(Status::Failed)),
+            (
+                scenario.count(Status::Completed),
+                scenario.count(Status::Failed)
+            ),
             (10, 0)
         );
     });

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::Shared;
-use super::cleaning::Cleaner;
+use super::cleanup::Cleaner;
 use crate::error::Result;
 use crate::store::{Store, statuses};
 use crate::time::{self, Micros};
