@@ -54,7 +54,7 @@ enum Command {
     Send(Box<send::Args>),
     /// Show counts, lag, destinations, relays and failures, and what to do next
     Status(status::Args),
-    /// List messages. With --aggregate-id, also explain why a message has not arrived
+    /// List messages. With --aggregate-id it also explains why a message has not arrived
     List(list::Args),
     /// Show a message's details and its state at each destination, and how to get it delivered
     Show(show::Args),

@@ -63,7 +63,11 @@ async fn each_mistake_is_named_and_changes_nothing() {
         ),
         ("cancel --aggregate-id 42", 2, "add --yes"),
         ("replay --since 1d", 2, "add --yes"),
-        ("destination remove billing", 2, "skip the 3 messages"),
+        (
+            "destination remove billing",
+            2,
+            "skip its 3 undelivered messages",
+        ),
     ] {
         let outcome = shop.project.run(command).await;
         outcome.exits(status).says(words);

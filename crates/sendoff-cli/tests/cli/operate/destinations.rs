@@ -78,7 +78,7 @@ async fn a_destination_is_removed_once_no_relay_has_it() {
         .prints("sendoff destination remove billing\n");
     shop.ok("destination remove billing --dry-run")
         .await
-        .prints("skip the 3 messages");
+        .prints("skip its 3 undelivered messages");
     assert_eq!(names(&shop).await, ["billing", "mail"]);
     shop.ok("destination remove billing --yes")
         .await
