@@ -311,12 +311,12 @@ async fn a_table_of_the_first_format_keeps_its_ids(backend: Backend) {
         ($folder:literal) => {
             [
                 include_str!(concat!(
-                    "../../../sendoff/src/store/",
+                    "../../../sendoff/src/db/",
                     $folder,
                     "/0001_adopted.sql"
                 )),
                 include_str!(concat!(
-                    "../../../sendoff/src/store/",
+                    "../../../sendoff/src/db/",
                     $folder,
                     "/0001_side_tables.sql"
                 )),

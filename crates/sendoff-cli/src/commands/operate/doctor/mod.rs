@@ -160,11 +160,10 @@ async fn delivery(outboxes: &Outboxes, outbox: &Outbox) -> Vec<Finding> {
         .map(|d| d.failed)
         .fold(overview.failed, u64::max);
     if failed > 0 {
-        let text = format!(
-            "{} failed, holding back {} more",
-            count(failed, "message"),
-            overview.held
-        );
+        let mut text = format!("{} failed", count(failed, "message"));
+        if overview.held > 0 {
+            text += &format!(", holding back {} more", overview.held);
+        }
         problems.push((text, outbox.command("list --group-by error")));
     }
     if problems.is_empty() && overview.stalls.is_empty() {
