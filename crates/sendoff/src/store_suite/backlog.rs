@@ -4,6 +4,8 @@ suite!(
     a_queue_moves_and_its_messages_follow,
     queues_are_searched_by_time_and_shard,
     postponed_messages_come_by_time,
+    unmatched_messages_are_told_from_other_postponed_ones,
+    the_open_deliveries_of_a_destination_page_by_message_id,
 );
 
 async fn a_queue_moves_and_its_messages_follow(mut fixture: impl Fixture) {
@@ -215,4 +217,57 @@ async fn postponed_messages_come_by_time(mut fixture: impl Fixture) {
     )
     .await;
     assert_eq!(messages(store.postponed(20, 9).await.unwrap()), [keys[2]]);
+}
+
+async fn unmatched_messages_are_told_from_other_postponed_ones(mut fixture: impl Fixture) {
+    use PostponeReason::{Rejoining, Scheduled, Unmatched};
+    let keys = fixture.save(&["1", "2", "3", "4"]).await;
+    let mut store = fixture.store(LEASE);
+    let waits = [
+        (10, Scheduled),
+        (11, Unmatched),
+        (12, Rejoining),
+        (30, Unmatched),
+    ];
+    let row = |(&message, (due_at, reason))| PostponedRow {
+        message,
+        due_at,
+        reason,
+    };
+    let rows: Vec<_> = keys.iter().zip(waits).map(row).collect();
+    store.put_postponed(&rows).await.unwrap();
+    assert_eq!(store.postponed(30, 9).await.unwrap(), rows);
+    assert_eq!(store.unmatched(29).await.unwrap(), [keys[1]]);
+    store.remove_postponed(&[keys[1].row]).await.unwrap();
+    assert_eq!(store.unmatched(30).await.unwrap(), [keys[3]]);
+}
+
+async fn the_open_deliveries_of_a_destination_page_by_message_id(mut fixture: impl Fixture) {
+    use DeliveryState::{Delivered, Failed, Skipped, Waiting};
+    let mut keys = fixture.save(&["0"; 5]).await;
+    keys.sort_by_key(|key| key.id);
+    let mut store = fixture.store(LEASE);
+    let kinds = [
+        (1, Waiting, Some(0)),
+        (1, Delivered, None),
+        (1, Failed, None),
+        (2, Waiting, Some(0)),
+        (1, Skipped, Some(1)),
+    ];
+    let row = |(&message, (destination, state, position))| DeliveryRow {
+        state,
+        position,
+        ..DeliveryRow::new(
+            message,
+            QueueKey {
+                destination,
+                hash: 0,
+            },
+        )
+    };
+    let rows: Vec<_> = keys.iter().zip(kinds).map(row).collect();
+    store.put_deliveries(&rows).await.unwrap();
+    let mut page = async |after| store.deliveries_to(1, after, 2).await.unwrap();
+    assert_eq!(page(None).await, [rows[0].clone(), rows[2].clone()]);
+    assert_eq!(page(Some(keys[2].id)).await, rows[4..]);
 }

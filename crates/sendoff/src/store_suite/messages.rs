@@ -5,6 +5,9 @@ suite!(
     large_messages_are_read_within_a_budget,
     illegal_changes_of_status_are_refused,
     finished_messages_page_and_are_removed,
+    a_locking_read_passes_over_a_locked_row,
+    only_finished_messages_are_reopened,
+    forgetting_deleted_rows_spares_the_others,
 );
 
 async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
@@ -121,13 +124,19 @@ async fn finished_messages_page_and_are_removed(mut fixture: impl Fixture) {
         (failed.error, Some(time::to_system(late)))
     );
 
-    let mut page = async |by, after| store.finished(Status::Failed, by, after, 2).await.unwrap();
+    // Each page is read by a new store, because an adopted table's rests between passes.
+    let page = async |by, after| {
+        let mut store = fixture.store(LEASE);
+        store.finished(Status::Failed, by, after, 2).await.unwrap()
+    };
+    let mut in_order = [(early, keys[1]), (early, keys[2]), (late, keys[0])];
+    if fixture.is_adopted() {
+        // It has no index on the time, so it pages by row number.
+        in_order.rotate_right(1);
+    }
     assert_eq!(page(early - 1000, None).await, []);
-    assert_eq!(page(late, None).await, [(early, keys[1]), (early, keys[2])]);
-    assert_eq!(
-        page(late, Some((early, keys[1]))).await,
-        [(early, keys[2]), (late, keys[0])]
-    );
+    assert_eq!(page(late, None).await, in_order[..2]);
+    assert_eq!(page(late, Some(in_order[0])).await, in_order[1..]);
 
     store.begin().await.unwrap();
     assert_eq!(
@@ -139,4 +148,67 @@ async fn finished_messages_page_and_are_removed(mut fixture: impl Fixture) {
     );
     store.commit().await.unwrap();
     assert_eq!(store.message_keys(&[3, 4]).await.unwrap(), [keys[3]]);
+}
+
+async fn a_locking_read_passes_over_a_locked_row(mut fixture: impl Fixture) {
+    let keys = fixture.save(&["1", "2"]).await;
+    let mut store = fixture.store(LEASE);
+    let pending = [0, 1].map(|at| (keys[at], Status::Pending));
+    if fixture.has_row_locks() {
+        fixture.lock_row(1).await;
+    }
+    let first_free = usize::from(fixture.has_row_locks());
+    store.begin().await.unwrap();
+    for (locking, first) in [(Locking::None, 0), (Locking::SkipLocked, first_free)] {
+        let mut found = store.statuses(&[1, 2, 99], locking).await.unwrap();
+        found.sort();
+        assert_eq!(found, pending[first..]);
+    }
+}
+
+async fn only_finished_messages_are_reopened(mut fixture: impl Fixture) {
+    use Status::{Completed, Failed, Pending, Processing};
+    let keys = fixture.save(&["1", "2", "3"]).await;
+    let mut store = fixture.store(LEASE);
+    let updates = [
+        (keys[0], StatusUpdate::of(Completed)),
+        (keys[1], StatusUpdate::of(Failed)),
+    ];
+    store.begin().await.unwrap();
+    assert_eq!(store.update_statuses(&updates, NOW).await.unwrap(), 2);
+    store.reopen(&keys).await.unwrap();
+    store.commit().await.unwrap();
+    assert_eq!(
+        states(&mut store, &keys).await,
+        [(Processing, 0), (Processing, 0), (Pending, 0)]
+    );
+    assert_eq!(store.pending(10).await.unwrap().rows, [3]);
+}
+
+async fn forgetting_deleted_rows_spares_the_others(mut fixture: impl Fixture) {
+    let keys = fixture.save(&["1", "2"]).await;
+    let mut store = fixture.store(LEASE);
+    let queue = QueueKey {
+        destination: 1,
+        hash: 0,
+    };
+    let delivered = |&message| DeliveryRow {
+        state: DeliveryState::Delivered,
+        ..DeliveryRow::new(message, queue)
+    };
+    let deliveries: Vec<_> = keys.iter().map(delivered).collect();
+    let completions = all(&keys, &StatusUpdate::of(Status::Completed));
+    store.update_statuses(&completions, NOW).await.unwrap();
+    store.put_deliveries(&deliveries).await.unwrap();
+    fixture.delete_row(1).await;
+    store.forget_deleted().await.unwrap();
+
+    let mut left = store
+        .deliveries_of(&[keys[0].id, keys[1].id])
+        .await
+        .unwrap();
+    left.sort_by_key(|row| row.message);
+    // Only an adopted table is expected to have a clean-up of the application's own.
+    assert_eq!(left, deliveries[usize::from(fixture.is_adopted())..]);
+    assert_eq!(states(&mut store, &keys).await, [(Status::Completed, 0)]);
 }

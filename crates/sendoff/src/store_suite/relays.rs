@@ -7,6 +7,8 @@ suite!(
     a_lease_never_moves_back,
     an_unfinished_transaction_leaves_nothing,
     a_silent_holder_loses_the_lock,
+    a_relay_is_removed_only_once_its_lease_has_ended,
+    removed_destinations_are_told_from_the_others,
 );
 
 async fn the_cluster_keeps_what_is_put_and_evicts_the_expired(fixture: impl Fixture) {
@@ -151,4 +153,27 @@ async fn a_silent_holder_loses_the_lock(fixture: impl Fixture) {
     .await;
     assert!(!fixture.has_row_locks() || frozen.commit().await.is_err());
     assert_eq!(other.snapshot(None).await.unwrap().version, before + 1);
+}
+
+async fn a_relay_is_removed_only_once_its_lease_has_ended(fixture: impl Fixture) {
+    let mut store = fixture.store(LEASE);
+    store.put_relay(&relay(7, NOW)).await.unwrap();
+    assert!(!store.remove_relay(7, NOW - 1).await.unwrap());
+    assert_eq!(store.fence(7, 1).await.unwrap(), Fence::Open);
+    assert!(store.remove_relay(7, NOW + 1).await.unwrap());
+    assert_eq!(store.fence(7, 2).await.unwrap(), Fence::Evicted);
+}
+
+async fn removed_destinations_are_told_from_the_others(fixture: impl Fixture) {
+    use DestinationStatus::{Active, Paused, Removed, Removing};
+    let mut store = joined(&fixture).await;
+    let mut row = store.cluster().await.unwrap().destinations.remove(0);
+    for (status, count) in [(Removing, 1), (Active, 0), (Removed, 1), (Paused, 0)] {
+        row.status = status;
+        store.put_destination(&row).await.unwrap();
+        assert_eq!(
+            store.removed_destinations().await.unwrap(),
+            vec![row.id; count]
+        );
+    }
 }

@@ -8,6 +8,7 @@ suite!(
     a_locked_row_takes_its_last_status_once_it_is_free,
     a_row_that_cannot_be_deleted_holds_up_no_other,
     a_report_of_stalls_lasts_until_it_is_replaced_or_expires,
+    deferred_statuses_are_kept_whole_and_page_by_row,
 );
 
 fn completions(keys: &[MessageKey]) -> Vec<Change> {
@@ -130,4 +131,27 @@ async fn a_report_of_stalls_lasts_until_it_is_replaced_or_expires(fixture: impl 
     assert_eq!(store.stalls().await.unwrap(), stalls);
     store.put_stalls(i64::MAX, &[], HOUR).await.unwrap();
     assert_eq!(store.stalls().await.unwrap(), []);
+}
+
+async fn deferred_statuses_are_kept_whole_and_page_by_row(mut fixture: impl Fixture) {
+    let keys = fixture.save(&["1", "2", "3"]).await;
+    let mut store = fixture.store(LEASE);
+    let deferred = |&message| DeferredStatus {
+        message,
+        update: StatusUpdate {
+            status: Processing,
+            retry_count: 2,
+            error: Some("it's ? 😀".into()),
+            routed_to: Some(vec![1, 2]),
+            reopens: true,
+        },
+        cause: "locked".into(),
+        since: NOW,
+    };
+    let rows: Vec<_> = keys.iter().map(deferred).collect();
+    store.put_deferred(&rows).await.unwrap();
+    assert_eq!(store.page_deferred(None, 2).await.unwrap(), rows[..2]);
+    assert_eq!(store.page_deferred(Some(2), 2).await.unwrap(), rows[2..]);
+    store.remove_deferred(&[1]).await.unwrap();
+    assert_eq!(store.deferred_of(&[1, 2]).await.unwrap(), rows[1..2]);
 }

@@ -79,7 +79,7 @@ impl MemoryStore {
         Some(reply)
     }
 
-    /// One way of a call's journey.
+    /// Carries a request or a reply over the simulated network, which may delay or lose it.
     async fn travel(&mut self) -> Result<()> {
         let (is_lost, delay) = {
             let state = &mut *self.server.state();

@@ -164,7 +164,7 @@ impl State {
         self.last_row
     }
 
-    /// Tells whether it committed, which it does not if the server has ended it.
+    /// Ends a transaction. Returns whether it committed, which it cannot if the server has ended it.
     pub fn end(&mut self, tx: Tx, commit: bool) -> bool {
         let Some(open) = self.open.remove(&tx) else {
             return false;

@@ -46,7 +46,7 @@ impl<K: Ord + Copy, V: Clone> Table<K, V> {
             .filter_map(move |&key| self.get(tx, key))
     }
 
-    /// Locks a row, and gives it to be changed, inserted or removed.
+    /// Locks a row, and returns it to be changed, inserted or removed.
     pub fn edit(&mut self, tx: Tx, key: K) -> Result<&mut Option<V>, Blocked> {
         let (owner, row) = self
             .locked

@@ -1,4 +1,4 @@
-//! The simulated store's side of each trait of the seam.
+//! The simulated store's implementation of each of the store's traits.
 
 use sendoff_core::{Message, MessageId, SavedMessage};
 
