@@ -20,6 +20,7 @@ ALTER TABLE `{table}` ALTER routed_to SET DEFAULT (UUID_TO_BIN(CASE
 END)), ALGORITHM = INPLACE, LOCK = NONE;
 
 -- A virtual column takes no space. It also runs for an UPDATE, and for an INSERT that sets routed_to.
+-- Like the CHECKs, it tests only pending rows, which keeps the relay's UPDATE cheap.
 -- A table that has an index on an expression does without it, because MySQL would copy that table.
 SET @sendoff_statement = IF(
   EXISTS (SELECT 1 FROM information_schema.columns
@@ -28,11 +29,12 @@ SET @sendoff_statement = IF(
     WHERE table_schema = DATABASE() AND table_name = '{table}' AND expression IS NOT NULL),
   'DO 0',
   'ALTER TABLE `{table}` ADD COLUMN row_check BINARY(16) AS (UUID_TO_BIN(CASE
+    WHEN status <> ''PENDING'' THEN NULL
     WHEN CHAR_LENGTH(aggregate_type) > 255 THEN ''aggregate_type is longer than 255 characters''
     WHEN CHAR_LENGTH(aggregate_id) > 255 THEN ''aggregate_id is longer than 255 characters''
     WHEN CHAR_LENGTH(event_type) > 255 THEN ''event_type is longer than 255 characters''
     WHEN CHAR_LENGTH(idempotency_key) > 255 THEN ''idempotency_key is longer than 255 characters''
-    WHEN status = ''PENDING'' AND processed_at IS NOT NULL THEN ''processed_at must be NULL while PENDING''
+    WHEN processed_at IS NOT NULL THEN ''processed_at must be NULL while PENDING''
   END)) VIRTUAL /*!80023 INVISIBLE */, ALGORITHM = INPLACE, LOCK = NONE');
 
 PREPARE sendoff_statement FROM @sendoff_statement;
