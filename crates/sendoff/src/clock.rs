@@ -1,3 +1,5 @@
+//! The clock that tests can put in place of the database's.
+
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -5,12 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use crate::time::{self, Micros};
 
-/// A source of time that replaces the database's, so that tests control it.
+/// A source of time that replaces the database's, so that a test can control time.
 ///
-/// It governs a message's times: creation, schedule, minimum age, back-off and retention.
+/// The clock governs a message's times: creation, schedule, minimum age, back-off and retention.
 /// Leases, timeouts, probes and rate limits concern real processes, and stay on real time.
 pub trait Clock: Any + Send + Sync {
-    /// The present.
+    /// The current time.
     fn now(&self) -> SystemTime;
 }
 
@@ -28,7 +30,7 @@ pub trait Clock: Any + Send + Sync {
 pub struct ManualClock(Arc<AtomicI64>);
 
 impl ManualClock {
-    /// A clock that stands at `start`.
+    /// A clock that is stopped at `start`.
     pub fn new(start: SystemTime) -> Self {
         Self(Arc::new(AtomicI64::new(time::from_system(start))))
     }
@@ -45,7 +47,7 @@ impl Clock for ManualClock {
     }
 }
 
-/// The injected clock, where there is one.
+/// The clock that the user has supplied, if any. Without one, the database's clock is used.
 #[derive(Clone, Default)]
 pub(crate) struct InjectedClock(pub Option<Arc<dyn Clock>>);
 

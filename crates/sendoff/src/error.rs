@@ -1,19 +1,22 @@
+//! The library's one error type.
+
 use std::fmt;
 
 use sendoff_core::InvalidMessage;
 
-/// What callers can branch on in an [`Error`].
+/// The kind of an [`Error`], for callers that handle some errors differently.
 ///
 /// # Database errors
 /// Any call that uses the database can fail with `Unreachable`, `AccessDenied`, `Conflict` or
 /// `Database`, and with `NotMigrated`, `SchemaTooNew`, `ForeignTable` or `UnfitTable` if the
-/// tables do not suit it.
+/// tables are not usable as they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A message breaks a rule or a limit. The source is an [`InvalidMessage`].
     InvalidMessage,
-    /// A chosen message id is taken. A repeated idempotency key is no error.
+    /// The message id that the caller chose exists already. A repeated idempotency key is not an
+    /// error.
     DuplicateId,
     /// A table name or a setting is not allowed.
     Settings,
@@ -21,9 +24,10 @@ pub enum ErrorKind {
     NotMigrated,
     /// The tables need a newer version of Sendoff.
     SchemaTooNew,
-    /// A table of that name exists, and Sendoff did not make it.
+    /// A table of that name exists, and Sendoff did not create it.
     ForeignTable,
-    /// An existing table cannot be relayed from as it is, or not with this source.
+    /// An adopted table cannot be relayed from as it is, or its [`Source`](crate::Source) does not
+    /// match it.
     UnfitTable,
     /// The database could not be reached, or did not answer in time.
     Unreachable,
@@ -35,23 +39,23 @@ pub enum ErrorKind {
     InvalidInput,
     /// No such message, destination or schedule exists.
     NotFound,
-    /// A filter chooses no message that the action would change.
+    /// A filter matches no message that the action would change.
     NothingMatched,
-    /// The action does not apply to a message or a schedule in its present state.
+    /// The action does not apply to a message or a schedule in its current state.
     IllegalChange,
-    /// A running relay has the destination, or its new name is taken.
+    /// A running relay still uses the destination, or the destination's new name is in use.
     InUse,
     /// A schedule has a field that is not allowed, never fires, or does not suit its runner.
     InvalidSchedule,
-    /// The owner has a schedule of that name.
+    /// The owner already has a schedule of that name.
     NameTaken,
-    /// A schedule has changed since the version that an update names.
+    /// A schedule has changed since the version on which an update is based.
     StaleVersion,
     /// Any other error from the database.
     Database,
 }
 
-/// Why an operation on the outbox failed. Its text is complete, and says what to do.
+/// Why an operation on the outbox failed. The message includes the cause, and says what to do.
 ///
 /// ```
 /// use sendoff::{ErrorKind, Outbox};

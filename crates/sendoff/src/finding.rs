@@ -1,4 +1,4 @@
-//! The result of one check of an outbox's surroundings.
+//! The result of one check that `sendoff doctor` makes.
 
 use serde::Serialize;
 
@@ -9,9 +9,9 @@ use serde::Serialize;
 pub enum Severity {
     /// Nothing is wrong.
     Ok,
-    /// All works, and could work better.
+    /// Everything works, but could work better.
     Advice,
-    /// It could not be inspected, most often for lack of a right that a relay does not need.
+    /// The check could not run, usually because it needs a right that a relay does not need.
     Unchecked,
     /// Messages are delayed, or would be at risk in a crash.
     Warning,
@@ -23,13 +23,13 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// What was checked, as one fixed word such as `schema` or `rights`.
+    /// What was checked, as a fixed name such as `schema` or `rights`.
     pub check: &'static str,
-    /// How much it matters.
+    /// How much the finding matters.
     pub severity: Severity,
     /// What was found.
     pub text: String,
-    /// What to do, unless all is well.
+    /// What to do. `None` if the check passed.
     pub remedy: Option<String>,
 }
 
@@ -44,7 +44,7 @@ impl Finding {
         }
     }
 
-    /// Any other.
+    /// A check that did not pass.
     pub fn new(
         check: &'static str,
         severity: Severity,
@@ -59,11 +59,12 @@ impl Finding {
         }
     }
 
-    /// From one of Sendoff's errors, whose text ends with a semicolon and what to do.
+    /// Splits one of Sendoff's errors into the finding and the remedy, which follows the last
+    /// semicolon.
     pub fn of_error(check: &'static str, severity: Severity, error: impl ToString) -> Self {
         let error = error.to_string();
         let (text, remedy) =
-            (error.rsplit_once("; ")).unwrap_or((&error, "mend that, and try again"));
+            (error.rsplit_once("; ")).unwrap_or((&error, "fix that, and try again"));
         Self::new(check, severity, text, remedy)
     }
 }

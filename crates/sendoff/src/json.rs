@@ -1,4 +1,4 @@
-//! How times look in JSON: instants as RFC 3339 in UTC, and lengths as seconds.
+//! Serializes times for JSON: instants as RFC 3339 in UTC, and durations as seconds.
 
 use std::time::{Duration, SystemTime};
 
@@ -18,9 +18,9 @@ pub(crate) fn instant<S: Serializer>(
 }
 
 pub(crate) fn seconds<S: Serializer>(
-    length: &(impl Copy + Into<Option<Duration>>),
+    duration: &(impl Copy + Into<Option<Duration>>),
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    let seconds = (*length).into().map(|length| length.as_secs_f64());
+    let seconds = (*duration).into().map(|duration| duration.as_secs_f64());
     seconds.serialize(serializer)
 }

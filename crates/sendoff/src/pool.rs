@@ -9,16 +9,18 @@ use tokio::time::timeout;
 
 use crate::Database;
 
-/// A sound connection that takes longer is closed too, which costs only a new one.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// A healthy connection that takes longer is closed too, which only costs a reconnection.
+const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// sqlx's options for a pool, with a check that makes the pool safe when a future is dropped, as
-/// it is when a client hangs up or a timeout ends.
+/// sqlx's pool options, with a check that keeps the pool safe when a future is dropped, as happens
+/// when a client disconnects or a timeout expires.
 ///
-/// Without it sqlx's MySQL driver returns a connection to the pool inside an open transaction, or
-/// waits on it for ever. With it, each connection that comes back is rolled back, or else closed.
-/// That takes one round trip in the background, and is the pool's `after_release`, so do not
-/// replace that. PostgreSQL and SQLite need no check, and get none.
+/// Without the check, sqlx's MySQL driver can return a connection to the pool inside an open
+/// transaction, or wait on that connection forever. With the check, each connection that returns is
+/// rolled back, or closed if the rollback fails. That costs one round trip in the background.
+///
+/// The check is the pool's `after_release` callback, so do not set your own. PostgreSQL and SQLite
+/// need no check, and get none.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -34,9 +36,10 @@ pub fn pool_options<DB: Database>() -> PoolOptions<DB> {
     PoolOptions::new().after_release(|connection, _| {
         let driver = DB::driver(connection);
         async move {
-            // After an error the pool closes the socket without a goodbye, which could hang too.
+            // An error makes the pool drop the socket. `Ok(false)` would make it close the
+            // connection gracefully, which could hang too.
             let stuck = "a cancelled call left the connection stuck, so it is replaced";
-            let answer = timeout(PATIENCE, driver.run("ROLLBACK".to_owned().into())).await;
+            let answer = timeout(ROLLBACK_TIMEOUT, driver.run("ROLLBACK".to_owned().into())).await;
             answer.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, stuck))??;
             Ok(true)
         }

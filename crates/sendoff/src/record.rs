@@ -1,4 +1,4 @@
-//! What reading the outbox gives back. These are copies: changing one changes nothing stored.
+//! A message with its status, as read from the outbox.
 
 use std::time::SystemTime;
 
@@ -6,7 +6,7 @@ use sendoff_core::SavedMessage;
 
 use crate::Status;
 
-/// A row of the outbox.
+/// A copy of a row of the outbox. Changing it does not change the table.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Record {
@@ -16,10 +16,11 @@ pub struct Record {
     pub message: SavedMessage,
     /// The outcome over all destinations.
     pub status: Status,
-    /// The most failures that any destination has charged to it.
+    /// How many failed attempts count towards the retry limit, at the destination that has the
+    /// most.
     pub retry_count: u32,
-    /// When it was completed or failed.
+    /// When the message became `COMPLETED` or `FAILED`.
     pub processed_at: Option<SystemTime>,
-    /// Why it is failed or waiting for a retry.
+    /// Why the message has failed or is waiting for a retry.
     pub error_message: Option<String>,
 }

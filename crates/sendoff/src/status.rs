@@ -1,3 +1,5 @@
+//! A message's status, and the changes that it allows.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -11,11 +13,11 @@ use crate::error::{Error, ErrorKind, quoted};
 pub enum Status {
     /// The relay has recorded nothing yet.
     Pending,
-    /// Scheduled, or still owed to a destination.
+    /// The message is scheduled for later, or has not yet been delivered to every destination.
     Processing,
-    /// Every destination accepted it, or an operator skipped it.
+    /// Every destination accepted the message, or an operator skipped it.
     Completed,
-    /// A destination gave up, and no other is still owed it.
+    /// The relay gave up at one or more destinations, and no delivery is still waiting.
     Failed,
 }
 
@@ -27,7 +29,7 @@ impl Status {
         Self::Failed,
     ];
 
-    /// The word in the `status` column.
+    /// The value in the `status` column.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pending => "PENDING",
@@ -37,8 +39,8 @@ impl Status {
         }
     }
 
-    /// Whether a summary may make this change. A completed message stays so until it is replayed,
-    /// and none becomes pending again. A failed one is revived by a retry.
+    /// Whether a status update may make this change. A completed message stays completed unless it
+    /// is replayed, and no message becomes pending again. A retry can revive a failed message.
     pub(crate) fn can_become(self, next: Self) -> bool {
         self != Self::Completed && next != Self::Pending
     }
@@ -48,15 +50,16 @@ impl Status {
     }
 }
 
-/// Takes the column's word, in any case.
+/// Parses a value of the `status` column, in upper or lower case.
 impl FromStr for Status {
     type Err = Error;
 
-    fn from_str(word: &str) -> Result<Self, Error> {
-        let is_it = |status: &Self| status.as_str().eq_ignore_ascii_case(word);
-        Self::ALL.into_iter().find(is_it).ok_or_else(|| {
-            let word = quoted(word);
-            let text = format!("{word} is no status; use pending, processing, completed or failed");
+    fn from_str(value: &str) -> Result<Self, Error> {
+        let is_match = |status: &Self| status.as_str().eq_ignore_ascii_case(value);
+        Self::ALL.into_iter().find(is_match).ok_or_else(|| {
+            let value = quoted(value);
+            let text =
+                format!("{value} is no status; use pending, processing, completed or failed");
             Error::new(ErrorKind::InvalidInput, text)
         })
     }

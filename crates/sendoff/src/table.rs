@@ -1,3 +1,5 @@
+//! A table's name, checked so that it is safe to write into SQL.
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use crate::error::{Error, ErrorKind, quoted};
 /// Leaves room for the longest suffix within PostgreSQL's 63 bytes.
 const LONGEST_NAME: usize = 40;
 
-/// The endings of the tables that stand beside an outbox.
+/// The suffixes of an outbox's side tables. A name that ended in one could clash with them.
 const SUFFIXES: [&str; 15] = [
     "_archive",
     "_control",
@@ -38,7 +40,7 @@ const SUFFIXES: [&str; 15] = [
 pub struct Table(Arc<str>, Option<Arc<Source>>);
 
 impl Table {
-    /// The name.
+    /// The table's name, without quotes.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -47,8 +49,8 @@ impl Table {
         Self("inbox".into(), None)
     }
 
-    /// Makes it an existing table of the application's, which is read as `source` says.
-    /// Migrations then add only side tables, and the application goes on writing its own rows.
+    /// Adopts an existing table of the application's, whose columns `source` describes.
+    /// Migrations then add only side tables, and the application keeps inserting its own rows.
     #[must_use]
     pub fn with_source(self, source: Source) -> Self {
         Self(self.0, Some(Arc::new(source)))
@@ -82,7 +84,7 @@ impl FromStr for Table {
         }
         match SUFFIXES.iter().find(|suffix| name.ends_with(**suffix)) {
             Some(suffix) => refuse(format!(
-                "Sendoff keeps the ending {suffix} for its own tables"
+                "Sendoff reserves the suffix {suffix} for its own tables"
             )),
             None => Ok(Self(name.into(), None)),
         }

@@ -80,7 +80,7 @@ pub(super) async fn cluster_risk(
 ) -> Result<Option<OrderRisk>> {
     let about = connection.fetch_texts(sql.to_owned()).await?.concat();
     Ok(cluster_of(&about).map(|name| OrderRisk {
-        cause: format!("the database is {name}, whose nodes each number rows by themselves"),
+        cause: format!("the database is {name}, whose nodes number rows independently"),
         remedy: "keep the outbox on a database with one writer".to_owned(),
     }))
 }

@@ -81,7 +81,8 @@ pub(crate) async fn run_in_unicode(
     reply.and_then(|reply| restored.map(|_| reply))
 }
 
-/// A statement. Numbers, times and ids are written into its text. Any other value is bound to a `?`.
+/// A statement. Numbers, times and ids are written into its text. Any other value is bound to a
+/// `?`.
 pub struct Sql<'a> {
     pub text: String,
     pub values: Vec<Option<Cow<'a, str>>>,
@@ -147,8 +148,8 @@ pub trait Row: Send + Sync {
 /// The kind of error that a database's error code stands for, and what the user should do.
 pub(crate) type Meaning = (ErrorKind, &'static str);
 
-/// Implements [`Database`] and the traits above for one of sqlx's databases. This is a macro because
-/// generic code over sqlx's traits needs a long list of bounds.
+/// Implements [`Database`] and the traits above for one of sqlx's databases. This is a macro
+/// because generic code over sqlx's traits needs a long list of bounds.
 ///
 /// `adjust_options` changes the application's connect options for Sendoff's own connections, and
 /// `placeholders` rewrites a statement's `?`s. The other arguments are [`Connector`]'s methods.

@@ -23,7 +23,7 @@ pub(crate) const LOCKED_OUT: Meaning = (
 );
 pub(crate) const TOO_MANY_CONNECTIONS: Meaning = (
     ErrorKind::Unreachable,
-    "raise the server's or the user's limit of connections, or close some",
+    "raise the server's or the user's limit of connections, or close idle connections",
 );
 pub(crate) const NO_DATABASE: Meaning = (
     ErrorKind::Unreachable,
@@ -38,10 +38,7 @@ pub(crate) const NO_TABLE: Meaning = (
     "run `sendoff migrate`, or call `Outbox::migrate`",
 );
 pub(crate) const CONFLICT: Meaning = (ErrorKind::Conflict, "run the transaction again");
-pub(crate) const READ_ONLY: Meaning = (
-    ErrorKind::Database,
-    "connect to a database that can be written",
-);
+pub(crate) const READ_ONLY: Meaning = (ErrorKind::Database, "connect to a writable database");
 pub(crate) const PACKET_TOO_LARGE: Meaning =
     (ErrorKind::Database, "raise the server's max_allowed_packet");
 pub(crate) const POOLER: Meaning = (
@@ -55,7 +52,7 @@ pub(crate) const UNREACHABLE: Meaning = (
 const BAD_TLS: Meaning = (
     ErrorKind::Unreachable,
     "check the TLS options in the URL: use the host name that the server's certificate has, and \
-     name its CA with ssl-ca=FILE; or go without the check, with no ssl-ca and ssl-mode=preferred \
+     name its CA with ssl-ca=FILE; or skip the check, with no ssl-ca and ssl-mode=preferred \
      (on PostgreSQL, sslmode=prefer)",
 );
 

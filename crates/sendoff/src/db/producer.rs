@@ -39,7 +39,8 @@ impl<'a> Producer<'a> {
         Ok(self.save(std::slice::from_ref(message), true).await?[0])
     }
 
-    /// Keeps no statement prepared, so that the commands and relays that call this work behind any pooler.
+    /// Keeps no statement prepared, so that the commands and relays that call this work behind any
+    /// pooler.
     pub async fn enqueue_all(&mut self, messages: &[Message]) -> Result<Vec<Enqueued>> {
         self.save(messages, false).await
     }

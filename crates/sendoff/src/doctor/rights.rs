@@ -33,7 +33,7 @@ pub(super) async fn check(connection: &mut Connection) -> Result<Vec<Finding>> {
         return Ok(vec![can_relay(connection)]);
     }
     let text = format!("this user lacks {}", missing.join(" and "));
-    let remedy = "grant what `sendoff migrate --print-grants` lists";
+    let remedy = "grant the rights that `sendoff migrate --print-grants` lists";
     Ok(vec![Finding::new(CHECK, Severity::Problem, text, remedy)])
 }
 
@@ -89,7 +89,7 @@ async fn check_file(connection: &mut Connection) -> Finding {
             CHECK,
             Severity::Warning,
             "another process has held the file's write lock for ten seconds",
-            "end that process or its transaction; no relay can work meanwhile",
+            "end that process or its transaction; no relay can work until then",
         ),
     }
 }

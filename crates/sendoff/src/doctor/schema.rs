@@ -98,7 +98,7 @@ async fn storage_options(connection: &mut Connection) -> Result<Vec<Finding>> {
             Finding::new(
                 CHECK,
                 Severity::Problem,
-                format!("{table} is not an InnoDB table, so a rollback may leave its message"),
+                format!("{table} is not an InnoDB table, so rolled-back messages may be sent"),
                 format!("ALTER TABLE {quoted} ENGINE = InnoDB"),
             ),
         ),

@@ -38,21 +38,21 @@ const MYSQL: &[Rule] = &[
         name: "read_only",
         is_broken: |all, name| !all.is(name, &["OFF", ""]),
         severity: Problem,
-        effect: "no relay can record anything",
+        effect: "no relay can record its deliveries",
         remedy: "connect to the primary",
     },
     Rule {
         name: "innodb_read_only",
         is_broken: |all, name| all.is(name, &["ON"]),
         severity: Problem,
-        effect: "no relay can record anything",
+        effect: "no relay can record its deliveries",
         remedy: "connect to the writer; on Aurora, that is the cluster's endpoint",
     },
     Rule {
         name: "transaction_read_only",
         is_broken: |all, name| all.is(name, &["ON"]),
         severity: Problem,
-        effect: "no relay can record anything",
+        effect: "no relay can record its deliveries",
         remedy: "set it to OFF, or connect to the primary",
     },
     Rule {
@@ -89,7 +89,7 @@ const MYSQL: &[Rule] = &[
         name: "binlog_row_image",
         is_broken: |all, name| all.is("log_bin", &["ON"]) && all.is(name, &["FULL"]),
         severity: Advice,
-        effect: "each change of a message's status logs its payload twice more",
+        effect: "each change of a message's status writes two more copies of its payload to the binary log",
         remedy: "set it to NOBLOB or MINIMAL, unless change capture or flashback needs whole rows",
     },
 ];
@@ -99,7 +99,7 @@ const POSTGRES: &[Rule] = &[
         name: "transaction_read_only",
         is_broken: |all, name| all.is(name, &["on"]),
         severity: Problem,
-        effect: "no relay can record anything",
+        effect: "no relay can record its deliveries",
         remedy: "connect to the primary",
     },
     Rule {
@@ -127,7 +127,7 @@ const POSTGRES: &[Rule] = &[
         name: "track_counts",
         is_broken: |all, name| all.is(name, &["off"]),
         severity: Warning,
-        effect: "autovacuum never visits the outbox",
+        effect: "autovacuum never processes the outbox",
         remedy: "set it to on",
     },
 ];
@@ -137,7 +137,7 @@ const SQLITE: &[Rule] = &[Rule {
     is_broken: |all, name| !all.is(name, &["wal"]),
     severity: Warning,
     effect: "the relay's reads and the application's writes wait for each other",
-    remedy: "run PRAGMA journal_mode = WAL, and see that no connection sets another mode",
+    remedy: "run PRAGMA journal_mode = WAL, and make sure that no connection sets another mode",
 }];
 
 pub(super) async fn check(connection: &mut Connection) -> Result<Vec<Finding>> {
@@ -199,7 +199,7 @@ fn apply_rules(dialect: Dialect, settings: &Settings) -> Vec<Finding> {
         })
         .collect();
     if findings.is_empty() {
-        findings.push(Finding::ok(CHECK, "they suit an outbox"));
+        findings.push(Finding::ok(CHECK, "the server's settings suit an outbox"));
     }
     findings
 }

@@ -26,7 +26,7 @@ pub(super) async fn check(
     Ok(match findings.is_empty() {
         true => vec![Finding::ok(
             CHECK,
-            format!("none has been open for {seconds} s"),
+            format!("no transaction has been open for {seconds} s"),
         )],
         false => findings,
     })
@@ -55,7 +55,8 @@ async fn old_on_mysql(connection: &mut Connection, seconds: u64) -> Result<Vec<F
     }
 }
 
-/// A transaction delays vacuum only if it has written or holds a snapshot, and only in its database.
+/// A transaction delays vacuum only if it has written or holds a snapshot, and only in its
+/// database.
 async fn old_on_postgres(connection: &mut Connection, seconds: u64) -> Result<Vec<Finding>> {
     let sql = format!(
         "SELECT * FROM (SELECT CAST(floor(EXTRACT(EPOCH FROM clock_timestamp() - since)) AS bigint) AS age, who, cure FROM ( \
@@ -82,8 +83,8 @@ async fn list_transactions(connection: &mut Connection, sql: String) -> Result<V
         Ok(Finding::new(
             CHECK,
             Severity::Warning,
-            format!("{owner} has had a transaction open for {age} s, which slows the relay more and more"),
-            format!("have its owner end it, or roll it back with: {end}"),
+            format!("{owner} has had a transaction open for {age} s, and the relay slows down for as long as it stays open"),
+            format!("ask its owner to end it, or roll it back with: {end}"),
         ))
     });
     found.await
@@ -107,7 +108,10 @@ async fn old_on_sqlite(connection: &mut Connection) -> Result<Vec<Finding>> {
                 connection.address()
             ),
         ),
-        _ => Finding::ok(CHECK, "no reader holds the write-ahead log back"),
+        _ => Finding::ok(
+            CHECK,
+            "no reader is blocking checkpoints of the write-ahead log",
+        ),
     }])
 }
 
@@ -115,7 +119,7 @@ fn cannot_see(right: &str) -> Finding {
     Finding::new(
         CHECK,
         Severity::Unchecked,
-        "this user cannot see the transactions of others",
-        format!("to have them checked, run this as a user with {right}"),
+        "this user cannot see other users' transactions",
+        format!("to check them, run this as a user with {right}"),
     )
 }

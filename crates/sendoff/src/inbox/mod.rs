@@ -14,7 +14,7 @@ use crate::{Database, Table};
 
 /// The ids of the messages that a receiver has handled, so that a repeat has no effect.
 ///
-/// It lives in the receiver's database, and needs no outbox there. It is cheap to clone.
+/// The inbox lives in the receiver's database, and needs no outbox there. It is cheap to clone.
 ///
 /// ```
 /// use sendoff::{Arrival, Inbox};
@@ -45,7 +45,7 @@ pub struct Inbox<DB: Database> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a repeat must not be handled again"]
 pub enum Arrival {
-    /// Do the work, in the same transaction.
+    /// The message is new. Do the work, in the same transaction.
     First,
     /// The work has been done and committed. Accept the message, and do nothing.
     Repeat,
@@ -79,13 +79,14 @@ impl<DB: Database> Inbox<DB> {
         result
     }
 
-    /// Notes in the caller's transaction that `consumer` has a message, and tells whether it had
-    /// that one before. Make this the transaction's first statement.
+    /// Records in the caller's transaction that `consumer` has received a message, and returns
+    /// whether it had received the same message before. Make this the transaction's first
+    /// statement.
     ///
-    /// While another transaction has the same message, this waits for it to end. If that one rolls
-    /// back, this one is the first.
+    /// If another open transaction has recorded the same message, this call waits for it to end. If
+    /// that transaction rolls back, this call returns [`Arrival::First`].
     ///
-    /// `consumer` names the work, such as `stock`. Each name handles a message once.
+    /// `consumer` names the work, such as `stock`. Each consumer handles a message once.
     ///
     /// # Errors
     /// `InvalidInput`, before the database sees anything, for a text that is blank, has a NUL or
@@ -108,10 +109,11 @@ impl<DB: Database> Inbox<DB> {
         })
     }
 
-    /// Forgets the ids that are older than `keep`, and tells how many. A message that comes again
-    /// after that is handled again, so keep them for longer than the sender keeps messages.
+    /// Deletes the ids that are older than `keep`, and returns how many it deleted. A message that
+    /// arrives again after that is handled again, so keep ids longer than the sender keeps
+    /// messages.
     ///
-    /// It deletes in small batches, on a connection of its own, while receivers go on.
+    /// It deletes in small batches, on a connection of its own, so receivers can keep working.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
@@ -127,12 +129,12 @@ impl<DB: Database> Inbox<DB> {
     }
 }
 
-/// MySQL would cut a long text short, and so take two messages for one.
+/// MySQL would truncate a long text, and could then mistake two different messages for one.
 fn valid<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     if text.trim().is_empty() || text.contains('\0') || text.chars().nth(KEY_CHARS).is_some() {
         let text = quoted(text);
         let text = format!(
-            "the {what} {text} cannot be recorded; give 1 to {KEY_CHARS} characters, \
+            "the {what} {text} cannot be recorded; use 1 to {KEY_CHARS} characters, \
              not all white space, and no NUL"
         );
         return Err(Error::new(ErrorKind::InvalidInput, text));

@@ -1,29 +1,32 @@
+//! Which messages a destination receives, how fast, and what a failure does.
+
 use std::time::Duration;
 
 use super::{Problems, RetryPolicy, SettingProblem};
 
-/// What a `FAILED` message does to the rest of its aggregate, at that destination.
+/// What happens to the later messages of an aggregate at a destination, after one has `FAILED`
+/// there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnFailure {
-    /// They wait, so that order is kept.
+    /// The later messages are held, so that the order is kept.
     #[default]
     Hold,
-    /// They go on without it.
+    /// The later messages are delivered without the failed one.
     Continue,
 }
 
-/// When a run of errors means that a destination is down.
+/// How many errors in a row mean that a destination is in an outage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OutageAfter {
-    /// The user has not said.
+    /// The user has not set it.
     Default,
     Aggregates(usize),
     Never,
 }
 
-/// The settings of one destination, or of one name's handlers. A relay refuses to start with one
-/// that is out of bounds.
+/// The settings of one destination, or of the handlers that share a name. A relay refuses to start
+/// if a setting is out of bounds.
 ///
 /// ```
 /// use std::time::Duration;
@@ -71,25 +74,25 @@ impl Default for DestinationSettings {
 }
 
 impl DestinationSettings {
-    /// The event types that go here. `*` stands for any text. Default: all.
+    /// The event types that this destination receives. `*` matches any text. Default: all.
     pub fn events(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.events = patterns.into_iter().map(Into::into).collect();
         self
     }
 
-    /// The aggregate types that go here. `*` stands for any text. Default: all.
+    /// The aggregate types that this destination receives. `*` matches any text. Default: all.
     pub fn aggregates(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.aggregates = patterns.into_iter().map(Into::into).collect();
         self
     }
 
-    /// The most sends in flight over all relays together, up to 10,000. Default: 32.
+    /// The maximum number of sends in flight, across all relays: up to 10,000. Default: 32.
     pub fn concurrency(mut self, sends: usize) -> Self {
         self.concurrency = sends;
         self
     }
 
-    /// Sends at most `messages` in each `period`, evenly spaced, over all relays together.
+    /// Sends at most `messages` in each `period`, evenly spaced, across all relays.
     pub fn rate_limit(mut self, messages: u32, period: Duration) -> Self {
         self.rate_limit = Some((messages, period));
         self
@@ -101,37 +104,39 @@ impl DestinationSettings {
         self
     }
 
-    /// Whether an aggregate's messages go one at a time, in order. Default: true.
+    /// Whether an aggregate's messages are sent one at a time, in order. Default: true.
     pub fn ordered(mut self, ordered: bool) -> Self {
         self.ordered = ordered;
         self
     }
 
-    /// What a `FAILED` message does to its aggregate. Default: [`OnFailure::Hold`].
+    /// What happens to an aggregate's later messages after one has `FAILED`.
+    /// Default: [`OnFailure::Hold`].
     pub fn on_failure(mut self, action: OnFailure) -> Self {
         self.on_failure = action;
         self
     }
 
-    /// Into how many parts the aggregates are split, to spread them over the relays: up to 256,
-    /// and at most the concurrency. Default: 1.
+    /// How many shards the aggregates are split into, so that several relays can share the work:
+    /// up to 256, and at most the concurrency. Default: 1.
     pub fn shards(mut self, count: usize) -> Self {
         self.shards = count;
         self
     }
 
-    /// Once this many aggregates in a row have met an error, from 2 to 10,000, no error counts
-    /// against a message until one is accepted. That holds even for handlers, and for a retry limit
-    /// that you have set. With `None` every error counts.
+    /// Treats the destination as being in an outage once this many aggregates in a row, from 2 to
+    /// 10,000, have had an error. Errors then stop counting towards the retry limit until the
+    /// destination accepts a message. This applies even to handlers, and to a retry limit that you
+    /// have set. With `None`, every error counts.
     ///
-    /// By default a handler's errors all count, and a destination's count only while it accepts
-    /// other messages.
+    /// By default all of a handler's errors count, and a destination's errors count only while it
+    /// accepts other messages.
     pub fn outage_after(mut self, aggregates: impl Into<Option<usize>>) -> Self {
         self.outage_after = (aggregates.into()).map_or(OutageAfter::Never, OutageAfter::Aggregates);
         self
     }
 
-    /// This destination's retries, in place of the relay's.
+    /// This destination's retry policy, which replaces the relay's.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.retry = Some(policy);
         self
@@ -142,60 +147,29 @@ impl DestinationSettings {
     #[doc(hidden)]
     pub fn problems(&self, name: &str) -> Vec<SettingProblem> {
         let mut problems = Problems::default();
-        let plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-        let good_name = (1..=64).contains(&name.len()) && name.chars().all(plain);
-        problems.require(
-            good_name,
-            "name",
-            name,
-            "1 to 64 of A-Z, a-z, 0-9, _, - and .",
-        );
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        let is_valid = (1..=64).contains(&name.len()) && name.chars().all(is_plain);
+        let allowed = "1 to 64 of A-Z, a-z, 0-9, _, - and .";
+        problems.require(is_valid, "name", name, allowed);
         for (key, patterns) in [("events", &self.events), ("aggregates", &self.aggregates)] {
-            let filled = !patterns.is_empty() && patterns.iter().all(|p| !p.trim().is_empty());
-            problems.require(
-                filled,
-                key,
-                patterns,
-                "one or more patterns, none of them blank",
-            );
+            let is_valid = !patterns.is_empty() && patterns.iter().all(|p| !p.trim().is_empty());
+            let allowed = "one or more patterns, none of them blank";
+            problems.require(is_valid, key, patterns, allowed);
         }
-        let (sends, shards) = (self.concurrency, self.shards);
-        problems.require(
-            (1..=10_000).contains(&sends),
-            "concurrency",
-            sends,
-            "from 1 to 10000",
-        );
-        let shards_fit = (1..=256).contains(&shards) && shards <= sends.max(1);
-        problems.require(
-            shards_fit,
-            "shards",
-            shards,
-            "from 1 to 256, and at most `concurrency`",
-        );
+        problems.require_within("concurrency", self.concurrency, 1..=10_000);
+        let is_valid = (1..=self.concurrency.clamp(1, 256)).contains(&self.shards);
+        let allowed = "from 1 to 256, and at most `concurrency`";
+        problems.require(is_valid, "shards", self.shards, allowed);
         if let Some((messages, period)) = self.rate_limit {
+            let is_valid = messages > 0 && !period.is_zero();
             let found = format_args!("{messages} in {period:?}");
-            problems.require(
-                messages > 0 && !period.is_zero(),
-                "rate_limit",
-                found,
-                "above zero",
-            );
+            problems.require(is_valid, "rate_limit", found, "above zero");
         }
-        problems.require(
-            !self.timeout.is_zero(),
-            "timeout",
-            self.timeout,
-            "above zero",
-        );
+        let is_valid = !self.timeout.is_zero();
+        problems.require(is_valid, "timeout", self.timeout, "above zero");
         if let OutageAfter::Aggregates(count) = self.outage_after {
-            let allowed = "from 2 to 10000, or never";
-            problems.require(
-                (2..=10_000).contains(&count),
-                "outage_after",
-                count,
-                allowed,
-            );
+            let is_valid = (2..=10_000).contains(&count);
+            problems.require(is_valid, "outage_after", count, "from 2 to 10000, or never");
         }
         problems.0
     }
@@ -205,7 +179,7 @@ impl DestinationSettings {
 mod tests {
     use crate::model::pattern_matches;
 
-    /// The slow way. `fits[n]` is whether the pattern so far can stand for `n` characters.
+    /// A slow but simple matcher. `fits[n]` is whether the pattern so far matches `n` characters.
     fn fits(pattern: &str, text: &str) -> bool {
         let text = Vec::from_iter(text.chars());
         let mut fits = Vec::from_iter((0..=text.len()).map(|n| n == 0));

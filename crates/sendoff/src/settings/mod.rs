@@ -1,4 +1,4 @@
-//! What users can set, with the defaults and the bounds.
+//! The settings that users can change, with their defaults and their bounds.
 
 mod destination;
 mod relay;
@@ -7,6 +7,8 @@ mod retry;
 mod source;
 
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 pub(crate) use destination::OutageAfter;
 pub use destination::{DestinationSettings, OnFailure};
@@ -36,6 +38,7 @@ impl fmt::Display for SettingProblem {
     }
 }
 
+/// Collects every problem, so that the user can fix them all at once.
 #[derive(Default)]
 struct Problems(Vec<SettingProblem>);
 
@@ -45,5 +48,19 @@ impl Problems {
             let text = format!("{key} is {found:?}; it must be {allowed}");
             self.0.push(SettingProblem { key, text });
         }
+    }
+
+    /// Requires a time from `least` to an hour.
+    fn require_time(&mut self, key: &'static str, found: Duration, least: Duration) {
+        let holds = (least..=Duration::from_secs(3600)).contains(&found);
+        self.require(holds, key, found, &format!("from {least:?} to 1h"));
+    }
+
+    fn require_within<T>(&mut self, key: &'static str, found: T, range: RangeInclusive<T>)
+    where
+        T: PartialOrd + fmt::Display + fmt::Debug,
+    {
+        let allowed = format!("from {} to {}", range.start(), range.end());
+        self.require(range.contains(&found), key, found, &allowed);
     }
 }

@@ -1,8 +1,10 @@
+//! The settings that apply to all of a relay's destinations.
+
 use std::time::Duration;
 
 use super::{Problems, Retention, RetryPolicy, SettingProblem};
 
-/// The settings of a relay as a whole. It refuses to start with one that is out of bounds.
+/// The settings of a relay as a whole. A relay refuses to start if a setting is out of bounds.
 ///
 /// ```
 /// use std::time::Duration;
@@ -45,13 +47,13 @@ impl Default for RelaySettings {
 }
 
 impl RelaySettings {
-    /// The longest wait between looks for new messages, from 1 ms to 1 h. Default: 25 ms.
+    /// The longest wait between polls for new messages, from 1 ms to 1 h. Default: 25 ms.
     pub fn poll_interval(mut self, wait: Duration) -> Self {
         self.poll_interval = wait;
         self
     }
 
-    /// Whether the relay also looks whenever a producer runs `NOTIFY` with the table's name, as in
+    /// Whether the relay also polls whenever a producer runs `NOTIFY` with the table's name, as in
     /// `NOTIFY outbox`. PostgreSQL only. Default: false.
     pub fn notify(mut self, listens: bool) -> Self {
         self.notify = listens;
@@ -71,8 +73,8 @@ impl RelaySettings {
         self
     }
 
-    /// How long a message waits after the relay first sees it, for handlers that read from a
-    /// lagging replica. Default: zero.
+    /// How long a message waits after the relay first sees it. Use this if handlers read from a
+    /// replica that lags. Default: zero.
     pub fn min_age(mut self, time: Duration) -> Self {
         self.min_age = time;
         self
@@ -85,7 +87,8 @@ impl RelaySettings {
         self
     }
 
-    /// The retries of destinations that set none, and of messages that match no destination.
+    /// The retry policy for destinations that have none of their own, and for messages that match
+    /// no destination.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.retry = policy;
         self
@@ -101,35 +104,16 @@ impl RelaySettings {
     /// start while there are any.
     #[doc(hidden)]
     pub fn problems(&self) -> Vec<SettingProblem> {
-        let (second, hour) = (Duration::from_secs(1), Duration::from_secs(3600));
         let mut problems = Problems::default();
-        let (poll, batch, lease) = (self.poll_interval, self.batch_size, self.lease);
-        let polls = Duration::from_millis(1)..=hour;
-        problems.require(
-            polls.contains(&poll),
+        problems.require_time(
             "poll_interval",
-            poll,
-            "from 1ms to 1h",
+            self.poll_interval,
+            Duration::from_millis(1),
         );
-        problems.require(
-            (1..=10_000).contains(&batch),
-            "batch_size",
-            batch,
-            "from 1 to 10000",
-        );
-        problems.require(
-            (second..=hour).contains(&lease),
-            "lease",
-            lease,
-            "from 1s to 1h",
-        );
-        let stop = self.shutdown_timeout;
-        problems.require(
-            (second..=hour).contains(&stop),
-            "shutdown_timeout",
-            stop,
-            "from 1s to 1h",
-        );
+        problems.require_within("batch_size", self.batch_size, 1..=10_000);
+        let second = Duration::from_secs(1);
+        problems.require_time("lease", self.lease, second);
+        problems.require_time("shutdown_timeout", self.shutdown_timeout, second);
         problems.0
     }
 }

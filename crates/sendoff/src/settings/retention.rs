@@ -1,21 +1,24 @@
+//! How long finished messages are kept.
+
 use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-/// What happens to a `FAILED` message when its time is up.
+/// What happens to a `FAILED` message at the end of its retention time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FailedAction {
-    /// Moves it to `<table>_archive`.
+    /// Moves the message to `<table>_archive`.
     #[default]
     Archive,
-    /// Deletes it.
+    /// Deletes the message.
     Delete,
 }
 
-/// How long finished messages are kept. An idempotency key ends with its row.
+/// How long finished messages are kept. Once a message is removed, its idempotency key can be used
+/// again.
 ///
-/// In a table with a [`Source`](crate::Source), both times default to for ever.
+/// In a table with a [`Source`](crate::Source), both kinds of message are kept forever by default.
 ///
 /// ```
 /// use std::time::Duration;
@@ -30,8 +33,8 @@ pub struct Retention {
     pub(crate) completed: Option<Duration>,
     pub(crate) failed: Option<Duration>,
     pub(crate) failed_action: FailedAction,
-    /// Whether each of the two times has been set.
-    chosen: (bool, bool),
+    /// Whether the user has set `completed`, and whether the user has set `failed`.
+    is_set: (bool, bool),
 }
 
 impl Default for Retention {
@@ -40,35 +43,36 @@ impl Default for Retention {
             completed: Some(DAY),
             failed: Some(7 * DAY),
             failed_action: FailedAction::default(),
-            chosen: (false, false),
+            is_set: (false, false),
         }
     }
 }
 
 impl Retention {
-    /// How long a `COMPLETED` message stays. `None` is for ever, and zero deletes it on delivery.
-    /// Default: 24 h.
+    /// How long a `COMPLETED` message is kept. `None` keeps it forever, and zero deletes it on
+    /// delivery. Default: 24 h.
     pub fn completed(mut self, time: impl Into<Option<Duration>>) -> Self {
-        (self.completed, self.chosen.0) = (time.into(), true);
+        (self.completed, self.is_set.0) = (time.into(), true);
         self
     }
 
-    /// How long a `FAILED` message stays. `None` is for ever. It also stays for as long as another
-    /// message waits behind it. Default: 7 days.
+    /// How long a `FAILED` message is kept. `None` keeps it forever. It is never removed while
+    /// another message is held behind it. Default: 7 days.
     pub fn failed(mut self, time: impl Into<Option<Duration>>) -> Self {
-        (self.failed, self.chosen.1) = (time.into(), true);
+        (self.failed, self.is_set.1) = (time.into(), true);
         self
     }
 
-    /// What then happens to it. Default: [`FailedAction::Archive`].
+    /// What happens to a `FAILED` message after that time. Default: [`FailedAction::Archive`].
     pub fn failed_action(mut self, action: FailedAction) -> Self {
         self.failed_action = action;
         self
     }
 
-    /// For a table that is not ours, from which nothing is deleted unless the user says so.
+    /// Keeps only the times that the user has set. Nothing is deleted from an adopted table by
+    /// default.
     pub(crate) fn drop_defaults(&mut self) {
-        self.completed = self.completed.filter(|_| self.chosen.0);
-        self.failed = self.failed.filter(|_| self.chosen.1);
+        self.completed = self.completed.filter(|_| self.is_set.0);
+        self.failed = self.failed.filter(|_| self.is_set.1);
     }
 }

@@ -1,7 +1,10 @@
+//! When a failed delivery is retried, and when the relay gives up.
+
 use std::time::Duration;
 
 use super::{Problems, SettingProblem};
 
+/// The retry limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Budget {
     /// The user has set no limit.
@@ -11,10 +14,11 @@ pub(crate) enum Budget {
     Unlimited,
 }
 
-/// How often, and how soon, a message is tried again when a failure is its own fault.
+/// How often, and how soon, a delivery is retried after it fails.
 ///
-/// The default is three attempts, about 10 s and 60 s apart. While a destination fails every
-/// message, the default limit waits up to a day for it to return. A limit that you set does not.
+/// The default is three attempts, about 10 s and 60 s apart. During an outage, when a destination
+/// fails every message, failed attempts do not count towards the default limit for up to a day.
+/// They do count towards a limit that you set.
 ///
 /// ```
 /// use std::time::Duration;
@@ -46,38 +50,40 @@ impl Default for RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// A message is `FAILED` when its `retry_count` reaches this. Once it is set, every
-    /// attempt that meets an error or a timeout counts, also a probe in an outage. Default: 3.
+    /// A message becomes `FAILED` when its `retry_count` reaches this number. Once you set it,
+    /// every attempt that ends in an error or a timeout counts, even a probe in an outage. Default:
+    /// 3.
     pub fn max_retries(mut self, count: u32) -> Self {
         self.budget = Budget::Failures(count);
         self
     }
 
-    /// Retries for ever, in place of a count.
+    /// Retries forever, instead of a number of times.
     pub fn unlimited(mut self) -> Self {
         self.budget = Budget::Unlimited;
         self
     }
 
-    /// Retries for this long from the first failure, in place of a count.
+    /// Retries for this long after the first failure, instead of a number of times.
     pub fn give_up_after(mut self, time: Duration) -> Self {
         self.budget = Budget::Time(time);
         self
     }
 
-    /// The wait after the first failure. Jitter takes up to a fifth off each wait. Default: 10 s.
+    /// The wait after the first failure. Each wait is shortened at random by up to a fifth.
+    /// Default: 10 s.
     pub fn initial_backoff(mut self, wait: Duration) -> Self {
         self.initial_backoff = wait;
         self
     }
 
-    /// What each further failure multiplies the wait by, from 1 to 1,000. Default: 6.
+    /// The factor by which each further failure multiplies the wait, from 1 to 1,000. Default: 6.
     pub fn multiplier(mut self, factor: f64) -> Self {
         self.multiplier = factor;
         self
     }
 
-    /// The longest wait. Default: 1 h.
+    /// The longest wait between attempts. Default: 1 h.
     pub fn max_backoff(mut self, wait: Duration) -> Self {
         self.max_backoff = wait;
         self
@@ -87,13 +93,7 @@ impl RetryPolicy {
     #[doc(hidden)]
     pub fn problems(&self) -> Vec<SettingProblem> {
         let mut problems = Problems::default();
-        let factor = self.multiplier;
-        problems.require(
-            (1.0..=1000.0).contains(&factor),
-            "multiplier",
-            factor,
-            "from 1 to 1000",
-        );
+        problems.require_within("multiplier", self.multiplier, 1.0..=1000.0);
         problems.0
     }
 }

@@ -1,3 +1,5 @@
+//! The mapping from an adopted table's columns and status values to Sendoff's.
+
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
@@ -7,8 +9,8 @@ use crate::Status;
 
 const PLAIN: &str = r"up to 64 characters, and none of ' \ ? { or a control character";
 
-/// How to read a table that Sendoff did not make. [`Table::with_source`](crate::Table::with_source)
-/// takes one, and `sendoff adopt` guesses one.
+/// How to read a table that Sendoff did not create. `sendoff adopt` suggests these settings, and
+/// [`Table::with_source`](crate::Table::with_source) applies them.
 ///
 /// ```
 /// use sendoff::{Source, Status, Table};
@@ -53,25 +55,28 @@ impl Source {
         "version",
     ];
 
-    /// Names the table's column for one of [`COLUMNS`](Self::COLUMNS). An empty name means none.
+    /// Maps one of Sendoff's [`COLUMNS`](Self::COLUMNS) to a column of your table. An empty
+    /// `table_column` means that the table has no such column.
+    ///
     /// Default: the column of the same name, if there is one.
-    pub fn column(mut self, ours: &str, theirs: &str) -> Self {
-        self.columns.insert(ours.to_owned(), theirs.to_owned());
+    pub fn column(mut self, column: &str, table_column: &str) -> Self {
+        self.columns
+            .insert(column.to_owned(), table_column.to_owned());
         self
     }
 
-    /// The table's words for a status. All are understood, and the first is written. A row with
-    /// a word of no status is left alone.
+    /// Lists the values of your status column that mean `status`. Sendoff recognizes all of them,
+    /// and writes the first. It leaves a row alone if its value is not listed for any status.
     ///
-    /// Default: Sendoff's own word, where the column allows it. `PROCESSING` is then understood
+    /// Default: Sendoff's own value, if the column allows it. By default `PROCESSING` is recognized
     /// but never written.
     pub fn status(
         mut self,
-        ours: Status,
-        theirs: impl IntoIterator<Item = impl Into<String>>,
+        status: Status,
+        values: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        let words = theirs.into_iter().map(Into::into).collect();
-        self.statuses.insert(ours, words);
+        let values = values.into_iter().map(Into::into).collect();
+        self.statuses.insert(status, values);
         self
     }
 
@@ -81,27 +86,32 @@ impl Source {
         self
     }
 
-    /// The zone of the times that the table keeps without one, by its IANA name. It is required
-    /// if `scheduled_at` is such a time. Default: `UTC`.
+    /// The IANA name of the time zone for columns that store a time without a zone. It is required
+    /// if `scheduled_at` is such a column. Default: `UTC`.
     pub fn time_zone(mut self, name: &str) -> Self {
         self.time_zone = Some(name.to_owned());
         self
     }
 
-    /// What is wrong, as far as that can be told without the table.
+    /// The problems that can be found without reading the table.
     #[doc(hidden)]
     pub fn problems(&self) -> Vec<SettingProblem> {
         let mut problems = Problems::default();
         let known = format!("one of {}", Self::COLUMNS.join(", "));
-        for (ours, theirs) in &self.columns {
-            problems.require(Self::COLUMNS.contains(&&**ours), "columns", ours, &known);
-            problems.require(is_plain(theirs), "columns", theirs, PLAIN);
+        for (column, table_column) in &self.columns {
+            problems.require(
+                Self::COLUMNS.contains(&&**column),
+                "columns",
+                column,
+                &known,
+            );
+            problems.require(is_plain(table_column), "columns", table_column, PLAIN);
         }
-        let words: Vec<_> = self.statuses.values().flatten().collect();
-        for (at, word) in words.iter().enumerate() {
-            problems.require(is_plain(word), "statuses", word, PLAIN);
-            let is_new = !words[..at].contains(word);
-            problems.require(is_new, "statuses", word, "the word of only one status");
+        let values: Vec<_> = self.statuses.values().flatten().collect();
+        for (at, value) in values.iter().enumerate() {
+            problems.require(is_plain(value), "statuses", value, PLAIN);
+            let is_new = !values[..at].contains(value);
+            problems.require(is_new, "statuses", value, "listed for only one status");
         }
         if let Some(name) = &self.aggregate_type {
             let holds = is_plain(name) && !name.trim().is_empty();
@@ -120,7 +130,7 @@ impl Source {
     }
 }
 
-/// These texts are written into SQL and TOML, where they must need no escaping.
+/// Names and status values are written into SQL and TOML, where they must need no escaping.
 fn is_plain(text: &str) -> bool {
     let is_special = |c: char| c.is_control() || r"'\?{".contains(c);
     text.chars().count() <= 64 && !text.contains(is_special)

@@ -1,4 +1,4 @@
-//! A database that has no connection to spare, or keeps ours waiting.
+//! A database that refuses Sendoff's connections, or keeps them waiting for a lock.
 
 use sendoff::{ErrorKind, Inbox, RelaySettings};
 use sendoff_testkit::{Backend, TestDatabase, eventually, on_every_server};
@@ -7,11 +7,11 @@ use crate::rig::{Rig, Running, SECOND, messages};
 use crate::sink::Sink;
 
 on_every_server!(
-    a_refused_connection_is_named_as_that,
-    a_long_lock_does_not_collect_connections
+    a_refused_connection_reports_its_cause,
+    a_long_lock_does_not_pile_up_connections
 );
 
-async fn a_refused_connection_is_named_as_that(backend: Backend) {
+async fn a_refused_connection_reports_its_cause(backend: Backend) {
     let db = TestDatabase::create(backend).await;
     let (url, user) = (db.create_user().await, db.user());
     let error = match backend {
@@ -39,7 +39,7 @@ async fn a_refused_connection_is_named_as_that(backend: Backend) {
     assert!(error.to_string().contains(remedy), "{error}");
 }
 
-async fn a_long_lock_does_not_collect_connections(backend: Backend) {
+async fn a_long_lock_does_not_pile_up_connections(backend: Backend) {
     let (rig, sink) = (Rig::new(backend).await, Sink::accepting());
     let relay = rig
         .relay()
@@ -70,7 +70,7 @@ async fn a_long_lock_does_not_collect_connections(backend: Backend) {
         has("SELECT") && has("UPDATE")
     })
     .await;
-    eventually("the server to give those up", async || {
+    eventually("the server to end the waiting statements", async || {
         !rig.database
             .rows(waiting)
             .await

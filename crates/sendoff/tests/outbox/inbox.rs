@@ -1,4 +1,4 @@
-//! A receiver's database, which has no outbox.
+//! The inbox, in a receiver's database that has no outbox.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ macro_rules! with_inbox {
 }
 
 with_inbox!(on_every_database:
-    an_id_shares_the_transactions_fate,
+    an_id_is_recorded_only_if_its_transaction_commits,
     ids_and_consumers_compare_exactly,
     of_many_racing_copies_one_commits_first,
     clean_up_forgets_only_old_ids,
@@ -94,7 +94,7 @@ impl<DB: Database> Rig<DB> {
     }
 }
 
-async fn an_id_shares_the_transactions_fate<DB: Database>(rig: Rig<DB>) {
+async fn an_id_is_recorded_only_if_its_transaction_commits<DB: Database>(rig: Rig<DB>) {
     rig.inbox.migrate().await.unwrap();
     let (tx, arrival) = rig.open("stock", "1").await;
     assert_eq!(arrival, Arrival::First);
@@ -167,7 +167,7 @@ async fn copies_queue_behind_one_that_rolls_back_and_stall_nothing_else<DB: Data
     let (first, _) = rig.open("stock", "m5").await;
     let copy = async || {
         let (tx, arrival) = rig.open("stock", "m5").await;
-        // Their keys lie on both sides of the open one.
+        // These keys sort on both sides of the uncommitted key, where a gap lock would block them.
         for (consumer, id) in [("stock", "m4"), ("stock", "m6"), ("mail", "m5")] {
             assert_eq!(rig.receive(consumer, id).await, arrival);
         }
@@ -225,7 +225,7 @@ async fn migrating_converges_and_spares_other_tables<DB: Database>(rig: Rig<DB>)
         outcome.unwrap();
     }
     if matches!(rig.db.backend(), Backend::MySql | Backend::MariaDb) {
-        // As a migration that was killed midway leaves it.
+        // A migration that was killed midway leaves the table in one of these states.
         for damage in ["DROP TABLE order_locks", "TRUNCATE order_locks"] {
             rig.db.execute(damage).await;
             inbox.migrate().await.unwrap();

@@ -1,3 +1,5 @@
+//! Creating and upgrading the tables.
+
 use futures_util::future::join_all;
 use sendoff::{Dialect, ErrorKind, Table};
 use sendoff_testkit::{
@@ -8,19 +10,19 @@ use crate::rig::{AnyOutbox, Rig, Running, drain, messages};
 use crate::sink::Sink;
 
 on_every_database!(
-    eight_at_once_apply_it_once,
+    concurrent_migrations_apply_each_version_once,
     the_printed_sql_does_the_same_and_can_be_repeated,
     a_migration_that_was_cut_short_is_finished,
     missing_tables_say_what_to_run,
     a_schema_that_is_too_new_stops_relays,
-    a_newer_schema_that_allows_us_is_used,
+    a_newer_schema_that_allows_this_version_is_used,
     a_hand_written_table_is_left_alone,
     several_outboxes_share_a_database,
 );
 
 on_every_server!(an_upgrade_behind_an_open_transaction_lets_inserts_pass);
 
-const FORMAT: usize = 2;
+const SCHEMA_VERSION: usize = 2;
 
 fn printed(backend: Backend) -> String {
     let dialect = match backend {
@@ -39,13 +41,13 @@ async fn assert_delivers(outbox: &AnyOutbox) {
     assert_eq!(sink.accepted(""), "a1");
 }
 
-async fn eight_at_once_apply_it_once(backend: Backend) {
+async fn concurrent_migrations_apply_each_version_once(backend: Backend) {
     let database = TestDatabase::create(backend).await;
     let outbox = AnyOutbox::open(&database, "outbox", None);
     let applied = join_all((0..8).map(|_| outbox.migrate())).await;
     assert_eq!(
         applied.into_iter().map(Result::unwrap).sum::<usize>(),
-        FORMAT
+        SCHEMA_VERSION
     );
     assert_eq!(outbox.migrate().await.unwrap(), 0);
     assert_delivers(&outbox).await;
@@ -65,7 +67,7 @@ async fn a_migration_that_was_cut_short_is_finished(backend: Backend) {
     let statements: Vec<_> = sql.split_inclusive(";\n").collect();
     let is_record = |sql: &&str| sql.contains("(version, oldest_reader, applied_at)");
     let first = statements.iter().position(is_record).unwrap() + 1;
-    // Within the first format, and after each statement since.
+    // Stop within the first migration, and after each later statement.
     for cut in [2, first / 2]
         .into_iter()
         .chain(first - 1..statements.len())
@@ -78,7 +80,7 @@ async fn a_migration_that_was_cut_short_is_finished(backend: Backend) {
             outbox.check().await.unwrap_err().kind(),
             ErrorKind::NotMigrated
         );
-        assert_eq!(outbox.migrate().await.unwrap(), FORMAT - recorded);
+        assert_eq!(outbox.migrate().await.unwrap(), SCHEMA_VERSION - recorded);
         assert_delivers(&outbox).await;
     }
 }
@@ -102,7 +104,7 @@ async fn an_upgrade_behind_an_open_transaction_lets_inserts_pass(backend: Backen
     .await;
     in_time("another insert", outbox.save(messages("b1"))).await;
     open.commit().await;
-    assert_eq!(migration.await.unwrap().unwrap(), FORMAT - 1);
+    assert_eq!(migration.await.unwrap().unwrap(), SCHEMA_VERSION - 1);
     assert_eq!(outbox.overview().await.pending, 2);
 }
 
@@ -140,7 +142,7 @@ async fn a_schema_that_is_too_new_stops_relays(backend: Backend) {
     }
 }
 
-async fn a_newer_schema_that_allows_us_is_used(backend: Backend) {
+async fn a_newer_schema_that_allows_this_version_is_used(backend: Backend) {
     let rig = Rig::new(backend).await;
     rig.database
         .execute("INSERT INTO outbox_migrations VALUES (9, 1, 0)")
@@ -172,7 +174,7 @@ async fn several_outboxes_share_a_database(backend: Backend) {
     // A reserved word, and the longest name.
     let outboxes = ["order", &"p".repeat(40)].map(|table| AnyOutbox::open(&database, table, None));
     for outbox in &outboxes {
-        assert_eq!(outbox.migrate().await.unwrap(), FORMAT);
+        assert_eq!(outbox.migrate().await.unwrap(), SCHEMA_VERSION);
     }
     outboxes[1].save(messages("b1")).await;
     assert_delivers(&outboxes[0]).await;

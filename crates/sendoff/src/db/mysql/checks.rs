@@ -14,8 +14,8 @@ pub(crate) async fn order_risk(connection: &mut Connection) -> Result<Option<Ord
     let step = connection.fetch(sql, |row| row.int(0)).await?.pop();
     Ok(step.filter(|&step| step > 1).map(|step| OrderRisk {
         cause: format!(
-            "auto_increment_increment is {step}, as where several servers take writes \
-             and each numbers rows by itself"
+            "auto_increment_increment is {step}, which suggests that several servers accept \
+             writes and number rows independently"
         ),
         remedy: "send all writes to one server and SET GLOBAL auto_increment_increment = 1 there \
                  (on Galera, with wsrep_auto_increment_control off)"

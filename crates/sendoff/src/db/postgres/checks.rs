@@ -50,8 +50,8 @@ pub(crate) async fn require_every_row(connection: &mut Connection) -> Result<()>
     // Like any other error, this one ends the transaction.
     connection.close().await;
     let text = format!(
-        "row-level security can hide rows of {} from the user {user}, so messages would go \
-         unsent or be repeated; run ALTER ROLE {user} BYPASSRLS, or give each such table a policy \
+        "row-level security can hide rows of {} from the user {user}, so messages could be \
+         missed or repeated; run ALTER ROLE {user} BYPASSRLS, or give each such table a policy \
          like CREATE POLICY sendoff ON {first} TO {user} USING (true), and no restrictive one \
          for that user",
         tables.join(", ")
@@ -94,7 +94,7 @@ pub(crate) async fn order_risk(
         let (fault, fix) = match step < 0 {
             true => ("counts down".to_owned(), "INCREMENT 1 NO MAXVALUE"),
             false => (
-                format!("has CACHE {cache}, so each connection numbers rows by itself"),
+                format!("has CACHE {cache}, so each connection numbers rows independently"),
                 "CACHE 1",
             ),
         };
