@@ -1,6 +1,9 @@
 //! Makes an operator's changes to messages, under the lock.
 
 use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
 
 use super::Backlog;
 use crate::Status;
@@ -9,7 +12,6 @@ use crate::model::{
     ClusterState, DeliveryRow, DeliveryState, DestinationId, DestinationRow, MessageKey,
     MessageMetadata, NOWHERE, PostponeReason, PostponedRow, RowId, StatusUpdate,
 };
-use crate::operations::Action;
 use crate::store::{Store, statuses};
 use crate::time::{self, Micros, SECOND};
 
@@ -17,6 +19,35 @@ use crate::time::{self, Micros, SECOND};
 pub(crate) const BATCH: usize = 500;
 /// A message that is scheduled this far ahead cannot reach a relay's memory during a transaction.
 const FAR_AHEAD: Micros = 60 * SECOND;
+
+/// What an operator can do to a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Action {
+    /// Sends the message again to the destinations where it failed, with its retry count reset.
+    /// Other destinations receive nothing. A failed delivery that is holding back its aggregate
+    /// keeps its position, and any other goes to the end of the aggregate's queue.
+    Retry,
+    /// Gives up on the message wherever it has failed or has not been delivered yet, so that the
+    /// aggregate's later messages can be sent.
+    ///
+    /// A relay notices the skip at its next poll. An attempt that began before then may arrive.
+    Skip,
+    /// Sends a completed message again, with the same id, at the end of the aggregate's queue. A
+    /// skipped message that is still in its queue keeps its position.
+    Replay,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Retry => "retry",
+            Self::Skip => "skip",
+            Self::Replay => "replay",
+        })
+    }
+}
 
 /// What an operator asks for.
 #[derive(Clone, Copy, Debug)]

@@ -2,12 +2,11 @@
 
 use sendoff_core::MessageId;
 
-use super::commands::{self, BATCH, OperatorCommand};
+use super::commands::{self, Action, BATCH, OperatorCommand};
 use super::{Backlog, slot};
 use crate::Status;
 use crate::error::Result;
 use crate::model::{DeliveryState, DestinationRow, DestinationStatus, QueueKey};
-use crate::operations::Action;
 use crate::store::{Store, statuses};
 use crate::time::Micros;
 

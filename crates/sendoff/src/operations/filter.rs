@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::time::SystemTime;
 
 use sendoff_core::MessageId;
-use serde::Serialize;
 
+use super::Action;
 use crate::Status;
 use crate::error::{Error, ErrorKind, quoted};
 
@@ -89,32 +89,5 @@ impl MessageFilter {
             ids: vec![id.into()],
             ..Self::default()
         }
-    }
-}
-
-/// What an operator can do to a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Action {
-    /// Gives its failed deliveries a fresh budget. One that holds its aggregate keeps its place,
-    /// and any other joins the end of its line. Other destinations get nothing.
-    Retry,
-    /// Gives up on it wherever it has failed or is still owed, and lets its aggregate go on.
-    ///
-    /// A relay learns of this in its next round. An attempt that began before then may arrive.
-    Skip,
-    /// Sends a completed message again, under the same id, at the end of its line. A skipped one
-    /// that its line has not passed yet gets its place back.
-    Replay,
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Retry => "retry",
-            Self::Skip => "skip",
-            Self::Replay => "replay",
-        })
     }
 }

@@ -13,7 +13,7 @@ pub(crate) mod sql;
 mod story;
 mod watching;
 
-pub use self::filter::{Action, MessageFilter, MessageRef};
+pub use self::filter::{MessageFilter, MessageRef};
 pub use self::overview::{
     Activity, DestinationOverview, DestinationState, EventTypeActivity, Overview, RelayOverview,
     Sample,
@@ -21,6 +21,7 @@ pub use self::overview::{
 pub use self::results::{Batch, ErrorGroup, MessageSummary, Page, Plan};
 pub use self::story::{Blocker, DeliveryStory, Remedy, RemedyKind, Stage, Story};
 use crate::Operations;
+pub use crate::backlog::commands::Action;
 pub use crate::model::{Stall, StallKind};
 pub use crate::paging::Paging;
 use crate::paging::bad_cursor;
