@@ -1,29 +1,29 @@
 use crate::error::{Error, ErrorKind, Result, quoted};
 
-/// Which page of a list to give. The default is the newest 50.
+/// Which page of a list to return. The default is the newest 50 items.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Paging {
-    /// The most items to give, from 1 to [`Paging::MAX_LIMIT`].
+    /// The most items to return, from 1 to [`Paging::MAX_LIMIT`].
     pub limit: usize,
-    /// The `next` of the page before.
+    /// The previous page's `next`, or `None` for the first page.
     pub cursor: Option<String>,
     /// Whether to start with the lowest row number.
     pub oldest_first: bool,
 }
 
 impl Paging {
-    /// The largest page.
+    /// The largest allowed `limit`.
     pub const MAX_LIMIT: usize = 1000;
 
-    /// Checks the limit, and gives what the page starts after.
+    /// Validates the limit, and parses the cursor into the item that the page starts after.
     pub(crate) fn start<T>(&self, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let (limit, most) = (self.limit, Self::MAX_LIMIT);
         if !(1..=most).contains(&limit) {
             let text = format!("the limit is {limit}; it must be from 1 to {most}");
             return Err(Error::new(ErrorKind::InvalidInput, text));
         }
-        let parse = |cursor| parse(cursor).ok_or_else(|| bad_cursor(cursor, "the page before"));
+        let parse = |cursor| parse(cursor).ok_or_else(|| bad_cursor(cursor, "the previous page"));
         self.cursor.as_deref().map(parse).transpose()
     }
 }
@@ -38,8 +38,9 @@ impl Default for Paging {
     }
 }
 
+/// The error for an invalid cursor. `source` says where a valid cursor comes from.
 pub(crate) fn bad_cursor(cursor: &str, source: &str) -> Error {
     let cursor = quoted(cursor);
-    let text = format!("{cursor} is not a cursor for this; pass the one from {source}, unchanged");
+    let text = format!("{cursor} is not a cursor for this request; pass the cursor from {source}, unchanged");
     Error::new(ErrorKind::InvalidInput, text)
 }

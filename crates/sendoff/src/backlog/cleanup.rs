@@ -1,41 +1,44 @@
-//! Removes finished messages whose time is up, a page at a time.
+//! Deletes finished messages whose retention has ended, and restarts the queues that a deleted
+//! message was holding.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Status;
 use crate::error::Result;
 use crate::model::{DeliveryRow, DeliveryState, Finished, MessageKey, QueueKey, QueueRow};
-use crate::store::bisection::{Bisection, FEW_ROWS};
+use crate::store::bisection::{Bisection, SMALL_BATCH};
 use crate::store::statuses::DeferredStatuses;
 use crate::store::{Store, read};
 use crate::time::Micros;
 
-/// Small enough that a producer who reuses a key waits only briefly.
-const PAGE: usize = 500;
+/// How many rows one transaction handles. A producer that reuses a deleted message's idempotency
+/// key waits for that transaction, so it must be short.
+const PAGE_SIZE: usize = 500;
 
-/// One pass over the messages of one status that were finished by a time.
+/// One pass over the messages that reached one status by a given time, a page at a time.
 pub(crate) struct CleanupPass {
     status: Status,
-    by: Micros,
+    finished_by: Micros,
+    /// If set, each message is copied to the archive with this time before it is deleted.
     archive_at: Option<Micros>,
     cursor: Option<Finished>,
-    /// How many could not be removed yet.
+    /// How many messages could not be deleted in this pass.
     pub kept: usize,
-    /// Names one that the database would not delete, and its error.
+    /// Describes the first row that the database refused to delete, with the error.
     pub refusal: Option<String>,
-    page: usize,
+    page_size: usize,
 }
 
 impl CleanupPass {
-    pub fn new(status: Status, by: Micros, archive_at: Option<Micros>) -> Self {
+    pub fn new(status: Status, finished_by: Micros, archive_at: Option<Micros>) -> Self {
         Self {
             status,
-            by,
+            finished_by,
             archive_at,
             cursor: None,
             kept: 0,
             refusal: None,
-            page: PAGE,
+            page_size: PAGE_SIZE,
         }
     }
 
@@ -44,77 +47,80 @@ impl CleanupPass {
         Ok(())
     }
 
-    /// Does one page, and tells whether there may be another.
+    /// Deletes one page in a transaction, and returns whether there may be another page.
     async fn step(&mut self, store: &mut impl Store) -> Result<bool> {
         let page = store
-            .finished(self.status, self.by, self.cursor, self.page)
+            .finished(self.status, self.finished_by, self.cursor, self.page_size)
             .await?;
         let Some(&last) = page.last() else {
             return Ok(false);
         };
         let messages: Vec<_> = page.iter().map(|&(_, message)| message).collect();
         store.begin().await?;
-        let removal = match self.status {
-            Status::Failed => Some(remove_failed(store, messages, self.archive_at).await?),
-            _ => remove_completed(store, messages, self.archive_at).await?,
+        let deletion = match self.status {
+            Status::Failed => Some(delete_failed(store, messages, self.archive_at).await?),
+            _ => delete_completed(store, messages, self.archive_at).await?,
         };
-        let Some(removal) = removal else {
+        let Some(deletion) = deletion else {
+            // Roll back, and repeat the page.
             store.close().await;
             return Ok(true);
         };
         store.commit().await?;
 
-        // Too many were refused to tell them from the others, so go through them in small pages.
-        let is_unsorted = removal.is_unsorted && self.page > FEW_ROWS;
-        let may_be_more = is_unsorted || page.len() == self.page;
-        if !is_unsorted {
-            self.cursor = Some(last);
-            self.kept += page.len().saturating_sub(removal.removed.len());
+        // Bisection can isolate every refused row only in a small page, so use those after a refusal.
+        let size = self.page_size;
+        self.page_size = deletion.refusal.as_ref().map_or(PAGE_SIZE, |_| SMALL_BATCH);
+        self.refusal = self.refusal.take().or(deletion.refusal);
+        if deletion.has_refused_group && size > SMALL_BATCH {
+            // The cursor stays, so the small pages cover these rows again.
+            return Ok(true);
         }
-        self.page = removal.refusal.as_ref().map_or(PAGE, |_| FEW_ROWS);
-        self.refusal = self.refusal.take().or(removal.refusal);
-        Ok(may_be_more)
+        self.cursor = Some(last);
+        self.kept += page.len().saturating_sub(deletion.deleted.len());
+        Ok(page.len() == size)
     }
 }
 
-/// What became of some outbox rows that were to be deleted.
+/// The result of trying to delete some outbox rows.
 #[derive(Default)]
-pub(super) struct Removal {
-    removed: Vec<MessageKey>,
+pub(super) struct Deletion {
+    deleted: Vec<MessageKey>,
     refusal: Option<String>,
-    /// Whether rows that could have gone may be among the refused ones.
-    is_unsorted: bool,
+    /// Whether several rows were refused together, so that some of them may be deletable.
+    has_refused_group: bool,
 }
 
-impl Removal {
-    /// Removes what is kept of the messages' deliveries. A skipped delivery that is still in a
-    /// line stays, until the line reaches it and finds its message gone.
+impl Deletion {
+    /// Deletes the deleted messages' deliveries. A skipped delivery that is still in a queue stays,
+    /// until the relay reaches it and finds that its message is gone.
     pub async fn remove_deliveries(&self, store: &mut impl Store) -> Result<()> {
-        let ids: Vec<_> = self.removed.iter().map(|message| message.id).collect();
+        let ids: Vec<_> = self.deleted.iter().map(|message| message.id).collect();
         store.remove_deliveries(&ids, None).await
     }
 }
 
-/// Deletes the rows that the database lets go. A foreign key or a trigger can keep one.
+/// Deletes outbox rows, apart from any that the database refuses to delete, as the application's
+/// foreign keys and triggers can make it.
 pub(super) async fn remove_rows(
     store: &mut impl Store,
     messages: &[MessageKey],
     status: Status,
     archive_at: Option<Micros>,
-) -> Result<Removal> {
-    let (mut removal, mut parts) = (Removal::default(), Bisection::new(messages));
-    while let Some(part) = parts.next(store).await? {
+) -> Result<Deletion> {
+    let (mut deletion, mut parts) = (Deletion::default(), Bisection::new(messages));
+    while let Some(part) = parts.start_part(store).await? {
         let outcome = store.remove_messages(part, status, archive_at).await;
-        let removed = parts.end(store, outcome).await?;
-        removal.removed.extend(removed.into_iter().flatten());
+        let deleted = parts.end_part(store, outcome).await?;
+        deletion.deleted.extend(deleted.into_iter().flatten());
     }
-    removal.is_unsorted = parts.refused.iter().any(|(part, _)| part.len() > 1);
-    removal.refusal = (parts.refused.first())
+    deletion.has_refused_group = parts.refused.iter().any(|(part, _)| part.len() > 1);
+    deletion.refusal = (parts.refused.first())
         .map(|(part, error)| format!("row {} cannot be deleted: {error}", part[0].row));
-    Ok(removal)
+    Ok(deletion)
 }
 
-/// A row with a deferred status may not be finished at all.
+/// Leaves out the messages that have a deferred status, because their real status may be unfinished.
 async fn without_deferred(
     store: &mut impl Store,
     mut messages: Vec<MessageKey>,
@@ -125,32 +131,41 @@ async fn without_deferred(
     Ok(messages)
 }
 
-/// It takes the lock last, so that relays do not wait for the deletion. `None` if it must be
-/// undone, because a replay found one of the rows locked meanwhile and deferred its status.
-async fn remove_completed(
+/// Deletes completed messages. Returns `None` if the caller must roll back.
+///
+/// It acquires the control lock only after deleting the rows, so that relays do not wait for the
+/// deletion. Until then an operator can replay one of the messages. The replay finds the row locked
+/// and defers its status, so the deferred statuses are checked again under the lock.
+async fn delete_completed(
     store: &mut impl Store,
     messages: Vec<MessageKey>,
     archive_at: Option<Micros>,
-) -> Result<Option<Removal>> {
+) -> Result<Option<Deletion>> {
     let messages = without_deferred(store, messages).await?;
-    let removal = remove_rows(store, &messages, Status::Completed, archive_at).await?;
-    if !removal.removed.is_empty() {
+    let deletion = remove_rows(store, &messages, Status::Completed, archive_at).await?;
+    if !deletion.deleted.is_empty() {
         store.lock().await?;
-        if without_deferred(store, removal.removed.clone()).await? != removal.removed {
+        if without_deferred(store, deletion.deleted.clone()).await? != deletion.deleted {
             return Ok(None);
         }
-        removal.remove_deliveries(store).await?;
+        deletion.remove_deliveries(store).await?;
     }
-    Ok(Some(removal))
+    Ok(Some(deletion))
 }
 
-/// A failed message stays while another waits behind it. A line of nothing else goes with it, and
-/// [`wake_orphans`] ends one that has only skipped deliveries besides.
-async fn remove_failed(
+/// Deletes failed messages, apart from those that a queue still needs.
+///
+/// A failed message stays while a waiting or failed delivery is behind it, because deleting it would
+/// let that delivery be sent out of order. It also stays while any of its own deliveries is in a
+/// queue and has not failed.
+///
+/// A queue that contains only the failed delivery is deleted with it. A queue that also contains
+/// skipped deliveries stays, and [`wake_orphans`] later makes a relay empty it.
+async fn delete_failed(
     store: &mut impl Store,
     messages: Vec<MessageKey>,
     archive_at: Option<Micros>,
-) -> Result<Removal> {
+) -> Result<Deletion> {
     store.lock().await?;
     let mut messages = without_deferred(store, messages).await?;
     let ids: Vec<_> = messages.iter().map(|message| message.id).collect();
@@ -172,56 +187,61 @@ async fn remove_failed(
         .map(|delivery| delivery.message.id)
         .collect();
     messages.retain(|message| !needed.contains(&message.id));
-    let removal = remove_rows(store, &messages, Status::Failed, archive_at).await?;
-    removal.remove_deliveries(store).await?;
+    let deletion = remove_rows(store, &messages, Status::Failed, archive_at).await?;
+    deletion.remove_deliveries(store).await?;
 
-    let ids: FxHashSet<_> = removal.removed.iter().map(|message| message.id).collect();
+    let ids: FxHashSet<_> = deletion.deleted.iter().map(|message| message.id).collect();
     in_queues.retain(|delivery| ids.contains(&delivery.message.id));
     let mut emptied: Vec<_> = in_queues.iter().map(|delivery| delivery.queue).collect();
     emptied.retain(|queue| lengths.get(queue) == Some(&1));
     store.remove_queues(&emptied).await?;
-    let slots = in_queues.iter().map(super::slot).collect();
-    super::remove_deliveries(store, slots).await?;
-    Ok(removal)
+    let keys = in_queues.iter().map(super::delivery_key).collect();
+    super::remove_deliveries(store, keys).await?;
+    Ok(deletion)
 }
 
-/// Those of the lines in which no delivery is open after the first.
+/// Returns the queues in which no delivery after the first is waiting or failed.
+///
+/// It checks the positions behind the head in rounds, for all undecided queues at once. A queue is
+/// decided when a waiting or failed delivery is found, or when all its positions have been checked.
 async fn without_followers(store: &mut impl Store, keys: &[QueueKey]) -> Result<Vec<QueueRow>> {
-    let mut unsure = store.queues(keys).await?;
-    unsure.sort_unstable_by_key(|queue| queue.key);
-    let (mut found, mut seen) = (Vec::new(), 1);
+    let mut undecided = store.queues(keys).await?;
+    undecided.sort_unstable_by_key(|queue| queue.key);
+    let (mut found, mut checked) = (Vec::new(), 1);
     loop {
-        found.extend(unsure.extract_if(.., |queue| queue.length <= seen));
-        if unsure.is_empty() {
+        found.extend(undecided.extract_if(.., |queue| queue.length <= checked));
+        if undecided.is_empty() {
             return Ok(found);
         }
-        // The second nearly always settles it, so the steps start small.
-        let step = seen.min((4 * PAGE / unsure.len()).max(1) as i64);
+        // The second position nearly always decides, so the step starts at one. It then doubles,
+        // within a bound on the rows that one round reads.
+        let step = checked.min((4 * PAGE_SIZE / undecided.len()).max(1) as i64);
         let mut followed = FxHashSet::default();
-        for queues in unsure.chunk_by(|a, b| a.key.destination == b.key.destination) {
+        for queues in undecided.chunk_by(|a, b| a.key.destination == b.key.destination) {
             let next = |queue: &QueueRow| {
                 let (key, head) = (queue.key, queue.head);
-                (seen..queue.length.min(seen + step)).map(move |ahead| (key, head + ahead))
+                (checked..queue.length.min(checked + step)).map(move |ahead| (key, head + ahead))
             };
             let places: Vec<_> = queues.iter().flat_map(next).collect();
             let rows = read::deliveries_at(store, &places).await?;
             let open = rows.into_iter().flatten().filter(|row| row.state.is_open());
             followed.extend(open.map(|row| row.queue));
         }
-        unsure.retain(|queue| !followed.contains(&queue.key));
-        seen += step;
+        undecided.retain(|queue| !followed.contains(&queue.key));
+        checked += step;
     }
 }
 
-/// Wakes the lines, of one page, that are held by a message that someone has deleted. Their
-/// dispatcher then finds it gone, and goes on. Gives the cursor for the next page.
+/// Checks one page of queues, and makes due any that is held by a message that has been deleted.
+/// The dispatcher then finds that the message is gone, and continues with the next delivery.
+/// Returns the cursor for the next page, or `None` after the last.
 pub(crate) async fn wake_orphans(
     store: &mut impl Store,
     after: Option<QueueKey>,
     now: Micros,
 ) -> Result<Option<QueueKey>> {
-    let mut page = store.page_queues(after, PAGE).await?;
-    let cursor = page.get(PAGE - 1).map(|queue| queue.key);
+    let mut page = store.page_queues(after, PAGE_SIZE).await?;
+    let cursor = page.get(PAGE_SIZE - 1).map(|queue| queue.key);
     page.retain(|queue| queue.due_at.is_none());
 
     let mut orphans = Vec::new();
@@ -248,6 +268,7 @@ pub(crate) async fn wake_orphans(
         );
     }
     if !orphans.is_empty() {
+        // The search ran without the lock, so check that each queue is still held at that position.
         store.begin().await?;
         store.lock().await?;
         let mut queues = store

@@ -1,4 +1,5 @@
-//! Makes an operator's changes to messages, under the lock.
+//! An operator's commands: which deliveries a retry, skip or replay applies to, and what it does to
+//! the message's status.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -15,8 +16,8 @@ use crate::model::{
 use crate::store::{Store, statuses};
 use crate::time::{self, Micros, SECOND};
 
-/// How many messages one transaction changes. Relays wait for it.
-pub(crate) const BATCH: usize = 500;
+/// The most messages that one transaction changes. Relays wait for the control lock meanwhile.
+pub(crate) const BATCH_SIZE: usize = 500;
 /// A message that is scheduled this far ahead cannot reach a relay's memory during a transaction.
 const FAR_AHEAD: Micros = 60 * SECOND;
 
@@ -49,69 +50,74 @@ impl fmt::Display for Action {
     }
 }
 
-/// What an operator asks for.
+/// An action, and where it applies.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct OperatorCommand {
     pub action: Action,
-    /// `None` for all.
+    /// The only destination to change, or `None` for all destinations.
     pub destination: Option<DestinationId>,
-    /// By the database's clock. What has been replayed since is not replayed again.
+    /// When the command was planned, by the database's clock. A delivery that has been replayed
+    /// since then is not replayed again, so repeating a batch is harmless.
     pub planned_at: Micros,
 }
 
-/// Carries an order out on those of the rows that it applies to, and gives those. The caller has
-/// begun, holds the lock, and commits. `clock` is the injected clock's time.
+/// Applies a command to the messages in `rows`, and returns the messages that it changed. It passes
+/// over messages to which the action does not apply.
+///
+/// The caller has begun a transaction and holds the control lock, and commits afterwards. `clock`
+/// is the injected clock's time, if there is one.
 pub(crate) async fn carry_out(
     store: &mut impl Store,
-    order: OperatorCommand,
+    command: OperatorCommand,
     rows: &[RowId],
     clock: Option<Micros>,
 ) -> Result<Vec<MessageKey>> {
     let cluster = store.cluster().await?;
     let now = clock.unwrap_or(cluster.now);
     let metadata = statuses::lock_metadata(store, rows).await?;
-    let ids: Vec<_> = metadata.iter().map(|meta| meta.key.id).collect();
-    let mut edit = Edit {
-        order,
+    let ids: Vec<_> = metadata.iter().map(|message| message.key.id).collect();
+    let mut batch = CommandBatch {
+        command,
         cluster: &cluster,
         now,
         backlog: Backlog::read_messages(store, &ids, now).await?,
-        disturbed: BTreeSet::new(),
+        stale_destinations: BTreeSet::new(),
     };
 
-    let (mut updates, mut postponed, mut ended) = (Vec::new(), Vec::new(), Vec::new());
-    for meta in &metadata {
-        let update = match order.action {
-            Action::Retry => edit.retry(meta),
-            Action::Skip => edit.skip(meta),
-            Action::Replay => edit.replay(meta),
+    let (mut updates, mut postponed, mut resumed) = (Vec::new(), Vec::new(), Vec::new());
+    for message in &metadata {
+        let update = match command.action {
+            Action::Retry => batch.retry(message),
+            Action::Skip => batch.skip(message),
+            Action::Replay => batch.replay(message),
         };
         let Some(update) = update else { continue };
-        match edit.reason_to_wait(meta, &update) {
-            // A skip leaves the row as it is, with its place among the others.
-            Some(_) if order.action == Action::Skip => {}
+        match batch.postpone_reason(message, &update) {
+            // The message is still postponed for another delivery, and keeps its due time.
+            Some(_) if command.action == Action::Skip => {}
             Some(reason) => postponed.push(PostponedRow {
-                message: meta.key,
-                due_at: scheduled_at(meta).max(now),
+                message: message.key,
+                due_at: scheduled_at(message).max(now),
                 reason,
             }),
-            None if order.action == Action::Skip => ended.push(meta.key.row),
+            None if command.action == Action::Skip => resumed.push(message.key.row),
             None => {}
         }
-        updates.push((meta.key, update));
+        updates.push((message.key, update));
     }
 
-    let Edit {
-        backlog, disturbed, ..
-    } = edit;
+    let CommandBatch {
+        backlog, stale_destinations, ..
+    } = batch;
     backlog.write(store).await?;
-    store.remove_postponed(&ended).await?;
+    store.remove_postponed(&resumed).await?;
     store.put_postponed(&postponed).await?;
     let changed = updates.iter().map(|&(message, _)| message).collect();
     statuses::write(store, updates, now).await?;
+    // A new epoch makes a destination's relays drop what they have in memory and read it again.
     for row in cluster
         .registered()
-        .filter(|row| disturbed.contains(&row.id))
+        .filter(|row| stale_destinations.contains(&row.id))
     {
         let epoch = row.epoch + 1;
         store
@@ -121,25 +127,28 @@ pub(crate) async fn carry_out(
             })
             .await?;
     }
-    if !disturbed.is_empty() {
+    if !stale_destinations.is_empty() {
         store.raise_version().await?;
     }
     Ok(changed)
 }
 
-/// Each action gives a message's new summary, or `None` if it does not apply.
-struct Edit<'a> {
-    order: OperatorCommand,
+/// One command's changes to a batch of messages, before they are written.
+///
+/// `retry`, `skip` and `replay` each edit one message's deliveries and return its new status, or
+/// return `None` if the action does not apply to the message.
+struct CommandBatch<'a> {
+    command: OperatorCommand,
     cluster: &'a ClusterState,
     now: Micros,
     backlog: Backlog,
-    /// The destinations for which a relay may have something in memory that is now skipped.
-    disturbed: BTreeSet<DestinationId>,
+    /// The destinations whose relays may have a delivery in memory that is now skipped.
+    stale_destinations: BTreeSet<DestinationId>,
 }
 
-impl Edit<'_> {
-    fn is_meant(&self, destination: DestinationId) -> bool {
-        self.order
+impl CommandBatch<'_> {
+    fn is_targeted(&self, destination: DestinationId) -> bool {
+        self.command
             .destination
             .is_none_or(|only| only == destination)
     }
@@ -148,127 +157,140 @@ impl Edit<'_> {
         self.cluster.registered().any(|row| row.id == destination)
     }
 
-    /// The destinations of the order at which a message's delivery is as wanted.
-    fn places(
+    /// The command's destinations at which the message has a delivery that satisfies `wanted`.
+    fn destinations_where(
         &self,
-        meta: &MessageMetadata,
+        message: &MessageMetadata,
         wanted: impl Fn(&DeliveryRow) -> bool,
     ) -> Vec<DestinationId> {
         let rows = self
             .backlog
-            .deliveries(meta.key.id)
+            .deliveries(message.key.id)
             .filter(|row| wanted(row));
-        let places = rows.map(|row| row.queue.destination);
-        places.filter(|&place| self.is_meant(place)).collect()
+        let destinations = rows.map(|row| row.queue.destination);
+        destinations.filter(|&destination| self.is_targeted(destination)).collect()
     }
 
-    /// Whether the router has yet to find destinations for an uncompleted message.
-    fn is_unrouted(&self, meta: &MessageMetadata) -> bool {
-        meta.record.status == Status::Pending
+    /// For a message that is not completed, whether the router has yet to find it a destination.
+    /// Such a message is pending, scheduled or unmatched.
+    fn is_unrouted(&self, message: &MessageMetadata) -> bool {
+        message.record.status == Status::Pending
             || !self
                 .backlog
-                .deliveries(meta.key.id)
+                .deliveries(message.key.id)
                 .any(|row| row.state.is_open())
     }
 
-    fn reason_to_wait(
+    /// Why the router must see the message again after the change, if it must. The router never
+    /// scans `PROCESSING` rows, so it finds the message only through a postponed row.
+    fn postpone_reason(
         &self,
-        meta: &MessageMetadata,
+        message: &MessageMetadata,
         update: &StatusUpdate,
     ) -> Option<PostponeReason> {
         if self
             .backlog
-            .deliveries(meta.key.id)
+            .deliveries(message.key.id)
             .any(DeliveryRow::is_rejoining)
         {
             return Some(PostponeReason::Rejoining);
         }
-        let is_unmatched = update.status == Status::Processing && self.is_unrouted(meta);
+        let is_unmatched = update.status == Status::Processing && self.is_unrouted(message);
         is_unmatched.then_some(PostponeReason::Unmatched)
     }
 
-    fn retry(&mut self, meta: &MessageMetadata) -> Option<StatusUpdate> {
-        let status = meta.record.status;
-        if status == Status::Failed && self.is_unrouted(meta) {
-            let is_meant = self.order.destination.is_none();
-            return is_meant.then(|| StatusUpdate::of(Status::Processing));
+    /// Retries the failed deliveries. A message that failed because no destination matched it has
+    /// none, and goes back to the router instead.
+    fn retry(&mut self, message: &MessageMetadata) -> Option<StatusUpdate> {
+        let status = message.record.status;
+        if status == Status::Failed && self.is_unrouted(message) {
+            let is_for_all = self.command.destination.is_none();
+            return is_for_all.then(|| StatusUpdate::of(Status::Processing));
         }
-        let mut failed = self.places(meta, |row| row.state == DeliveryState::Failed);
-        failed.retain(|&place| self.is_registered(place));
+        let mut failed = self.destinations_where(message, |row| row.state == DeliveryState::Failed);
+        failed.retain(|&destination| self.is_registered(destination));
         if failed.is_empty() || matches!(status, Status::Pending | Status::Completed) {
             return None;
         }
-        for place in failed {
-            self.backlog.retry(meta.key, place);
+        for destination in failed {
+            self.backlog.retry(message.key, destination);
         }
-        Some(self.backlog.update(meta.key.id))
+        Some(self.backlog.update(message.key.id))
     }
 
-    fn skip(&mut self, meta: &MessageMetadata) -> Option<StatusUpdate> {
-        let is_unrouted = self.is_unrouted(meta);
-        if meta.record.status == Status::Completed
-            || is_unrouted && self.order.destination.is_some()
+    /// Skips the waiting and failed deliveries.
+    ///
+    /// An unrouted message has no deliveries, and can only be skipped as a whole. It gets a skipped
+    /// delivery for each matching destination, or for [`NOWHERE`] if none matches. Those rows record
+    /// the skip for `show`, and for a router that already has the message in memory.
+    fn skip(&mut self, message: &MessageMetadata) -> Option<StatusUpdate> {
+        let is_unrouted = self.is_unrouted(message);
+        if message.record.status == Status::Completed
+            || is_unrouted && self.command.destination.is_some()
         {
             return None;
         }
-        let mut places = self.places(meta, |row| row.state.is_open());
-        let routed_to = is_unrouted.then(|| self.cluster.matching(&meta.record.message));
+        let mut destinations = self.destinations_where(message, |row| row.state.is_open());
+        let routed_to = is_unrouted.then(|| self.cluster.matching(&message.record.message));
         if let Some(matching) = &routed_to {
-            if scheduled_at(meta) < self.now + FAR_AHEAD {
-                self.disturbed
+            if scheduled_at(message) < self.now + FAR_AHEAD {
+                self.stale_destinations
                     .extend(self.cluster.registered().map(|row| row.id));
             }
-            places.extend(matching);
-            places.extend(matching.is_empty().then_some(NOWHERE));
-            places.sort_unstable();
-            places.dedup();
+            destinations.extend(matching);
+            destinations.extend(matching.is_empty().then_some(NOWHERE));
+            destinations.sort_unstable();
+            destinations.dedup();
         }
-        for &place in &places {
-            if self.backlog.skip(meta.key, place, self.cluster.now) {
-                self.disturbed.insert(place);
+        for &destination in &destinations {
+            if self.backlog.skip(message.key, destination, self.cluster.now) {
+                self.stale_destinations.insert(destination);
             }
         }
-        let update = self.backlog.update(meta.key.id);
-        (!places.is_empty()).then_some(StatusUpdate {
+        let update = self.backlog.update(message.key.id);
+        (!destinations.is_empty()).then_some(StatusUpdate {
             routed_to,
             ..update
         })
     }
 
-    fn replay(&mut self, meta: &MessageMetadata) -> Option<StatusUpdate> {
-        let routed_to = meta.routed_to.clone().filter(|to| !to.is_empty());
-        let all = match (meta.record.status, self.order.destination) {
+    /// Sends a message again to the destinations that it was routed to, or to those that match now
+    /// if there were none. A replay to all destinations needs a completed message. A replay to one
+    /// destination needs only that delivery to be finished.
+    fn replay(&mut self, message: &MessageMetadata) -> Option<StatusUpdate> {
+        let routed_to = message.routed_to.clone().filter(|to| !to.is_empty());
+        let all = match (message.record.status, self.command.destination) {
             (Status::Completed, None) => {
-                routed_to.unwrap_or_else(|| self.cluster.matching(&meta.record.message))
+                routed_to.unwrap_or_else(|| self.cluster.matching(&message.record.message))
             }
             (Status::Pending, _) | (_, None) => return None,
             (_, Some(_)) => routed_to?,
         };
-        let is_unfinished = meta.record.status != Status::Completed;
-        let left_out = self.places(meta, |row| {
+        let is_unfinished = message.record.status != Status::Completed;
+        let left_out = self.destinations_where(message, |row| {
             is_unfinished && row.state.is_open()
-                || row.marks.replayed_at >= Some(self.order.planned_at)
+                || row.marks.replayed_at >= Some(self.command.planned_at)
         });
-        let mut places = all.clone();
-        places.retain(|&place| {
-            self.is_meant(place) && self.is_registered(place) && !left_out.contains(&place)
+        let mut destinations = all.clone();
+        destinations.retain(|&destination| {
+            self.is_targeted(destination) && self.is_registered(destination) && !left_out.contains(&destination)
         });
-        if places.is_empty() {
+        if destinations.is_empty() {
             return None;
         }
-        self.backlog.forget((meta.key.id, NOWHERE));
-        for place in places {
-            self.backlog.replay(meta.key, place, self.cluster.now);
+        self.backlog.remove_delivery((message.key.id, NOWHERE));
+        for destination in destinations {
+            self.backlog.replay(message.key, destination, self.cluster.now);
         }
         Some(StatusUpdate {
             routed_to: Some(all),
-            ..self.backlog.update(meta.key.id)
+            ..self.backlog.update(message.key.id)
         })
     }
 }
 
-fn scheduled_at(meta: &MessageMetadata) -> Micros {
-    meta.record
+fn scheduled_at(message: &MessageMetadata) -> Micros {
+    message.record
         .message
         .scheduled_at()
         .map_or(0, time::from_system)

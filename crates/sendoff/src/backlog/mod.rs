@@ -1,10 +1,17 @@
-//! Changes the backlog: reads the rows concerned, edits them in memory, and writes the
-//! difference. The caller holds the lock, so no wake-up can be lost between two writers.
+//! The rules for the backlog: the queues that are stored in the database because something must wait.
+//!
+//! A stored queue is one [`QueueRow`] and a [`DeliveryRow`] for each of its positions. Only the
+//! queue has a due time. A message's status is derived from its deliveries.
+//!
+//! - `write` records a relay's changes in one transaction, by the rules in `relay_changes`.
+//! - `commands` retries, skips and replays messages, by the rules in `operator_changes`.
+//! - `removal` skips what a removed or narrowed destination will never receive.
+//! - `cleanup` deletes finished messages when their retention ends.
 
 pub(crate) mod cleanup;
 pub(crate) mod commands;
-mod operator;
-mod relay;
+mod operator_changes;
+mod relay_changes;
 pub(crate) mod removal;
 pub(crate) mod write;
 
@@ -21,77 +28,94 @@ use crate::model::{
 use crate::store::Store;
 use crate::time::Micros;
 
-/// A delivery's key.
-type Slot = (MessageId, DestinationId);
+/// Identifies a delivery.
+type DeliveryKey = (MessageId, DestinationId);
 
+/// Queues and deliveries, by their keys.
 #[derive(Clone, Default)]
-struct Rows {
+struct BacklogTables {
     queues: BTreeMap<QueueKey, QueueRow>,
-    deliveries: BTreeMap<Slot, DeliveryRow>,
+    deliveries: BTreeMap<DeliveryKey, DeliveryRow>,
 }
 
+/// The part of the backlog that one transaction changes. The caller reads the rows, edits them in
+/// memory, and then [writes](Self::write) the difference.
+///
+/// The caller holds the control lock throughout. Otherwise one writer could overwrite the due time
+/// that another had just set, and the queue would never be sent.
 #[derive(Default)]
 pub(crate) struct Backlog {
-    before: Rows,
-    rows: Rows,
-    /// Rises to the present with each change, so that lines that are due now keep their order.
+    /// The rows as they were read.
+    before: BacklogTables,
+    /// The rows as they will be written.
+    after: BacklogTables,
+    /// The due time for a queue that becomes due now. It starts in the recent past and advances
+    /// one microsecond with each change, so that such queues are sent in the order of the changes.
     stamp: Micros,
-    /// The messages whose lines a relay's changes name.
+    /// The messages whose deliveries a relay's changes affect.
     messages: Vec<MessageKey>,
-    /// Those that an operator skipped while the router had them in memory.
-    overtaken: BTreeSet<MessageId>,
-    /// Those to make `PROCESSING`, whatever they are now.
+    /// The messages that an operator skipped while the router had them in memory.
+    skipped_meanwhile: BTreeSet<MessageId>,
+    /// The messages whose new status applies even if they are `COMPLETED`, as after a replay.
     reopened: BTreeSet<MessageId>,
-    removed: Vec<DestinationId>,
+    removed_destinations: Vec<DestinationId>,
 }
 
 impl Backlog {
     fn new(queues: Vec<QueueRow>, deliveries: Vec<DeliveryRow>, stamp: Micros) -> Self {
-        let rows = Rows {
+        let rows = BacklogTables {
             queues: queues.into_iter().map(|row| (row.key, row)).collect(),
             deliveries: deliveries
                 .into_iter()
-                .map(|row| (slot(&row), row))
+                .map(|row| (delivery_key(&row), row))
                 .collect(),
         };
         Self {
             before: rows.clone(),
-            rows,
+            after: rows,
             stamp,
             ..Self::default()
         }
     }
 
     pub fn deliveries(&self, message: MessageId) -> impl Iterator<Item = &DeliveryRow> {
-        self.rows.deliveries.range(of(message)).map(|(_, row)| row)
+        self.after.deliveries_of(message)
     }
 
+    /// The status that a message has after the edits so far.
     pub fn update(&self, message: MessageId) -> StatusUpdate {
         StatusUpdate {
             reopens: self.reopened.contains(&message),
-            ..self.rows.update(message)
+            ..self.after.status_of(message)
         }
     }
 
+    /// Writes the rows that have changed, and deletes the queues that are now empty.
     pub async fn write(self, store: &mut impl Store) -> Result<()> {
         let Self {
-            before, mut rows, ..
+            before, mut after, ..
         } = self;
-        rows.queues.retain(|_, queue| queue.length > 0);
-        let (put, removed) = difference(&before.queues, rows.queues);
+        after.queues.retain(|_, queue| queue.length > 0);
+        let (put, removed) = difference(&before.queues, after.queues);
         store.remove_queues(&removed).await?;
         store.put_queues(&put).await?;
 
-        let (put, removed) = difference(&before.deliveries, rows.deliveries);
+        let (put, removed) = difference(&before.deliveries, after.deliveries);
         remove_deliveries(store, removed).await?;
         store.put_deliveries(&put).await
     }
 }
 
-impl Rows {
-    /// A message's outcome over its deliveries. One that is not there has been accepted.
-    fn update(&self, message: MessageId) -> StatusUpdate {
-        let rows = || self.deliveries.range(of(message)).map(|(_, row)| row);
+impl BacklogTables {
+    fn deliveries_of(&self, message: MessageId) -> impl Iterator<Item = &DeliveryRow> {
+        self.deliveries.range(keys_of(message)).map(|(_, row)| row)
+    }
+
+    /// Derives a message's status from its deliveries. The message is `PROCESSING` while any
+    /// delivery waits, and then `FAILED` if any has failed. A delivery that succeeded at its first
+    /// attempt has no row, so a message with no rows is `COMPLETED`.
+    fn status_of(&self, message: MessageId) -> StatusUpdate {
+        let rows = || self.deliveries_of(message);
         let first_in = |state| rows().find(move |row| row.state == state);
         let (waiting, failed) = (
             first_in(DeliveryState::Waiting),
@@ -117,37 +141,39 @@ impl Rows {
     }
 }
 
-pub(crate) fn slot(row: &DeliveryRow) -> Slot {
+fn delivery_key(row: &DeliveryRow) -> DeliveryKey {
     (row.message.id, row.queue.destination)
 }
 
-pub(crate) async fn remove_deliveries(store: &mut impl Store, mut slots: Vec<Slot>) -> Result<()> {
-    slots.sort_by_key(|&(_, destination)| destination);
-    for group in slots.chunk_by(|a, b| a.1 == b.1) {
+/// Deletes deliveries by key, with one call to the store for each destination.
+async fn remove_deliveries(store: &mut impl Store, mut keys: Vec<DeliveryKey>) -> Result<()> {
+    keys.sort_by_key(|&(_, destination)| destination);
+    for group in keys.chunk_by(|a, b| a.1 == b.1) {
         let messages: Vec<_> = group.iter().map(|&(message, _)| message).collect();
         store.remove_deliveries(&messages, Some(group[0].1)).await?;
     }
     Ok(())
 }
 
-/// The keys of one message's deliveries.
-fn of(message: MessageId) -> RangeInclusive<Slot> {
+/// The range of keys that covers one message's deliveries.
+fn keys_of(message: MessageId) -> RangeInclusive<DeliveryKey> {
     (message, DestinationId::MIN)..=(message, DestinationId::MAX)
 }
 
-/// Lets a line's first delivery go, as one that has not been tried.
-fn wake(queue: &mut QueueRow, now: Micros) {
+/// Makes a queue due, and marks its first delivery as not yet attempted.
+fn make_due(queue: &mut QueueRow, now: Micros) {
     (queue.due_at, queue.tried) = (Some(now), false);
 }
 
-/// The line goes to the back of the due ones, so that a long line cannot starve the others.
-fn pop(queue: &mut QueueRow, now: Micros) {
+/// Removes a queue's first position. The queue becomes due behind those that are already due, so
+/// that a long queue cannot starve the others.
+fn advance_head(queue: &mut QueueRow, now: Micros) {
     queue.head += 1;
     queue.length -= 1;
-    wake(queue, now);
+    make_due(queue, now);
 }
 
-/// The rows to put, and the keys to remove.
+/// Returns the rows that are new or changed, and the keys of the rows that are gone.
 fn difference<K: Ord + Copy, V: PartialEq>(
     before: &BTreeMap<K, V>,
     after: BTreeMap<K, V>,

@@ -5,7 +5,7 @@ use std::fmt;
 use super::sql::{Search, Span};
 use super::{Action, Batch, MessageFilter, Operations, Plan, bad_cursor, finding};
 use crate::Status;
-use crate::backlog::commands::{self, BATCH, OperatorCommand};
+use crate::backlog::commands::{self, BATCH_SIZE, OperatorCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::RowId;
 use crate::store::sql::SqlStore;
@@ -172,7 +172,7 @@ impl Operations {
         // Retention may have removed one of the ids since the plan.
         let (mut search, _) = finding::search(&mut store, &cluster, filter).await?;
         search.filter.eligible_for = Some(action);
-        let (rows, reached) = store.search(&search, span, BATCH.min(left)).await?;
+        let (rows, reached) = store.search(&search, span, BATCH_SIZE.min(left)).await?;
 
         let mut changed = 0;
         if !rows.is_empty() {
@@ -180,7 +180,7 @@ impl Operations {
             store.lock().await?;
             // The search ran without the lock, and some may have moved on.
             search.rows = Some(rows);
-            let (rows, _) = store.search(&search, span, BATCH).await?;
+            let (rows, _) = store.search(&search, span, BATCH_SIZE).await?;
             let order = OperatorCommand {
                 action,
                 destination: search.destination,

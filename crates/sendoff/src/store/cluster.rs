@@ -1,13 +1,15 @@
-//! Changes the roster, under the lock.
+//! Changes the cluster state, under the control lock.
 
 use super::Store;
 use crate::error::Result;
 use crate::model::{ClusterState, RelayId, RelayRow};
 use crate::time::Micros;
 
-/// Removes the relays whose lease has run out, lets `edit` change the rest, and commits.
+/// In one transaction, evicts the relays whose lease has expired, lets `edit` change the cluster
+/// state, and writes the rows that `edit` added or changed. Returns the new state and `edit`'s result.
 ///
-/// The relay `caller` is alive whatever its row says. `edit` also gets the removed relays.
+/// `edit` also receives the evicted relays. The relay `caller` is never evicted, because it is
+/// evidently running.
 pub(crate) async fn update<T>(
     store: &mut impl Store,
     caller: Option<RelayId>,
@@ -18,34 +20,27 @@ pub(crate) async fn update<T>(
     store.check_schema().await?;
     let before = store.cluster().await?;
 
-    let (mut cluster, mut dead) = (
-        ClusterState {
-            relays: Vec::new(),
-            ..before.clone()
-        },
-        Vec::new(),
-    );
-    for relay in before.relays.iter().cloned() {
+    let (mut cluster, mut evicted) = (before.clone(), Vec::new());
+    for relay in std::mem::take(&mut cluster.relays) {
         let has_expired = relay.expires_at < before.now && Some(relay.id) != caller;
-        // It may have renewed since it was read.
+        // A renewal needs no lock, so the relay may have renewed since its row was read.
         if has_expired && store.remove_relay(relay.id, before.now).await? {
-            dead.push(relay);
+            evicted.push(relay);
         } else {
             cluster.relays.push(relay);
         }
     }
-    let result = edit(&mut cluster, &dead);
+    let result = edit(&mut cluster, &evicted);
 
-    let mut is_changed = !dead.is_empty();
+    let mut is_changed = !evicted.is_empty();
     for row in cluster
         .relays
         .iter()
         .filter(|row| !before.relays.contains(row))
     {
-        is_changed |= !before
-            .relays
-            .iter()
-            .any(|old| old.id == row.id && old.claims == row.claims);
+        // Other relays must hear of a new relay or new claims, but not of a longer lease.
+        let has_same_claims = |old: &RelayRow| old.id == row.id && old.claims == row.claims;
+        is_changed |= !before.relays.iter().any(has_same_claims);
         store.put_relay(row).await?;
     }
     for row in cluster
@@ -64,7 +59,7 @@ pub(crate) async fn update<T>(
     Ok((cluster, result))
 }
 
-/// Ends a relay's lease, so that the others take over at once.
+/// Ends a relay's lease, so that the other relays take over at once.
 pub(crate) async fn leave(store: &mut impl Store, id: RelayId) -> Result<()> {
     store.begin().await?;
     store.lock().await?;

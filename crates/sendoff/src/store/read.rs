@@ -1,4 +1,4 @@
-//! Reads messages within a budget of bytes.
+//! Reads messages in batches of bounded size, so that large payloads cannot exhaust memory.
 
 use rustc_hash::FxHashMap;
 use sendoff_core::limits;
@@ -7,13 +7,15 @@ use super::Store;
 use crate::error::Result;
 use crate::model::{DeliveryRow, HEADER_TEXT_BYTES, MessageRow, QueueEntry, QueueKey, RowId};
 
-/// What one read may bring into memory, unless its first message alone is larger.
-const BUDGET: usize = 8 << 20;
+/// The most bytes that one read returns, unless its first message alone is larger.
+const MAX_READ_BYTES: usize = 8 << 20;
 const FIRST_WINDOW: usize = 64;
 
-/// A database reads a payload to tell its size, so asking for a thousand large rows in order to
-/// take three would be quadratic. The window follows how many rows have lately fitted.
+/// Reads as many of the requested messages as fit in [`MAX_READ_BYTES`].
 pub(crate) struct MessageReader {
+    /// The most rows to ask for at once, which follows how many rows recent reads had room for.
+    /// A database must read a payload to report its size, so asking for a thousand large rows
+    /// each time and keeping three would take quadratic time.
     window: usize,
 }
 
@@ -26,7 +28,8 @@ impl Default for MessageReader {
 }
 
 impl MessageReader {
-    /// Answers the first of `rows`, at least one, in order. `None` is a row that is gone.
+    /// Reads a prefix of `rows`, at least one row long, and returns an item for each row of that
+    /// prefix in order. The item is `None` if the row has been deleted.
     pub async fn messages(
         &mut self,
         store: &mut impl Store,
@@ -34,9 +37,9 @@ impl MessageReader {
     ) -> Result<Vec<Option<MessageRow>>> {
         let window = self.window;
         let rows = &rows[..rows.len().min(window)];
-        // Stays so if the read fails, as it does when the rows are too large to read in time.
+        // Shrink the window first, in case the read times out because the rows are too large.
         self.window = (rows.len() / 4).max(1);
-        let found = within_budget(store, rows).await?;
+        let found = read_prefix(store, rows).await?;
         self.window = if found.len() < rows.len() {
             2 * found.len()
         } else {
@@ -45,7 +48,8 @@ impl MessageReader {
         Ok(found)
     }
 
-    /// Answers the first of one destination's `places`, each a line and a position.
+    /// Reads the deliveries and their messages for a prefix of `places`, in order. Each place is a
+    /// queue and a position in it, and all the queues belong to one destination.
     pub async fn deliveries(
         &mut self,
         store: &mut impl Store,
@@ -66,7 +70,8 @@ impl MessageReader {
     }
 }
 
-/// The delivery at each of one destination's `places`, in order.
+/// Returns the delivery at each of `places` in order, or `None` where it has been deleted. All the
+/// queues must belong to one destination.
 pub(crate) async fn deliveries_at(
     store: &mut impl Store,
     places: &[(QueueKey, i64)],
@@ -86,16 +91,21 @@ pub(crate) async fn deliveries_at(
         .collect())
 }
 
-async fn within_budget(store: &mut impl Store, rows: &[RowId]) -> Result<Vec<Option<MessageRow>>> {
+/// Reads the longest prefix of `rows` that fits in [`MAX_READ_BYTES`].
+///
+/// The first query allows each row an equal share of the bytes, and returns only the size of a
+/// larger row. Those sizes decide the prefix, and a second query reads the large rows within it.
+/// Usually no row is large, so there is only one query.
+async fn read_prefix(store: &mut impl Store, rows: &[RowId]) -> Result<Vec<Option<MessageRow>>> {
     let by_row = |rows: Vec<MessageRow>| rows.into_iter().map(|row| (row.record.row, row));
     let mut found: FxHashMap<_, _> =
-        by_row(store.messages(rows, BUDGET / rows.len().max(1)).await?).collect();
+        by_row(store.messages(rows, MAX_READ_BYTES / rows.len().max(1)).await?).collect();
 
     let (mut count, mut bytes, mut large) = (0, 0, Vec::new());
     for row in rows {
         if let Some(message) = found.get(row).filter(|message| message.defect.is_none()) {
             bytes += message.bytes;
-            if bytes > BUDGET && count > 0 {
+            if bytes > MAX_READ_BYTES && count > 0 {
                 break;
             }
             large.extend(message.omitted.then_some(*row));
@@ -109,16 +119,16 @@ async fn within_budget(store: &mut impl Store, rows: &[RowId]) -> Result<Vec<Opt
             .await?,
     ));
 
-    // A row can be asked for twice, when a deleted message and a new one have had its number.
-    let mut answers: Vec<Option<MessageRow>> = Vec::with_capacity(count);
+    // A row can be requested twice, when a new message has reused a deleted message's number.
+    let mut messages: Vec<Option<MessageRow>> = Vec::with_capacity(count);
     let mut seen = FxHashMap::default();
     for row in &rows[..count] {
-        let first = *seen.entry(*row).or_insert(answers.len());
-        answers.push(
+        let first = *seen.entry(*row).or_insert(messages.len());
+        messages.push(
             found
                 .remove(row)
-                .or_else(|| answers.get(first).cloned().flatten()),
+                .or_else(|| messages.get(first).cloned().flatten()),
         );
     }
-    Ok(answers)
+    Ok(messages)
 }

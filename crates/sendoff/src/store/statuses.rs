@@ -1,13 +1,14 @@
-//! Writes statuses to the outbox, and does not assume that a row takes one.
+//! Writes statuses to the outbox, without assuming that every update succeeds.
 //!
-//! The table is shared with the application, which can lock a row, and whose checks, triggers and
-//! policies can refuse or ignore an update. Such a status is deferred: it is stored in a side
-//! table, counts in place of the row's own, and is written later. Nothing waits for that row.
+//! The application shares the table. It can lock a row, and its constraints, triggers and policies
+//! can refuse or ignore an update. The status is then *deferred*: it is stored in a side table,
+//! overrides the row's own status for every reader, and is written to the row later. So one bad
+//! row never holds up delivery.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Store;
-use super::bisection::{Bisection, FEW_ROWS};
+use super::bisection::{Bisection, SMALL_BATCH};
 use crate::error::Result;
 use crate::model::{
     DeferredStatus, Locking, MessageKey, MessageMetadata, RowId, Scan, StallKind, StallRow,
@@ -16,25 +17,27 @@ use crate::model::{
 use crate::time::Micros;
 use crate::{Record, Status};
 
-/// Each scan passes over the deferred rows, so with this many the router reads no new ones.
-pub(crate) const MOST_DEFERRED: usize = 10_000;
-/// How many deferred rows a report names.
-const MOST_NAMED: usize = 5;
+/// With this many deferred statuses, the router stops reading new messages. Every scan must pass
+/// over the deferred rows, so their number needs a bound.
+const MAX_DEFERRED: usize = 10_000;
+/// How many deferred statuses a report lists one by one.
+const MAX_LISTED: usize = 5;
 
 const LOCKED: &str =
-    "another transaction has locked it, or a security policy keeps updates from it";
+    "another transaction has locked it, or a security policy prevents the update";
 const IGNORED: &str =
-    "the update had no effect, as a trigger, a rule or a security policy can cause";
+    "the update had no effect; check the table's triggers, rules and security policies";
 
-const OUTLOOK: &str =
-    "delivery goes on, and the relay writes the status once you have put that right";
+const ADVICE: &str =
+    "delivery continues, and the relay writes the status once the cause is fixed";
 
 /// The deferred statuses of some messages.
 #[derive(Default)]
 pub(crate) struct DeferredStatuses(FxHashMap<MessageKey, DeferredStatus>);
 
 impl DeferredStatuses {
-    /// Without the lock, read this before the rows, because a status moves from here to there.
+    /// A caller without the control lock must call this before it reads the outbox rows. A status
+    /// moves from the side table to its row, so reading in the other order could miss it in both.
     pub async fn read(store: &mut impl Store, rows: &[RowId]) -> Result<Self> {
         if rows.is_empty() || store.page_deferred(None, 1).await?.is_empty() {
             return Ok(Self::default());
@@ -47,12 +50,12 @@ impl DeferredStatuses {
         self.0.contains_key(message)
     }
 
-    /// Why a message's row does not show its status, if it does not.
+    /// Why a message's row could not be updated, if its status is deferred.
     pub fn cause(&self, message: &MessageKey) -> Option<String> {
         self.0.get(message).map(|row| row.cause.clone())
     }
 
-    /// Makes a record say what it will once its status is written, and gives that status.
+    /// Applies a message's deferred status to its record, and returns the update if there was one.
     pub fn apply(&self, message: MessageKey, record: &mut Record) -> Option<&StatusUpdate> {
         let update = &self.0.get(&message)?.update;
         update.applies_to(record.status).then(|| {
@@ -61,25 +64,35 @@ impl DeferredStatuses {
             update
         })
     }
+
+    /// Reads the metadata of `rows`, with these deferred statuses applied.
+    pub async fn metadata(
+        &self,
+        store: &mut impl Store,
+        rows: &[RowId],
+    ) -> Result<Vec<MessageMetadata>> {
+        let mut messages = store.metadata(rows).await?;
+        for message in &mut messages {
+            let update = self.apply(message.key, &mut message.record);
+            if let Some(routed_to) = update.and_then(|update| update.routed_to.clone()) {
+                message.routed_to = Some(routed_to);
+            }
+        }
+        Ok(messages)
+    }
 }
 
-/// The headings as they will be once their deferred statuses are written.
+/// Reads the metadata of `rows`, with any deferred statuses applied.
 pub(crate) async fn metadata(
     store: &mut impl Store,
     rows: &[RowId],
 ) -> Result<Vec<MessageMetadata>> {
-    let overlay = DeferredStatuses::read(store, rows).await?;
-    let mut metadata = store.metadata(rows).await?;
-    for meta in &mut metadata {
-        let update = overlay.apply(meta.key, &mut meta.record);
-        if let Some(routed_to) = update.and_then(|update| update.routed_to.clone()) {
-            meta.routed_to = Some(routed_to);
-        }
-    }
-    Ok(metadata)
+    let deferred = DeferredStatuses::read(store, rows).await?;
+    deferred.metadata(store, rows).await
 }
 
-/// Likewise, and keeps completions and clean-up off those rows that nobody else has locked.
+/// Like [`metadata`], but first locks the rows that no other transaction has locked. Completions
+/// and the clean-up change rows without the control lock, and this keeps them out.
 pub(crate) async fn lock_metadata(
     store: &mut impl Store,
     rows: &[RowId],
@@ -88,13 +101,15 @@ pub(crate) async fn lock_metadata(
     metadata(store, rows).await
 }
 
-/// The lowest pending rows, without those that are pending only because their status is deferred.
+/// Scans for the lowest pending rows, leaving out rows that are `PENDING` only because their new
+/// status is deferred.
 pub(crate) async fn pending(store: &mut impl Store, limit: usize) -> Result<Scan> {
-    let deferred = store.page_deferred(None, MOST_DEFERRED).await?;
-    if deferred.len() == MOST_DEFERRED {
+    let deferred = store.page_deferred(None, MAX_DEFERRED).await?;
+    if deferred.len() == MAX_DEFERRED {
         return Ok(Scan::default());
     }
     let rows: Vec<_> = deferred.iter().map(|row| row.message.row).collect();
+    // A new message that has reused the number of a deferred row must not be hidden.
     let present: FxHashSet<_> = store.message_keys(&rows).await?.into_iter().collect();
     let hidden = deferred.iter().filter(|row| present.contains(&row.message));
     let hidden: FxHashSet<_> = hidden.map(|row| row.message.row).collect();
@@ -103,8 +118,11 @@ pub(crate) async fn pending(store: &mut impl Store, limit: usize) -> Result<Scan
     Ok(scan)
 }
 
-/// Writes each summary or defers it, and gives the messages that it completed. The caller holds
-/// the lock.
+/// Writes or defers each update, and returns the messages whose rows are now `COMPLETED`. The
+/// caller holds the control lock.
+///
+/// If a message already has a deferred status, the update is merged into that. Writing it to the
+/// row would let the older status overwrite it later.
 pub(crate) async fn write(
     store: &mut impl Store,
     updates: Vec<(MessageKey, StatusUpdate)>,
@@ -135,16 +153,16 @@ pub(crate) async fn write(
     Ok(completed)
 }
 
-/// Writes what it can, and gives the cause for each message that did not take its summary.
+/// Writes the updates that the database accepts, and returns the cause of each one that it did not.
 pub(crate) async fn try_write(
     store: &mut impl Store,
     updates: &[(MessageKey, StatusUpdate)],
     now: Micros,
 ) -> Result<FxHashMap<MessageKey, String>> {
     let (mut causes, mut parts) = (FxHashMap::default(), Bisection::new(updates));
-    while let Some(part) = parts.next(store).await? {
+    while let Some(part) = parts.start_part(store).await? {
         let outcome = write_unlocked(store, part, now).await;
-        let missed = parts.end(store, outcome).await?.into_iter().flatten();
+        let missed = parts.end_part(store, outcome).await?.into_iter().flatten();
         causes.extend(missed.map(|(message, cause)| (message, cause.to_owned())));
     }
     for (part, error) in parts.refused {
@@ -153,16 +171,20 @@ pub(crate) async fn try_write(
     Ok(causes)
 }
 
-/// Writes to the rows that nobody has locked, and reads all back to see which took their summary.
+/// Updates the rows that no other transaction has locked, and returns each message whose update is
+/// still needed, with the cause.
+///
+/// It reads the rows back, because a trigger or a policy can discard an update without an error.
+/// A row that has been deleted, or whose status forbids the update, needs nothing more.
 async fn write_unlocked(
     store: &mut impl Store,
     updates: &[(MessageKey, StatusUpdate)],
     now: Micros,
 ) -> Result<Vec<(MessageKey, &'static str)>> {
     let rows = rows_of(updates);
-    let ours = FxHashMap::from_iter(store.statuses(&rows, Locking::SkipLocked).await?);
+    let locked = FxHashMap::from_iter(store.statuses(&rows, Locking::SkipLocked).await?);
     let mut writable = updates.to_vec();
-    writable.retain(|(message, _)| ours.contains_key(message));
+    writable.retain(|(message, _)| locked.contains_key(message));
     let reopened = writable.iter().filter(|(_, update)| update.reopens);
     let reopened: Vec<_> = reopened.map(|&(message, _)| message).collect();
     store.reopen(&reopened).await?;
@@ -171,7 +193,7 @@ async fn write_unlocked(
     let after = FxHashMap::from_iter(store.statuses(&rows, Locking::None).await?);
     let missed = |(message, update): &(MessageKey, StatusUpdate)| {
         let status = *after.get(message).filter(|&&now| update.applies_to(now))?;
-        match ours.contains_key(message) {
+        match locked.contains_key(message) {
             true => (status != update.status).then_some((*message, IGNORED)),
             false => Some((*message, LOCKED)),
         }
@@ -179,8 +201,9 @@ async fn write_unlocked(
     Ok(updates.iter().filter_map(missed).collect())
 }
 
-/// Tries the deferred statuses again, from the cursor on, for as long as that gets some written.
-/// Gives the cursor for the next call, and one status that is still deferred.
+/// Retries the deferred statuses after row `after`, one small page to a transaction. It stops at
+/// the end, or at a page of which nothing could be written. Returns the cursor for the next call,
+/// and one status that is still deferred, for the log.
 pub(crate) async fn write_deferred(
     store: &mut impl Store,
     mut after: Option<RowId>,
@@ -192,8 +215,8 @@ pub(crate) async fn write_deferred(
     loop {
         store.begin().await?;
         store.lock().await?;
-        let page = store.page_deferred(after, FEW_ROWS).await?;
-        after = page.get(FEW_ROWS - 1).map(|row| row.message.row);
+        let page = store.page_deferred(after, SMALL_BATCH).await?;
+        after = page.get(SMALL_BATCH - 1).map(|row| row.message.row);
         let updates = page.iter().map(|row| (row.message, row.update.clone()));
         let mut causes = try_write(store, &updates.collect::<Vec<_>>(), now).await?;
         let (mut written, mut left) = (Vec::new(), Vec::new());
@@ -212,35 +235,35 @@ pub(crate) async fn write_deferred(
     }
 }
 
-/// The first deferred statuses, for an operator.
+/// Reports the first deferred statuses as stalls, and sums up the rest in one more.
 pub(crate) async fn report(store: &mut impl Store) -> Result<Vec<StallRow>> {
-    let deferred = store.page_deferred(None, MOST_DEFERRED).await?;
+    let deferred = store.page_deferred(None, MAX_DEFERRED).await?;
     let stall = |row: &DeferredStatus, cause, kind| StallRow {
         destination: None,
         since: row.since,
         cause,
         kind,
     };
-    let named = deferred.iter().take(MOST_NAMED);
-    let mut stalls: Vec<_> = named
+    let listed = deferred.iter().take(MAX_LISTED);
+    let mut stalls: Vec<_> = listed
         .map(|row| {
             stall(
                 row,
-                format!("{}; {OUTLOOK}", row.describe()),
+                format!("{}; {ADVICE}", row.describe()),
                 StallKind::StuckRow,
             )
         })
         .collect();
-    if let Some(next) = deferred.get(MOST_NAMED) {
+    if let Some(next) = deferred.get(MAX_LISTED) {
         stalls.push(match deferred.len() {
-            MOST_DEFERRED => {
+            MAX_DEFERRED => {
                 let cause = format!(
-                    "{MOST_DEFERRED} rows cannot be updated, so no new message is read; remove the cause that is given for the first of them"
+                    "{MAX_DEFERRED} rows cannot be updated, so no new message is read; fix the cause that is reported for the first rows"
                 );
                 stall(next, cause, StallKind::TooManyStuckRows)
             }
             all => {
-                let cause = format!("{} more rows cannot be updated; {OUTLOOK}", all - MOST_NAMED);
+                let cause = format!("{} more rows cannot be updated; {ADVICE}", all - MAX_LISTED);
                 stall(next, cause, StallKind::StuckRow)
             }
         });
@@ -249,7 +272,7 @@ pub(crate) async fn report(store: &mut impl Store) -> Result<Vec<StallRow>> {
 }
 
 impl DeferredStatus {
-    /// What the two summaries would do to the row, one after the other.
+    /// Merges a later update into this one, so that the result has the effect of both in turn.
     fn followed_by(mut self, next: StatusUpdate) -> Self {
         if next.applies_to(self.update.status) {
             self.update = StatusUpdate {

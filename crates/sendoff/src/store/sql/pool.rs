@@ -1,4 +1,4 @@
-//! The few connections that operations keep between calls.
+//! A small pool of stores, which operations and schedules keep open between calls.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,21 +14,22 @@ use crate::store::Session;
 pub(crate) struct Connections {
     open: Box<dyn Fn() -> SqlStore + Send + Sync>,
     idle: Mutex<Vec<SqlStore>>,
-    turns: Semaphore,
+    /// Limits how many stores are in use at once.
+    permits: Semaphore,
 }
 
 impl Connections {
     pub fn to(
         connector: &Arc<dyn Connector>,
         table: &Table,
-        most: usize,
+        size: usize,
         open: fn(Arc<dyn Connector>, Table) -> SqlStore,
     ) -> Self {
         let (connector, table) = (connector.clone(), table.clone());
         Self {
             open: Box::new(move || open(connector.clone(), table.clone())),
             idle: Mutex::default(),
-            turns: Semaphore::new(most),
+            permits: Semaphore::new(size),
         }
     }
 
@@ -36,18 +37,18 @@ impl Connections {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// One that answers, to tables that suit this version.
-    pub async fn take(&self) -> Result<Loan<'_>> {
-        let turn = self.turns.acquire().await;
-        let turn = turn.map_err(|closed| Error::new(ErrorKind::Unreachable, closed.to_string()))?;
-        let mut kept = self.idle().pop();
-        // The server may have ended it meanwhile.
-        if let Some(store) = &mut kept
+    /// Waits for a free store, and checks its connection and the schema.
+    pub async fn take(&self) -> Result<PooledStore<'_>> {
+        let permit = self.permits.acquire().await;
+        let permit = permit.map_err(|closed| Error::new(ErrorKind::Unreachable, closed.to_string()))?;
+        let mut reused = self.idle().pop();
+        // The server may have closed the connection while it was idle.
+        if let Some(store) = &mut reused
             && store.check_schema().await.is_err()
         {
-            kept = None;
+            reused = None;
         }
-        let store = match kept {
+        let store = match reused {
             Some(store) => store,
             None => {
                 let mut store = (self.open)();
@@ -56,10 +57,10 @@ impl Connections {
                 store
             }
         };
-        Ok(Loan {
+        Ok(PooledStore {
             store,
-            from: self,
-            _turn: turn,
+            pool: self,
+            _permit: permit,
         })
     }
 
@@ -71,23 +72,23 @@ impl Connections {
     }
 }
 
-/// A connection in use. If it is dropped, by an error or a cancellation, it is closed, which ends
-/// any transaction.
-pub(crate) struct Loan<'a> {
+/// A store that is in use. Dropping it, as an error or a cancellation does, closes its connection
+/// and so rolls back any transaction.
+pub(crate) struct PooledStore<'a> {
     store: SqlStore,
-    from: &'a Connections,
-    _turn: SemaphorePermit<'a>,
+    pool: &'a Connections,
+    _permit: SemaphorePermit<'a>,
 }
 
-impl Loan<'_> {
-    /// Gives it back, and passes the call's result on.
+impl PooledStore<'_> {
+    /// Returns the store to the pool, and returns `Ok(value)` for the caller's last line.
     pub fn end<T>(self, value: T) -> Result<T> {
-        self.from.idle().push(self.store);
+        self.pool.idle().push(self.store);
         Ok(value)
     }
 }
 
-impl Deref for Loan<'_> {
+impl Deref for PooledStore<'_> {
     type Target = SqlStore;
 
     fn deref(&self) -> &SqlStore {
@@ -95,7 +96,7 @@ impl Deref for Loan<'_> {
     }
 }
 
-impl DerefMut for Loan<'_> {
+impl DerefMut for PooledStore<'_> {
     fn deref_mut(&mut self) -> &mut SqlStore {
         &mut self.store
     }

@@ -1,12 +1,16 @@
-//! What an operator's changes do to the backlog.
+//! How an operator's retry, skip or replay changes one delivery and its queue.
 //!
-//! A relay counts on the positions of what it has in memory, and only the router knows where a
-//! line ends. So an operator never adds to a line, and takes only from the front of a held one,
-//! which no relay has in memory.
+//! A relay relies on the positions of the deliveries that it has in memory, and only the router
+//! knows where a queue ends. So two rules apply here:
+//!
+//! - An operator never appends to a queue. A delivery that must go to the end waits without a
+//!   position, until the router lets it rejoin.
+//! - An operator removes a position only from the front of a held queue, which no relay has in
+//!   memory. Any other skipped delivery keeps its position until the relay reaches it.
 
 use sendoff_core::MessageId;
 
-use super::{Backlog, Slot, pop, wake};
+use super::{Backlog, DeliveryKey, advance_head, make_due};
 use crate::error::Result;
 use crate::model::DeliveryState::{Skipped, Waiting};
 use crate::model::{DeliveryRow, DestinationId, MessageKey, Progress, QueueKey, QueueRow};
@@ -14,7 +18,7 @@ use crate::store::Store;
 use crate::time::Micros;
 
 impl Backlog {
-    /// Reads some messages' deliveries, and the lines that those are in.
+    /// Reads the deliveries of these messages, and the queues that the deliveries are in.
     pub async fn read_messages(
         store: &mut impl Store,
         messages: &[MessageId],
@@ -29,37 +33,35 @@ impl Backlog {
         Ok(Self::new(store.queues(&queues).await?, deliveries, stamp))
     }
 
-    /// A delivery, new if need be, with the line that it is in and the time to give that.
-    fn edit(
+    /// Finds or creates a delivery's row. If the delivery is in a queue, this also returns the
+    /// queue, and the due time to use if the queue becomes due.
+    fn entry(
         &mut self,
         message: MessageKey,
         destination: DestinationId,
     ) -> (&mut DeliveryRow, Option<(&mut QueueRow, Micros)>) {
-        // The router finds its line when it joins one.
-        let new = || {
-            DeliveryRow::new(
-                message,
-                QueueKey {
-                    destination,
-                    hash: 0,
-                },
-            )
+        // The router sets the real hash when the delivery joins a queue.
+        let no_queue = QueueKey {
+            destination,
+            hash: 0,
         };
+        let new = || DeliveryRow::new(message, no_queue);
         let row = self
-            .rows
+            .after
             .deliveries
             .entry((message.id, destination))
             .or_insert_with(new);
-        let queue = row.position.and(self.rows.queues.get_mut(&row.queue));
+        let queue = row.position.and(self.after.queues.get_mut(&row.queue));
         self.stamp += Micros::from(queue.is_some());
         (row, queue.map(|queue| (queue, self.stamp)))
     }
 
-    /// Makes a delivery wait, with a fresh budget, at the place that it has or else to rejoin.
-    fn revive(&mut self, message: MessageKey, destination: DestinationId) -> &mut DeliveryRow {
-        let (row, queue) = self.edit(message, destination);
+    /// Makes a delivery wait to be sent again, with its retry count reset. It keeps its position if
+    /// it has one, and otherwise waits to rejoin its queue.
+    pub fn retry(&mut self, message: MessageKey, destination: DestinationId) -> &mut DeliveryRow {
+        let (row, queue) = self.entry(message, destination);
         match queue {
-            Some((queue, now)) if row.is_first_of(queue) => wake(queue, now),
+            Some((queue, now)) if row.is_first_of(queue) => make_due(queue, now),
             Some(_) => {}
             None => row.position = None,
         }
@@ -71,25 +73,22 @@ impl Backlog {
         row
     }
 
-    pub fn retry(&mut self, message: MessageKey, destination: DestinationId) {
-        self.revive(message, destination);
-    }
-
+    /// Like a retry, but also clears the earlier attempts and reopens a completed message.
     pub fn replay(&mut self, message: MessageKey, destination: DestinationId, at: Micros) {
         self.reopened.insert(message.id);
-        let row = self.revive(message, destination);
+        let row = self.retry(message, destination);
         (row.progress.attempts, row.error) = (0, None);
         row.marks.replays = row.marks.replays.saturating_add(1);
         row.marks.replayed_at = Some(at);
     }
 
-    /// Tells whether its line is one that a relay may have in memory.
+    /// Marks a delivery as skipped, and returns whether a relay may have its queue in memory.
     pub fn skip(&mut self, message: MessageKey, destination: DestinationId, at: Micros) -> bool {
         let before = self.before.deliveries.get(&(message.id, destination));
         let queue = before.and_then(|row| self.before.queues.get(&row.queue));
         let is_held = queue.is_some_and(|queue| queue.due_at.is_none());
 
-        let (row, queue) = self.edit(message, destination);
+        let (row, queue) = self.entry(message, destination);
         (row.state, row.marks.skipped_at) = (Skipped, Some(at));
         let Some((queue, now)) = queue else {
             row.position = None;
@@ -97,16 +96,17 @@ impl Backlog {
         };
         if row.is_first_of(queue) && is_held {
             row.position = None;
-            pop(queue, now);
+            advance_head(queue, now);
         } else if row.is_first_of(queue) {
-            wake(queue, queue.due_at.map_or(now, |due_at| due_at.min(now)));
+            // End any backoff, so that the relay soon passes the delivery.
+            make_due(queue, queue.due_at.map_or(now, |due_at| due_at.min(now)));
         }
         !is_held
     }
 
-    /// Takes a delivery out of a line that is being deleted, and skips it if it is open.
-    pub fn release(&mut self, slot: Slot, at: Micros) {
-        if let Some(row) = self.rows.deliveries.get_mut(&slot) {
+    /// Takes a delivery out of a queue that is being deleted, and skips it if it is waiting or failed.
+    pub fn abandon(&mut self, key: DeliveryKey, at: Micros) {
+        if let Some(row) = self.after.deliveries.get_mut(&key) {
             row.position = None;
             if row.state.is_open() {
                 (row.state, row.marks.skipped_at) = (Skipped, Some(at));
@@ -114,7 +114,7 @@ impl Backlog {
         }
     }
 
-    pub fn forget(&mut self, slot: Slot) {
-        self.rows.deliveries.remove(&slot);
+    pub fn remove_delivery(&mut self, key: DeliveryKey) {
+        self.after.deliveries.remove(&key);
     }
 }

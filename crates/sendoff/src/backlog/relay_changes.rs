@@ -1,9 +1,12 @@
-//! What a relay's changes do to the backlog. An operator may have come between a decision and
-//! its write, so each goes by the rows, and moves its line exactly as the relay expects.
+//! How each of a relay's [`Change`]s affects the backlog.
+//!
+//! An operator can skip or replay a message between a relay's decision and the write of that
+//! decision. So each rule checks the stored rows, and keeps what the operator did. Each rule still
+//! moves the queue exactly as the relay expects, because the relay tracks positions in memory.
 
 use sendoff_core::MessageId;
 
-use super::{Backlog, of, pop, slot, wake};
+use super::{Backlog, advance_head, delivery_key, keys_of, make_due};
 use crate::Status;
 use crate::error::Result;
 use crate::model::DeliveryState::{Delivered, Failed, Skipped, Waiting};
@@ -14,6 +17,7 @@ use crate::store::{Store, statuses};
 use crate::time::Micros;
 
 impl Backlog {
+    /// Reads the queues and deliveries that `changes` affect.
     pub async fn read(store: &mut impl Store, changes: &[Change], now: Micros) -> Result<Self> {
         let (mut queues, mut messages) = (Vec::new(), Vec::new());
         for (queue, message) in changes.iter().filter_map(Change::subject) {
@@ -29,7 +33,7 @@ impl Backlog {
         let named = messages
             .iter()
             .copied()
-            .chain(changes.iter().filter_map(outside_queues));
+            .chain(changes.iter().filter_map(postponed_message));
         let mut ids: Vec<_> = named.map(|message| message.id).collect();
         ids.sort_unstable();
         ids.dedup();
@@ -42,44 +46,54 @@ impl Backlog {
 
         let may_join = |change| matches!(change, &Change::Append { .. } | &Change::Resumed { .. });
         if changes.iter().any(may_join) {
-            backlog.removed = store.removed_destinations().await?;
+            backlog.removed_destinations = store.removed_destinations().await?;
         }
         let was_skipped = |message: &MessageKey| {
             (backlog.deliveries(message.id)).any(|row| row.marks.skipped_at.is_some())
         };
-        let skipped = changes.iter().filter_map(routed).filter(was_skipped);
+        let skipped = changes.iter().filter_map(decided_message).filter(was_skipped);
         let rows: Vec<_> = skipped.map(|message| message.row).collect();
-        // One that is `PENDING` has been reset since, and is to go like any other.
+        // A skip moves a message out of `PENDING`. If the message is `PENDING` now, someone has
+        // reset it by hand since the skip, and it must be delivered as usual.
         let mut skipped = statuses::metadata(store, &rows).await?;
-        skipped.retain(|meta| meta.record.status != Status::Pending);
-        backlog.overtaken = skipped.iter().map(|meta| meta.key.id).collect();
+        skipped.retain(|message| message.record.status != Status::Pending);
+        backlog.skipped_meanwhile = skipped.iter().map(|message| message.key.id).collect();
         Ok(backlog)
     }
 
+    /// Whether an operator skipped the message while the router had it in memory. The skip then
+    /// wins over the router's decision.
     pub fn is_overtaken(&self, message: MessageId) -> bool {
-        self.overtaken.contains(&message)
+        self.skipped_meanwhile.contains(&message)
     }
 
+    /// Applies one change to its queue and delivery. A change that no longer fits the rows, such as
+    /// an attempt at a delivery that has left the front of its queue, has no effect.
     pub fn apply(&mut self, change: &Change) {
         let Some((key, message)) = change.subject() else {
             return;
         };
         self.stamp += 1;
-        let (now, is_removed) = (self.stamp, self.removed.contains(&key.destination));
+        let now = self.stamp;
+        let is_removed = self.removed_destinations.contains(&key.destination);
         let queue = self
-            .rows
+            .after
             .queues
             .entry(key)
             .or_insert_with(|| QueueRow::empty(key));
-        let slot = message.map(|message| (message.id, key.destination));
-        let found = slot.and_then(|slot| self.rows.deliveries.remove(&slot));
+        // The delivery is taken out here, and each arm below returns the row to keep, if any.
+        let delivery = message.map(|message| (message.id, key.destination));
+        let found = delivery.and_then(|key| self.after.deliveries.remove(&key));
 
         let kept = match (change, found) {
-            (&Change::Append { message, .. }, _) if is_removed => Some(skipped(message, key, now)),
-            (&Change::Append { message, .. }, found) if self.overtaken.contains(&message.id) => {
-                let row = found.unwrap_or_else(|| skipped(message, key, now));
-                Some(join(queue, row, now))
+            // A removed destination gets no new queues.
+            (&Change::Append { message, .. }, _) if is_removed => Some(skipped_delivery(message, key, now)),
+            // The delivery stays skipped, but still takes the position that the relay expects.
+            (&Change::Append { message, .. }, found) if self.skipped_meanwhile.contains(&message.id) => {
+                let row = found.unwrap_or_else(|| skipped_delivery(message, key, now));
+                Some(append(queue, row, now))
             }
+            // A row is found only if the message was routed before. Only its position is kept.
             (&Change::Append { message, .. }, found) => {
                 let row = DeliveryRow {
                     position: found
@@ -87,12 +101,12 @@ impl Backlog {
                         .and_then(|row| row.position),
                     ..DeliveryRow::new(message, key)
                 };
-                Some(join(queue, row, now))
+                Some(append(queue, row, now))
             }
             (Change::Rejoin { .. }, Some(row)) if row.is_rejoining() && !is_removed => {
-                // The direct path may have completed it after the operator's change.
+                // The direct path may have completed the message since the operator's change.
                 self.reopened.insert(row.message.id);
-                Some(join(queue, row, now))
+                Some(append(queue, row, now))
             }
             (
                 Change::Attempt {
@@ -105,61 +119,65 @@ impl Backlog {
             ) if row.is_first_of(queue) => {
                 row.progress = *progress;
                 row.error = error.clone().or(row.error);
-                conclude(queue, &mut row, *outcome, now);
+                apply_outcome(queue, &mut row, *outcome, now);
+                // A successful delivery is kept only if it has a history for `show` to report.
                 let is_plain = row.progress.attempts <= 1 && row.marks == OperatorMarks::default();
                 Some(row).filter(|row| row.state != Delivered || !is_plain)
             }
-            // If it has been replayed since, this leaves it waiting to rejoin.
+            // If the skipped delivery has been replayed since, it now waits to rejoin the queue.
             (Change::Passed { .. }, Some(mut row)) if row.is_first_of(queue) => {
                 row.position = None;
-                pop(queue, now);
+                advance_head(queue, now);
                 Some(row)
             }
             (&Change::Vanished { position, .. }, _)
                 if position == queue.head && queue.length > 0 =>
             {
-                pop(queue, now);
+                advance_head(queue, now);
                 None
             }
             (_, found) => found,
         };
-        self.rows.deliveries.extend(slot.zip(kept));
+        self.after.deliveries.extend(delivery.zip(kept));
     }
 
-    /// Forgets how an earlier routing ended, for a message that someone has reset to `PENDING`.
+    /// Drops the deliveries that an earlier routing left outside any queue. A message that is being
+    /// routed has those if someone has reset it to `PENDING`.
     pub fn forget_finished(&mut self, message: MessageId) {
         if !self.is_overtaken(message) {
             let finished = self
-                .rows
+                .after
                 .deliveries
-                .extract_if(of(message), |_, row| row.position.is_none());
+                .extract_if(keys_of(message), |_, row| row.position.is_none());
             finished.for_each(drop);
         }
     }
 
-    /// Each message that a change named, its summary, and whether that has changed.
+    /// Returns each message whose deliveries the changes affect, with its status, and whether that
+    /// status differs from the one before the changes.
     pub fn updates(&self) -> impl Iterator<Item = (MessageKey, StatusUpdate, bool)> {
         self.messages.iter().map(|&message| {
             let update = self.update(message.id);
-            let is_changed = update != self.before.update(message.id);
+            let is_changed = update != self.before.status_of(message.id);
             (message, update, is_changed)
         })
     }
 
-    /// The message of each delivery that waits to rejoin its line, and whether that is new.
+    /// Returns the message of each delivery that waits to rejoin its queue, and whether the wait
+    /// began with these changes.
     pub fn rejoining(&self) -> impl Iterator<Item = (MessageKey, bool)> {
         let waits = |row: &&DeliveryRow| {
-            row.is_rejoining() && !self.removed.contains(&row.queue.destination)
+            row.is_rejoining() && !self.removed_destinations.contains(&row.queue.destination)
         };
-        self.rows.deliveries.values().filter(waits).map(|row| {
-            let before = self.before.deliveries.get(&slot(row));
+        self.after.deliveries.values().filter(waits).map(|row| {
+            let before = self.before.deliveries.get(&delivery_key(row));
             (row.message, !before.is_some_and(DeliveryRow::is_rejoining))
         })
     }
 }
 
-/// The message that a change to the postponed ones is about.
-fn outside_queues(change: &Change) -> Option<MessageKey> {
+/// The message of a change that starts or ends a postponement, and so names no queue.
+fn postponed_message(change: &Change) -> Option<MessageKey> {
     match *change {
         Change::Postponed { message, .. }
         | Change::Resumed { message }
@@ -168,24 +186,24 @@ fn outside_queues(change: &Change) -> Option<MessageKey> {
     }
 }
 
-/// The message whose fate the router has decided.
-fn routed(change: &Change) -> Option<MessageKey> {
+/// The message of a change that records the router's decision: routed, postponed or unroutable.
+fn decided_message(change: &Change) -> Option<MessageKey> {
     match *change {
         Change::Routed { message, .. } => Some(message),
         Change::Resumed { .. } => None,
-        _ => outside_queues(change),
+        _ => postponed_message(change),
     }
 }
 
-fn skipped(message: MessageKey, queue: QueueKey, now: Micros) -> DeliveryRow {
+fn skipped_delivery(message: MessageKey, queue: QueueKey, now: Micros) -> DeliveryRow {
     let mut row = DeliveryRow::new(message, queue);
     (row.state, row.marks.skipped_at) = (Skipped, Some(now));
     row
 }
 
-/// Puts a delivery at the end of a line. One that has a place there, because someone has reset
-/// its message to `PENDING`, keeps it.
-fn join(queue: &mut QueueRow, mut row: DeliveryRow, now: Micros) -> DeliveryRow {
+/// Puts a delivery at the end of a queue. If it is already in the queue, because someone has reset
+/// its message to `PENDING`, it keeps its position.
+fn append(queue: &mut QueueRow, mut row: DeliveryRow, now: Micros) -> DeliveryRow {
     if !row
         .position
         .is_some_and(|at| (queue.head..queue.end()).contains(&at))
@@ -195,13 +213,16 @@ fn join(queue: &mut QueueRow, mut row: DeliveryRow, now: Micros) -> DeliveryRow 
     }
     row.queue = queue.key;
     if row.is_first_of(queue) {
-        wake(queue, now);
+        make_due(queue, now);
     }
     row
 }
 
-/// No failure undoes a skip: the line stays due, and then passes the delivery.
-fn conclude(queue: &mut QueueRow, row: &mut DeliveryRow, outcome: Outcome, now: Micros) {
+/// Applies the outcome of an attempt to a queue and its first delivery.
+///
+/// An operator may have skipped the delivery during the attempt. A success is still recorded, but
+/// a failure does not undo the skip: the queue stays due, and the relay then passes the delivery.
+fn apply_outcome(queue: &mut QueueRow, row: &mut DeliveryRow, outcome: Outcome, now: Micros) {
     row.state = match outcome {
         Outcome::Delivered => Delivered,
         _ if row.state == Skipped => Skipped,
@@ -211,7 +232,7 @@ fn conclude(queue: &mut QueueRow, row: &mut DeliveryRow, outcome: Outcome, now: 
     match outcome {
         Outcome::Delivered | Outcome::Release => {
             row.position = None;
-            pop(queue, now);
+            advance_head(queue, now);
         }
         _ if row.state == Skipped => {}
         Outcome::Starting => {}
