@@ -41,6 +41,8 @@ impl Default for Paging {
 /// The error for an invalid cursor. `source` says where a valid cursor comes from.
 pub(crate) fn bad_cursor(cursor: &str, source: &str) -> Error {
     let cursor = quoted(cursor);
-    let text = format!("{cursor} is not a cursor for this request; pass the cursor from {source}, unchanged");
+    let text = format!(
+        "{cursor} is not a cursor for this request; pass the cursor from {source}, unchanged"
+    );
     Error::new(ErrorKind::InvalidInput, text)
 }

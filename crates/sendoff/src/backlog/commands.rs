@@ -107,7 +107,9 @@ pub(crate) async fn carry_out(
     }
 
     let CommandBatch {
-        backlog, stale_destinations, ..
+        backlog,
+        stale_destinations,
+        ..
     } = batch;
     backlog.write(store).await?;
     store.remove_postponed(&resumed).await?;
@@ -168,7 +170,9 @@ impl CommandBatch<'_> {
             .deliveries(message.key.id)
             .filter(|row| wanted(row));
         let destinations = rows.map(|row| row.queue.destination);
-        destinations.filter(|&destination| self.is_targeted(destination)).collect()
+        destinations
+            .filter(|&destination| self.is_targeted(destination))
+            .collect()
     }
 
     /// For a message that is not completed, whether the router has yet to find it a destination.
@@ -243,7 +247,10 @@ impl CommandBatch<'_> {
             destinations.dedup();
         }
         for &destination in &destinations {
-            if self.backlog.skip(message.key, destination, self.cluster.now) {
+            if self
+                .backlog
+                .skip(message.key, destination, self.cluster.now)
+            {
                 self.stale_destinations.insert(destination);
             }
         }
@@ -273,14 +280,17 @@ impl CommandBatch<'_> {
         });
         let mut destinations = all.clone();
         destinations.retain(|&destination| {
-            self.is_targeted(destination) && self.is_registered(destination) && !left_out.contains(&destination)
+            self.is_targeted(destination)
+                && self.is_registered(destination)
+                && !left_out.contains(&destination)
         });
         if destinations.is_empty() {
             return None;
         }
         self.backlog.remove_delivery((message.key.id, NOWHERE));
         for destination in destinations {
-            self.backlog.replay(message.key, destination, self.cluster.now);
+            self.backlog
+                .replay(message.key, destination, self.cluster.now);
         }
         Some(StatusUpdate {
             routed_to: Some(all),
@@ -290,7 +300,8 @@ impl CommandBatch<'_> {
 }
 
 fn scheduled_at(message: &MessageMetadata) -> Micros {
-    message.record
+    message
+        .record
         .message
         .scheduled_at()
         .map_or(0, time::from_system)

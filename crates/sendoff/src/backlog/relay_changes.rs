@@ -51,7 +51,10 @@ impl Backlog {
         let was_skipped = |message: &MessageKey| {
             (backlog.deliveries(message.id)).any(|row| row.marks.skipped_at.is_some())
         };
-        let skipped = changes.iter().filter_map(decided_message).filter(was_skipped);
+        let skipped = changes
+            .iter()
+            .filter_map(decided_message)
+            .filter(was_skipped);
         let rows: Vec<_> = skipped.map(|message| message.row).collect();
         // A skip moves a message out of `PENDING`. If the message is `PENDING` now, someone has
         // reset it by hand since the skip, and it must be delivered as usual.
@@ -87,9 +90,13 @@ impl Backlog {
 
         let kept = match (change, found) {
             // A removed destination gets no new queues.
-            (&Change::Append { message, .. }, _) if is_removed => Some(skipped_delivery(message, key, now)),
+            (&Change::Append { message, .. }, _) if is_removed => {
+                Some(skipped_delivery(message, key, now))
+            }
             // The delivery stays skipped, but still takes the position that the relay expects.
-            (&Change::Append { message, .. }, found) if self.skipped_meanwhile.contains(&message.id) => {
+            (&Change::Append { message, .. }, found)
+                if self.skipped_meanwhile.contains(&message.id) =>
+            {
                 let row = found.unwrap_or_else(|| skipped_delivery(message, key, now));
                 Some(append(queue, row, now))
             }

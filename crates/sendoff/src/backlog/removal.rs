@@ -31,7 +31,9 @@ pub(crate) async fn release(
     after: Option<MessageId>,
     clock: Option<Micros>,
 ) -> Result<RemovalBatch> {
-    let found = store.deliveries_to(destination.id, after, BATCH_SIZE).await?;
+    let found = store
+        .deliveries_to(destination.id, after, BATCH_SIZE)
+        .await?;
     store.begin().await?;
     store.lock().await?;
     let at = store.snapshot(None).await?.now;
@@ -92,7 +94,9 @@ pub(crate) async fn skip_unmatched(
 ) -> Result<usize> {
     let (mut skipped, mut after) = (0, None);
     loop {
-        let mut found = store.deliveries_to(destination.id, after, BATCH_SIZE).await?;
+        let mut found = store
+            .deliveries_to(destination.id, after, BATCH_SIZE)
+            .await?;
         let Some(last) = found.last() else {
             return Ok(skipped);
         };
@@ -110,7 +114,9 @@ pub(crate) async fn skip_unmatched(
             };
             store.begin().await?;
             store.lock().await?;
-            skipped += commands::carry_out(store, command, &rows, clock).await?.len();
+            skipped += commands::carry_out(store, command, &rows, clock)
+                .await?
+                .len();
             store.commit().await?;
         }
     }

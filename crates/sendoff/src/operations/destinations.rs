@@ -10,36 +10,36 @@ use crate::store::{self, ClusterRows, Store};
 use crate::{DestinationSettings, engine};
 
 impl Operations {
-    /// Stops all relays from sending to a destination, from their next round on. Its messages
-    /// wait in order. Tells whether it was not paused before.
+    /// Stops all relays from sending to a destination, from their next poll. The destination's
+    /// messages wait in order. Returns false if it was already paused.
     ///
     /// # Errors
     /// `NotFound` for an unknown destination.
     pub async fn pause_destination(&self, destination: &str) -> Result<bool> {
-        self.set_standing(destination, DestinationStatus::Paused)
+        self.set_status(destination, DestinationStatus::Paused)
             .await
     }
 
-    /// Ends a pause. Tells whether there was one.
+    /// Lets relays send to a paused destination again. Returns false if it was not paused.
     ///
     /// # Errors
     /// `NotFound` for an unknown destination.
     pub async fn resume_destination(&self, destination: &str) -> Result<bool> {
-        self.set_standing(destination, DestinationStatus::Active)
+        self.set_status(destination, DestinationStatus::Active)
             .await
     }
 
-    async fn set_standing(&self, destination: &str, status: DestinationStatus) -> Result<bool> {
+    async fn set_status(&self, destination: &str, status: DestinationStatus) -> Result<bool> {
         let mut store = self.0.writers.take().await?;
         let is_changed = set_standing(&mut *store, destination, status).await?;
         store.end(is_changed)
     }
 
-    /// Gives a destination, with all that it is owed, another name.
+    /// Renames a destination. Its backlog and history stay with it.
     ///
     /// # Errors
     /// `NotFound` for an unknown destination. `InvalidInput` for a name that is not allowed.
-    /// `InUse` if the new name is taken, or a running relay has the old one.
+    /// `InUse` if the new name is taken, or a running relay is configured with the old name.
     pub async fn rename_destination(&self, destination: &str, new_name: &str) -> Result<()> {
         if let Some(problem) = DestinationSettings::default().problems(new_name).first() {
             let text = format!("cannot rename {}: {problem}", quoted(destination));
@@ -47,8 +47,8 @@ impl Operations {
         }
         let mut store = self.0.writers.take().await?;
         let rename = |cluster: &ClusterState| {
-            let row = unused(cluster, destination, "rename")?;
-            if named(cluster, new_name).is_ok() {
+            let row = find_unused(cluster, destination, "rename")?;
+            if find(cluster, new_name).is_ok() {
                 let text = format!(
                     "cannot rename {destination}: a destination named {new_name} exists; choose another name, or remove that one first"
                 );
@@ -59,36 +59,37 @@ impl Operations {
                 ..row.clone()
             })
         };
-        edit(&mut *store, rename).await?;
+        update_row(&mut *store, rename).await?;
         store.end(())
     }
 
-    /// Drops the filters that a destination has had and that its relays no longer have, and skips
-    /// the waiting messages that only those took. Tells how many it skipped.
+    /// Drops a destination's old filters, which no running relay has any more, and skips the waiting
+    /// messages that only those filters matched. Returns how many messages it skipped.
     ///
-    /// Until this is called such messages wait, because the relay that takes them may only be
-    /// restarting. After an interruption, call it again.
+    /// Until this is called, such messages wait, because a relay with the old filter may only be
+    /// restarting. If the call is interrupted, call it again.
     ///
     /// # Errors
     /// `NotFound` for an unknown destination.
     pub async fn narrow_destination(&self, destination: &str) -> Result<u64> {
         let mut store = self.0.writers.take().await?;
         let narrow = |cluster: &ClusterState| {
-            let mut row = named(cluster, destination)?.clone();
+            let mut row = find(cluster, destination)?.clone();
             row.rules.unserved.clear();
             Ok(row)
         };
-        let (row, _) = edit(&mut *store, narrow).await?;
+        let (row, _) = update_row(&mut *store, narrow).await?;
         let skipped = removal::skip_unmatched(&mut *store, &row, self.0.clock.now()).await?;
         store.end(skipped as u64)
     }
 
-    /// Removes a destination, and skips one batch of what it was owed or had failed. Call it
-    /// without a cursor, and then with each `next`. After an interruption, start again.
+    /// Removes a destination, and skips one batch of its waiting and failed deliveries. Call it
+    /// first without a cursor, and then with each batch's `next`. If the removal is interrupted,
+    /// start again without a cursor.
     ///
     /// # Errors
-    /// `NotFound` for an unknown destination. `InUse` if a running relay has it, because that
-    /// relay would register it again. `InvalidInput` for a bad cursor.
+    /// `NotFound` for an unknown destination. `InUse` if a running relay is configured with it,
+    /// because that relay would register it again. `InvalidInput` for a bad cursor.
     pub async fn remove_destination(
         &self,
         destination: &str,
@@ -99,23 +100,24 @@ impl Operations {
             None => (start_removal(&mut *store, destination).await?, None),
             Some(text) => {
                 let cluster = store.cluster().await?;
-                let find = |(id, after)| {
+                let resume = |(id, after)| {
                     let row = cluster.destination(id)?;
                     (row.name == row.name_when_removed(destination)).then(|| (row.clone(), after))
                 };
-                let found = parse_cursor(text).and_then(find);
+                let found = parse_cursor(text).and_then(resume);
                 found.ok_or_else(|| bad_cursor(text, "the last batch of this removal"))?
             }
         };
-        let released = removal::release(&mut *store, &row, after, self.0.clock.now()).await?;
-        let after = released.after.map(|id| id.to_string()).unwrap_or_default();
+        let batch = removal::release(&mut *store, &row, after, self.0.clock.now()).await?;
+        let after = batch.after.map(|id| id.to_string()).unwrap_or_default();
         store.end(Batch {
-            changed: released.skipped as u64,
-            next: (!released.is_done).then(|| format!("remove.{}.{after}", row.id)),
+            changed: batch.skipped as u64,
+            next: (!batch.is_done).then(|| format!("remove.{}.{after}", row.id)),
         })
     }
 }
 
+/// Parses `remove.<destination id>.<last message id>`, in which the message id may be empty.
 fn parse_cursor(text: &str) -> Option<(DestinationId, Option<MessageId>)> {
     let (id, after) = text.strip_prefix("remove.")?.split_once('.')?;
     let after = (!after.is_empty())
@@ -125,7 +127,8 @@ fn parse_cursor(text: &str) -> Option<(DestinationId, Option<MessageId>)> {
     Some((id.parse().ok()?, after))
 }
 
-pub(super) fn named<'a>(cluster: &'a ClusterState, name: &str) -> Result<&'a DestinationRow> {
+/// Finds a registered destination. The error lists the names that exist.
+pub(super) fn find<'a>(cluster: &'a ClusterState, name: &str) -> Result<&'a DestinationRow> {
     cluster
         .registered()
         .find(|row| row.name == name)
@@ -143,30 +146,36 @@ pub(super) fn named<'a>(cluster: &'a ClusterState, name: &str) -> Result<&'a Des
         })
 }
 
-/// A destination that no running relay would register again.
-fn unused<'a>(cluster: &'a ClusterState, name: &str, verb: &str) -> Result<&'a DestinationRow> {
+/// Finds a destination, and fails if a running relay is configured with it.
+fn find_unused<'a>(
+    cluster: &'a ClusterState,
+    name: &str,
+    verb: &str,
+) -> Result<&'a DestinationRow> {
     if let Some(relay) = cluster
         .relays
         .iter()
         .find(|relay| relay.spec(name).is_some())
     {
         let text = format!(
-            "cannot {verb} {name}: the running relay {:016x} has it, and would register it again; \
-             first stop the relays that have it, or restart them without it",
+            "cannot {verb} {name}: the running relay {:016x} is configured with it, and would register it again; \
+             first stop the relays that have this destination, or restart them without it",
             relay.id
         );
         return Err(Error::new(ErrorKind::InUse, text));
     }
-    named(cluster, name)
+    find(cluster, name)
 }
 
-/// Replaces one destination's row under the lock. Gives it, and whether it has changed.
-async fn edit(
+/// Replaces one destination's row under the control lock. Returns the new row, and whether it
+/// differs from the old row.
+async fn update_row(
     store: &mut impl Store,
     change: impl FnOnce(&ClusterState) -> Result<DestinationRow> + Send,
 ) -> Result<(DestinationRow, bool)> {
-    let (_, result) = store::cluster::update(store, None, |cluster, dead| {
-        engine::register(cluster, dead, &[]);
+    let (_, result) = store::cluster::update(store, None, |cluster, evicted| {
+        // The update may have evicted relays, and the destinations' rows must reflect that.
+        engine::register(cluster, evicted, &[]);
         let new = change(cluster)?;
         let is_changed = !cluster.destinations.contains(&new);
         for row in cluster
@@ -182,6 +191,7 @@ async fn edit(
     result
 }
 
+/// Pauses or resumes a destination, and returns whether its status changed.
 pub(crate) async fn set_standing(
     store: &mut impl Store,
     name: &str,
@@ -190,13 +200,14 @@ pub(crate) async fn set_standing(
     let change = |cluster: &ClusterState| {
         Ok(DestinationRow {
             status,
-            ..named(cluster, name)?.clone()
+            ..find(cluster, name)?.clone()
         })
     };
-    Ok(edit(store, change).await?.1)
+    Ok(update_row(store, change).await?.1)
 }
 
-/// Ends the routing to a destination and frees its name, or finds that done already.
+/// Stops routing to a destination, and frees its name. If an earlier removal was interrupted, this
+/// returns that removal's row.
 pub(crate) async fn start_removal(store: &mut impl Store, name: &str) -> Result<DestinationRow> {
     let change = |cluster: &ClusterState| {
         let was_begun = |row: &&DestinationRow| {
@@ -205,12 +216,12 @@ pub(crate) async fn start_removal(store: &mut impl Store, name: &str) -> Result<
         if let Some(row) = cluster.destinations.iter().find(was_begun) {
             return Ok(row.clone());
         }
-        let row = unused(cluster, name, "remove")?;
+        let row = find_unused(cluster, name, "remove")?;
         Ok(DestinationRow {
             name: row.name_when_removed(name),
             status: DestinationStatus::Removing,
             ..row.clone()
         })
     };
-    Ok(edit(store, change).await?.0)
+    Ok(update_row(store, change).await?.0)
 }

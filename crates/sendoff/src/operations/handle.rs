@@ -1,3 +1,5 @@
+//! The [`Operations`] handle and its connections. Its methods are in the modules beside this one.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,12 +11,14 @@ use crate::store::sql::SqlStore;
 use crate::store::sql::pool::Connections;
 use crate::time::Micros;
 
-/// What an operator can see and do, from [`Outbox::operations`](crate::Outbox::operations). The
-/// commands, the HTTP API and the dashboard all call this.
+/// Inspects and changes an outbox's messages and destinations. Get it from
+/// [`Outbox::operations`](crate::Outbox::operations). The commands, the HTTP API and the dashboard
+/// are all built on this type.
 ///
-/// Every operation is safe while relays run, works when none does, and may be cancelled. Besides
-/// the errors that it lists, it can meet [database errors](crate::ErrorKind#database-errors).
-/// A few connections of its own stay open between calls, and clones share them.
+/// Every method is safe while relays are running, works when no relay is running, and may be
+/// cancelled. Besides the errors that it lists, any method can return
+/// [database errors](crate::ErrorKind#database-errors). The handle keeps a few connections of its
+/// own open between calls, and its clones share them.
 ///
 /// ```
 /// use sendoff::operations::{Action, MessageFilter, Paging};
@@ -43,7 +47,7 @@ pub(super) struct Shared {
     table: Table,
     pub clock: InjectedClock,
     pub readers: Connections,
-    /// The server soon ends one that falls silent, because it may hold the relays' lock.
+    /// These have a short idle timeout, because they may hold the lock that relays wait for.
     pub writers: Connections,
     schedules: Schedules,
 }
@@ -64,24 +68,25 @@ impl Operations {
         }))
     }
 
-    /// The table's name.
+    /// The outbox table.
     pub fn table(&self) -> &Table {
         &self.0.table
     }
 
-    /// For `sendoff-admin`. Applications have [`Outbox::schedules`](crate::Outbox::schedules).
+    /// For `sendoff-admin`. Applications use [`Outbox::schedules`](crate::Outbox::schedules).
     #[doc(hidden)]
     pub fn schedules(&self) -> &Schedules {
         &self.0.schedules
     }
 
-    /// Closes the idle connections politely. A later call opens another.
+    /// Closes the idle connections cleanly. A later call opens a new connection.
     pub async fn close(&self) {
         self.0.readers.close().await;
         self.0.writers.close().await;
         self.0.schedules.close().await;
     }
 
+    /// The injected clock's time if there is one, and otherwise the database's.
     pub(super) fn now(&self, database_now: Micros) -> Micros {
         self.0.clock.now().unwrap_or(database_now)
     }

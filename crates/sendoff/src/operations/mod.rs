@@ -1,25 +1,22 @@
-//! What [`Operations`] takes and gives. The results serialize to the JSON of the commands and of
-//! the HTTP API.
+//! The inputs and results of [`Operations`]. The results serialize to the same JSON that the
+//! commands print and the HTTP API returns.
 
-mod changing;
+mod changes;
 pub(crate) mod destinations;
-mod filter;
-mod finding;
+mod details;
 pub(crate) mod handle;
-mod overview;
-mod results;
-mod showing;
+mod list;
 pub(crate) mod sql;
-mod story;
-mod watching;
+mod stats;
+mod types;
 
-pub use self::filter::{MessageFilter, MessageRef};
-pub use self::overview::{
+pub use self::types::details::{Blocker, DeliveryStory, Remedy, RemedyKind, Stage, Story};
+pub use self::types::filter::{MessageFilter, MessageRef};
+pub use self::types::overview::{
     Activity, DestinationOverview, DestinationState, EventTypeActivity, Overview, RelayOverview,
     Sample,
 };
-pub use self::results::{Batch, ErrorGroup, MessageSummary, Page, Plan};
-pub use self::story::{Blocker, DeliveryStory, Remedy, RemedyKind, Stage, Story};
+pub use self::types::results::{Batch, ErrorGroup, MessageSummary, Page, Plan};
 use crate::Operations;
 pub use crate::backlog::commands::Action;
 pub use crate::model::{Stall, StallKind};

@@ -98,8 +98,12 @@ pub(crate) async fn deliveries_at(
 /// Usually no row is large, so there is only one query.
 async fn read_prefix(store: &mut impl Store, rows: &[RowId]) -> Result<Vec<Option<MessageRow>>> {
     let by_row = |rows: Vec<MessageRow>| rows.into_iter().map(|row| (row.record.row, row));
-    let mut found: FxHashMap<_, _> =
-        by_row(store.messages(rows, MAX_READ_BYTES / rows.len().max(1)).await?).collect();
+    let mut found: FxHashMap<_, _> = by_row(
+        store
+            .messages(rows, MAX_READ_BYTES / rows.len().max(1))
+            .await?,
+    )
+    .collect();
 
     let (mut count, mut bytes, mut large) = (0, 0, Vec::new());
     for row in rows {

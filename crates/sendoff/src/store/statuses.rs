@@ -23,13 +23,11 @@ const MAX_DEFERRED: usize = 10_000;
 /// How many deferred statuses a report lists one by one.
 const MAX_LISTED: usize = 5;
 
-const LOCKED: &str =
-    "another transaction has locked it, or a security policy prevents the update";
+const LOCKED: &str = "another transaction has locked it, or a security policy prevents the update";
 const IGNORED: &str =
     "the update had no effect; check the table's triggers, rules and security policies";
 
-const ADVICE: &str =
-    "delivery continues, and the relay writes the status once the cause is fixed";
+const ADVICE: &str = "delivery continues, and the relay writes the status once the cause is fixed";
 
 /// The deferred statuses of some messages.
 #[derive(Default)]

@@ -40,7 +40,8 @@ impl Connections {
     /// Waits for a free store, and checks its connection and the schema.
     pub async fn take(&self) -> Result<PooledStore<'_>> {
         let permit = self.permits.acquire().await;
-        let permit = permit.map_err(|closed| Error::new(ErrorKind::Unreachable, closed.to_string()))?;
+        let permit =
+            permit.map_err(|closed| Error::new(ErrorKind::Unreachable, closed.to_string()))?;
         let mut reused = self.idle().pop();
         // The server may have closed the connection while it was idle.
         if let Some(store) = &mut reused

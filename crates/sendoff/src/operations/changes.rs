@@ -1,9 +1,9 @@
-//! Retry, skip and replay: counted first, and then made a batch at a time.
+//! Retry, skip and replay. The messages are counted first, and then changed a batch at a time.
 
 use std::fmt;
 
 use super::sql::{Search, Span};
-use super::{Action, Batch, MessageFilter, Operations, Plan, bad_cursor, finding};
+use super::{Action, Batch, MessageFilter, Operations, Plan, bad_cursor, list};
 use crate::Status;
 use crate::backlog::commands::{self, BATCH_SIZE, OperatorCommand};
 use crate::error::{Error, ErrorKind, Result};
@@ -13,18 +13,20 @@ use crate::store::statuses::DeferredStatuses;
 use crate::store::{ClusterRows, MessageRows, Session};
 use crate::time::Micros;
 
-/// How many matches one step of a count takes.
-const COUNTED_AT_ONCE: usize = 25_000;
-/// How often a batch is tried that loses a deadlock to a relay.
-const TRIES: usize = 4;
+/// The most matching rows that one search returns while a plan is counting.
+const COUNT_PAGE_SIZE: usize = 25_000;
+/// How many times a batch is run if it keeps losing a deadlock to a relay.
+const MAX_RUNS: usize = 4;
 
-/// The rows that a plan has yet to go through.
+/// The part of a plan that remains to be applied. Callers hold it as text, so the library keeps no
+/// state between batches.
 #[derive(Clone, Copy)]
 struct Cursor {
     action: Action,
     span: Span,
     planned_at: Micros,
-    /// How many it may still change. More can come to match than were counted and confirmed.
+    /// How many more messages the plan may change. Other messages can start to match after the
+    /// operator has confirmed the count, and the plan must not exceed that count.
     left: usize,
 }
 
@@ -56,13 +58,13 @@ impl fmt::Display for Cursor {
 }
 
 impl Operations {
-    /// Counts what an action would change, and changes nothing. With a `limit` it takes only the
-    /// oldest so many. Messages that are saved later are never part of the plan, and it never
-    /// changes more than it counted.
+    /// Counts the messages that an action would change, and changes nothing. With a `limit`, the
+    /// plan covers only that many of the oldest. Messages that are saved later are never part of the
+    /// plan, and applying it never changes more messages than it counted.
     ///
     /// # Errors
     /// `NotFound` for an unknown id or destination. `IllegalChange` if the action does not apply
-    /// to one of the filter's `ids`. `NothingMatched` if it would change nothing.
+    /// to one of the filter's `ids`. `NothingMatched` if the action would change nothing.
     pub async fn plan(
         &self,
         action: Action,
@@ -71,26 +73,26 @@ impl Operations {
     ) -> Result<Plan> {
         let mut store = self.0.readers.take().await?;
         let cluster = store.cluster().await?;
-        let mut search = self.strict_search(&mut store, &cluster, filter).await?;
+        let mut search = self.resolve_strictly(&mut store, &cluster, filter).await?;
         refuse_illegal(&mut store, action, &search).await?;
         search.filter.eligible_for = Some(action);
 
         let limit = limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX));
-        let (mut count, mut ends) = (0, None);
+        let (mut count, mut first_and_last) = (0, None);
         let mut rest = Some(Span::all(true));
         while let Some(span) = rest.filter(|_| count < limit) {
             let (rows, reached) = store
-                .search(&search, span, COUNTED_AT_ONCE.min(limit - count))
+                .search(&search, span, COUNT_PAGE_SIZE.min(limit - count))
                 .await?;
             if let Some((&first, &last)) = rows.first().zip(rows.last()) {
-                ends = Some((ends.map_or(first, |(first, _)| first), last));
+                first_and_last = Some((first_and_last.map_or(first, |(first, _)| first), last));
             }
             count += rows.len();
             rest = reached.map(|row| span.past(row));
         }
-        let Some((first, last)) = store.end(ends)? else {
+        let Some((first, last)) = store.end(first_and_last)? else {
             let text = format!(
-                "no message that the filter chooses is {}, so there is nothing to {action}",
+                "no message that matches the filter is {}, so there is nothing to {action}",
                 requirement(action)
             );
             return Err(Error::new(ErrorKind::NothingMatched, text));
@@ -113,11 +115,11 @@ impl Operations {
         })
     }
 
-    /// Makes one batch of a planned change, in one transaction and in the order of the rows. Pass
-    /// the plan's action and filter each time, first with its cursor and then with each `next`.
+    /// Applies one batch of a plan, in one transaction, oldest message first. Pass the plan's action
+    /// and filter to every call, first with the plan's cursor and then with each batch's `next`.
     ///
-    /// After an interruption, go on from any cursor of the same plan, also in another process.
-    /// One plan never replays a message twice. A new plan would.
+    /// After an interruption, continue from any cursor of the same plan, even in another process.
+    /// One plan never replays a message twice, but a new plan would replay it again.
     ///
     /// ```
     /// use sendoff::operations::{Action, MessageFilter};
@@ -151,7 +153,7 @@ impl Operations {
     ) -> Result<Batch> {
         let source = format!("a plan to {action}, or its last batch");
         let cursor = Cursor::parse(cursor, action).ok_or_else(|| bad_cursor(cursor, &source))?;
-        for _ in 1..TRIES {
+        for _ in 1..MAX_RUNS {
             match self.apply_once(filter, cursor).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
                 other => return other,
@@ -170,7 +172,7 @@ impl Operations {
         let mut store = self.0.writers.take().await?;
         let cluster = store.cluster().await?;
         // Retention may have removed one of the ids since the plan.
-        let (mut search, _) = finding::search(&mut store, &cluster, filter).await?;
+        let (mut search, _) = list::resolve(&mut store, &cluster, filter).await?;
         search.filter.eligible_for = Some(action);
         let (rows, reached) = store.search(&search, span, BATCH_SIZE.min(left)).await?;
 
@@ -178,16 +180,16 @@ impl Operations {
         if !rows.is_empty() {
             store.begin().await?;
             store.lock().await?;
-            // The search ran without the lock, and some may have moved on.
+            // The first search ran without the lock, so check that its rows still match.
             search.rows = Some(rows);
             let (rows, _) = store.search(&search, span, BATCH_SIZE).await?;
-            let order = OperatorCommand {
+            let command = OperatorCommand {
                 action,
                 destination: search.destination,
                 planned_at,
             };
             let clock = self.0.clock.now();
-            changed = commands::carry_out(&mut *store, order, &rows, clock)
+            changed = commands::carry_out(&mut *store, command, &rows, clock)
                 .await?
                 .len();
             store.commit().await?;
@@ -203,10 +205,10 @@ impl Operations {
         })
     }
 
-    /// Plans a change and applies all of it. Tells how many messages it changed.
+    /// Plans a change and applies every batch. Returns how many messages were changed.
     ///
     /// # Errors
-    /// As for [`plan`](Self::plan). The batches before an error stay made.
+    /// The same as [`plan`](Self::plan). Batches that committed before an error are not undone.
     pub async fn change(&self, action: Action, filter: &MessageFilter) -> Result<u64> {
         let (mut changed, mut next) = (0, Some(self.plan(action, filter, None).await?.cursor));
         while let Some(cursor) = next {
@@ -217,6 +219,7 @@ impl Operations {
     }
 }
 
+/// The state that a message must be in for the action to apply, in the words of an error.
 fn requirement(action: Action) -> &'static str {
     match action {
         Action::Retry => "failed",
@@ -228,14 +231,15 @@ fn requirement(action: Action) -> &'static str {
 async fn all_rows(store: &mut SqlStore, search: &Search) -> Result<Vec<RowId>> {
     let (mut found, mut rest) = (Vec::new(), Some(Span::all(true)));
     while let Some(span) = rest {
-        let (rows, reached) = store.search(search, span, COUNTED_AT_ONCE).await?;
+        let (rows, reached) = store.search(search, span, COUNT_PAGE_SIZE).await?;
         found.extend(rows);
         rest = reached.map(|row| span.past(row));
     }
     Ok(found)
 }
 
-/// Whoever names a message means it, so it is an error if the action would pass over it.
+/// Fails if the filter names a message by id and the action does not apply to it. A caller who
+/// names a message expects it to change, so silently leaving it out would mislead.
 async fn refuse_illegal(store: &mut SqlStore, action: Action, search: &Search) -> Result<()> {
     if search.rows.is_none() {
         return Ok(());
@@ -246,25 +250,27 @@ async fn refuse_illegal(store: &mut SqlStore, action: Action, search: &Search) -
     search.filter.eligible_for = Some(action);
     let eligible = all_rows(store, &search).await?;
     illegal.retain(|row| eligible.binary_search(row).is_err());
-    let Some(meta) = store.metadata(&illegal).await?.into_iter().next() else {
+    let Some(message) = store.metadata(&illegal).await?.into_iter().next() else {
         return Ok(());
     };
 
-    let (status, wanted) = (meta.record.status, requirement(action));
+    let (status, wanted) = (message.record.status, requirement(action));
     let state = match &search.filter.destination {
         Some(name) => format!("is not {wanted} at {name}"),
         None => format!("is {status}, and not {wanted}"),
     };
-    let deferred = DeferredStatuses::read(store, &[meta.key.row]).await?;
+    let deferred = DeferredStatuses::read(store, &[message.key.row]).await?;
     let advice = match (status, action) {
-        _ if deferred.contains(&meta.key) => "its row cannot be updated, and show tells why",
+        _ if deferred.contains(&message.key) => {
+            "its row cannot be updated; run `sendoff show` to see why"
+        }
         (Status::Completed, Action::Retry) => "to send it again, replay it",
         (Status::Failed, Action::Replay) => "to send it again, retry it",
-        _ => "show tells how far it has got",
+        _ => "run `sendoff show` to see its progress",
     };
     let text = format!(
         "cannot {action} the message {} (row {}): it {state}; {advice}",
-        meta.key.id, meta.key.row
+        message.key.id, message.key.row
     );
     Err(Error::new(ErrorKind::IllegalChange, text))
 }

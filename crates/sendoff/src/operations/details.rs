@@ -1,9 +1,9 @@
-//! Puts one message's story together.
+//! Assembles the details of one message, and the remedies for whatever is holding it up.
 
 use sendoff_core::limits;
 
-use super::finding::{not_found, summary};
-use super::watching::{describe, running};
+use super::list::{not_found, summary};
+use super::stats::{describe, live_cluster};
 use super::{
     Blocker, DeliveryStory, DestinationOverview, MessageFilter, MessageRef, Operations, Remedy,
     RemedyKind, Stage, Story,
@@ -12,92 +12,99 @@ use crate::Status;
 use crate::error::Result;
 use crate::model::{
     ClusterState, DeliveryRow, DeliveryState, DestinationId, HEADER_TEXT_BYTES, MessageMetadata,
-    QueueKey, QueueRow,
+    NOWHERE, QueueKey, QueueRow,
 };
 use crate::store::sql::SqlStore;
-use crate::store::statuses::{self, DeferredStatuses};
+use crate::store::statuses::DeferredStatuses;
 use crate::store::{BacklogRows, MessageRows};
 use crate::time::{self, Micros};
 
-/// A line, with its first delivery unless someone has deleted that.
-type Front = (QueueRow, Option<DeliveryRow>);
+/// A queue and its first delivery, which is `None` if someone has deleted its row.
+type QueueHead = (QueueRow, Option<DeliveryRow>);
 
 impl Operations {
-    /// One message's story at each destination, and what would release it.
+    /// Returns one message's details: its progress at each destination, and what an operator must do
+    /// to get it delivered.
     ///
     /// # Errors
-    /// `NotFound` if the outbox does not have it.
+    /// `NotFound` if the message is not in the outbox.
     pub async fn show(&self, message: MessageRef) -> Result<Story> {
         let mut store = self.0.readers.take().await?;
-        let cluster = running(&mut store).await?;
+        let cluster = live_cluster(&mut store).await?;
         let search = self
-            .strict_search(&mut store, &cluster, &MessageFilter::id(message))
+            .resolve_strictly(&mut store, &cluster, &MessageFilter::id(message))
             .await?;
         let rows = search.rows.unwrap_or_default();
-        let meta = statuses::metadata(&mut *store, &rows).await?.pop();
         let deferred = DeferredStatuses::read(&mut *store, &rows).await?;
-        let whole = store
+        let metadata = deferred.metadata(&mut *store, &rows).await?.pop();
+        let full_row = store
             .messages(&rows, limits::PAYLOAD_BYTES + HEADER_TEXT_BYTES)
             .await?
             .pop();
-        let (meta, whole) = meta
-            .zip(whole)
+        let (metadata, full_row) = metadata
+            .zip(full_row)
             .ok_or_else(|| not_found(message, self.table()))?;
-        let stored = store.deliveries_of(&[meta.key.id]).await?;
+        let stored = store.deliveries_of(&[metadata.key.id]).await?;
 
-        let (saved, now) = (&whole.record.message, self.now(cluster.now));
-        let places = places(&cluster, &meta, &stored);
-        let (mut deliveries, mut remedies) = (Vec::new(), unrouted_remedies(&cluster, &meta));
-        for destination in places.iter().filter_map(|&id| cluster.destination(id)) {
+        let (saved, now) = (&full_row.record.message, self.now(cluster.now));
+        let destinations = destinations_of(&cluster, &metadata, &stored);
+        let (mut deliveries, mut remedies) = (Vec::new(), unrouted_remedies(&cluster, &metadata));
+        for destination in destinations
+            .iter()
+            .filter_map(|&id| cluster.destination(id))
+        {
             let row = stored
                 .iter()
                 .find(|row| row.queue.destination == destination.id);
-            let front = front(&mut store, row).await?;
+            let head = read_head(&mut store, row).await?;
             let destination = describe(&cluster, destination);
-            let story = tell(&meta, &destination, row, front.as_ref(), now);
-            remedies.extend(remedies_at(&meta, &destination, &story));
-            deliveries.push(story);
+            let delivery = delivery_details(&metadata, &destination, row, head.as_ref(), now);
+            remedies.extend(remedies_at(&metadata, &destination, &delivery));
+            deliveries.push(delivery);
         }
         deliveries.sort_by(|a, b| a.destination.cmp(&b.destination));
-        let others = cluster.registered().filter(|row| !places.contains(&row.id));
+        let others = cluster
+            .registered()
+            .filter(|row| !destinations.contains(&row.id));
         let mut not_routed_to: Vec<_> = others.map(|row| row.name.clone()).collect();
         not_routed_to.sort_unstable();
 
         store.end(Story {
-            message: summary(&cluster, &meta, &stored),
+            message: summary(&cluster, &metadata, &stored),
             idempotency_key: saved.idempotency_key().map(str::to_owned),
             max_retries: saved.max_retries(),
             headers: saved.headers().clone(),
-            payload: (!whole.omitted).then(|| saved.payload().to_owned()),
+            payload: (!full_row.omitted).then(|| saved.payload().to_owned()),
             deliveries,
             not_routed_to,
             remedies,
-            row_error: deferred.cause(&meta.key),
+            row_error: deferred.cause(&metadata.key),
         })
     }
 }
 
-fn is_routed(meta: &MessageMetadata) -> bool {
-    meta.record.status != Status::Pending && meta.routed_to.is_some()
+fn is_routed(metadata: &MessageMetadata) -> bool {
+    metadata.record.status != Status::Pending && metadata.routed_to.is_some()
 }
 
-/// The destinations that a message was routed to, or is about to be.
-fn places(
+/// The destinations that a message was routed to, or would be routed to now.
+fn destinations_of(
     cluster: &ClusterState,
-    meta: &MessageMetadata,
+    metadata: &MessageMetadata,
     stored: &[DeliveryRow],
 ) -> Vec<DestinationId> {
-    if !is_routed(meta) && !meta.record.status.is_finished() {
-        return cluster.matching(&meta.record.message);
+    if !is_routed(metadata) && !metadata.record.status.is_finished() {
+        return cluster.matching(&metadata.record.message);
     }
-    let mut places = meta.routed_to.clone().unwrap_or_default();
-    places.extend(stored.iter().map(|row| row.queue.destination));
-    places.sort_unstable();
-    places.dedup();
-    places
+    let mut destinations = metadata.routed_to.clone().unwrap_or_default();
+    destinations.extend(stored.iter().map(|row| row.queue.destination));
+    destinations.sort_unstable();
+    destinations.dedup();
+    destinations
 }
 
-async fn front(store: &mut SqlStore, row: Option<&DeliveryRow>) -> Result<Option<Front>> {
+/// Reads the head of the queue that a delivery is in, if it is in one.
+async fn read_head(store: &mut SqlStore, row: Option<&DeliveryRow>) -> Result<Option<QueueHead>> {
     let Some(row) = row.filter(|row| row.position.is_some()) else {
         return Ok(None);
     };
@@ -111,7 +118,7 @@ async fn front(store: &mut SqlStore, row: Option<&DeliveryRow>) -> Result<Option
     Ok(Some((queue, first)))
 }
 
-/// How far a delivery has got, apart from what is before it, and when it is due if it is retrying.
+/// A delivery's stage, ignoring the deliveries ahead of it, and its due time if it is retrying.
 fn own_stage(row: &DeliveryRow, queue: Option<&QueueRow>) -> (Stage, Option<Micros>) {
     let backing_off = queue.filter(|queue| row.is_first_of(queue) && queue.tried);
     match row.state {
@@ -125,7 +132,8 @@ fn own_stage(row: &DeliveryRow, queue: Option<&QueueRow>) -> (Stage, Option<Micr
     }
 }
 
-fn blocker(row: &DeliveryRow, (queue, first): &Front) -> Option<Blocker> {
+/// The first delivery of the queue, if `row` is waiting behind it.
+fn blocker(row: &DeliveryRow, (queue, first): &QueueHead) -> Option<Blocker> {
     let first = first
         .as_ref()
         .filter(|_| row.state == DeliveryState::Waiting)?;
@@ -143,27 +151,35 @@ fn blocker(row: &DeliveryRow, (queue, first): &Front) -> Option<Blocker> {
     })
 }
 
-fn tell(
-    meta: &MessageMetadata,
+/// Describes a message's delivery to one destination. `row` is the stored delivery, if any.
+///
+/// The stage depends on the message's status as well as on the row, because a delivery may have no
+/// row at all, or a row that is left over from before someone changed the status by hand.
+fn delivery_details(
+    metadata: &MessageMetadata,
     destination: &DestinationOverview,
     row: Option<&DeliveryRow>,
-    front: Option<&Front>,
+    head: Option<&QueueHead>,
     now: Micros,
 ) -> DeliveryStory {
-    let behind = row.zip(front).and_then(|(row, front)| blocker(row, front));
+    let behind = row.zip(head).and_then(|(row, head)| blocker(row, head));
     let is_held = behind
         .as_ref()
         .is_some_and(|first| first.stage == Stage::Failed);
-    let is_completed = meta.record.status == Status::Completed;
+    let is_completed = metadata.record.status == Status::Completed;
     let (stage, due_at) = match row {
-        _ if !is_routed(meta) && !is_completed => (Stage::Pending, None),
+        _ if !is_routed(metadata) && !is_completed => (Stage::Pending, None),
         _ if is_held => (Stage::Held, None),
         Some(row) if !(is_completed && row.state.is_open()) => {
-            own_stage(row, front.map(|(queue, _)| queue))
+            own_stage(row, head.map(|(queue, _)| queue))
         }
         _ => (Stage::Delivered, None),
     };
-    let scheduled_at = meta.record.message.scheduled_at().map(time::from_system);
+    let scheduled_at = metadata
+        .record
+        .message
+        .scheduled_at()
+        .map(time::from_system);
     let (stage, due_at) = match stage {
         Stage::Pending | Stage::Queued if scheduled_at > Some(now) => {
             (Stage::Scheduled, scheduled_at)
@@ -171,14 +187,12 @@ fn tell(
         _ => (stage, due_at),
     };
 
-    // A delivery that went at its first attempt leaves no row.
-    let mut plain = DeliveryRow::new(
-        meta.key,
-        QueueKey {
-            destination: 0,
-            hash: 0,
-        },
-    );
+    // A delivery that succeeded at its first attempt leaves no row.
+    let no_queue = QueueKey {
+        destination: NOWHERE,
+        hash: 0,
+    };
+    let mut plain = DeliveryRow::new(metadata.key, no_queue);
     plain.progress.attempts = u32::from(stage == Stage::Delivered);
     let row = row.unwrap_or(&plain);
     DeliveryStory {
@@ -198,41 +212,43 @@ fn tell(
     }
 }
 
-fn unrouted_remedies(cluster: &ClusterState, meta: &MessageMetadata) -> Vec<Remedy> {
-    let status = meta.record.status;
-    if is_routed(meta) || status == Status::Completed {
+/// The remedies for a message that the router has not sent anywhere.
+fn unrouted_remedies(cluster: &ClusterState, metadata: &MessageMetadata) -> Vec<Remedy> {
+    let status = metadata.record.status;
+    if is_routed(metadata) || status == Status::Completed {
         return Vec::new();
     }
-    let is_unmatched = cluster.matching(&meta.record.message).is_empty();
-    let needs = [
+    let is_unmatched = cluster.matching(&metadata.record.message).is_empty();
+    let candidates = [
         (is_unmatched, RemedyKind::AddDestination, None),
         (
             status == Status::Failed,
             RemedyKind::Retry,
-            Some(meta.key.id),
+            Some(metadata.key.id),
         ),
-        // Otherwise its destinations say so.
+        // In the other cases, the remedies for each matching destination ask for a relay.
         (
             cluster.relays.is_empty() && (is_unmatched || status == Status::Failed),
             RemedyKind::StartRelay,
             None,
         ),
     ];
-    needed(needs, None)
+    needed(candidates, None)
 }
 
+/// The remedies for a message's delivery to one destination.
 fn remedies_at(
-    meta: &MessageMetadata,
+    metadata: &MessageMetadata,
     destination: &DestinationOverview,
-    story: &DeliveryStory,
+    delivery: &DeliveryStory,
 ) -> Vec<Remedy> {
-    let failed = match story.stage {
+    let failed = match delivery.stage {
         Stage::Delivered | Stage::Skipped => return Vec::new(),
-        Stage::Failed => Some(meta.key.id),
-        Stage::Held => story.behind.as_ref().map(|first| first.message_id),
+        Stage::Failed => Some(metadata.key.id),
+        Stage::Held => delivery.behind.as_ref().map(|first| first.message_id),
         Stage::Pending | Stage::Scheduled | Stage::Queued | Stage::Retrying => None,
     };
-    let needs = [
+    let candidates = [
         (
             destination.outage.is_some(),
             RemedyKind::MendDestination,
@@ -242,11 +258,12 @@ fn remedies_at(
         (destination.paused, RemedyKind::Resume, None),
         (!destination.served, RemedyKind::StartRelay, None),
     ];
-    needed(needs, Some(&destination.name))
+    needed(candidates, Some(&destination.name))
 }
 
+/// Builds a remedy from each candidate whose condition is true.
 fn needed(
-    needs: impl IntoIterator<Item = (bool, RemedyKind, Option<crate::MessageId>)>,
+    candidates: impl IntoIterator<Item = (bool, RemedyKind, Option<crate::MessageId>)>,
     destination: Option<&str>,
 ) -> Vec<Remedy> {
     let remedy = |(is_needed, kind, message_id): (bool, _, _)| {
@@ -256,5 +273,5 @@ fn needed(
             destination: destination.map(str::to_owned),
         })
     };
-    needs.into_iter().filter_map(remedy).collect()
+    candidates.into_iter().filter_map(remedy).collect()
 }

@@ -1,4 +1,4 @@
-//! How callers say which messages they mean, and what to do with them.
+//! How a caller selects messages.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,17 +6,17 @@ use std::time::SystemTime;
 
 use sendoff_core::MessageId;
 
-use super::Action;
 use crate::Status;
 use crate::error::{Error, ErrorKind, quoted};
+use crate::operations::Action;
 
-/// Names one message. It parses from either form.
+/// Identifies one message. It parses from either a message id or a row number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MessageRef {
-    /// Its message id.
+    /// The message's id.
     Id(MessageId),
-    /// Its row number.
+    /// The message's row number in the outbox table.
     Row(i64),
 }
 
@@ -48,34 +48,35 @@ impl fmt::Display for MessageRef {
     }
 }
 
-/// Chooses the messages for which all that is set holds. The default chooses every message.
+/// Selects the messages that match every field that is set. The default selects all messages.
 ///
-/// Texts compare exactly, and no character is a wildcard.
+/// Text is compared exactly, and no character is a wildcard.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MessageFilter {
-    /// Any of these, unless it is empty. An unknown one is an error.
+    /// Matches only these messages, unless the list is empty. An unknown id is an error.
     pub ids: Vec<MessageRef>,
-    /// Its status, or with `destination` its outcome there.
+    /// Matches the message's status or, if `destination` is set, its outcome at that destination.
     pub status: Option<Status>,
-    /// It was routed to this destination. `status`, `error` and `failed_since` then concern that
-    /// destination alone, and so does a change.
+    /// Matches messages that were routed to this destination. `status`, `error` and `failed_since`
+    /// then apply to that destination alone, and so does a retry, skip or replay.
     pub destination: Option<String>,
-    /// Its event type.
+    /// Matches the event type.
     pub event_type: Option<String>,
-    /// Its aggregate type.
+    /// Matches the aggregate type.
     pub aggregate_type: Option<String>,
-    /// Its aggregate id.
+    /// Matches the aggregate id.
     pub aggregate_id: Option<String>,
-    /// It has failed or awaits a retry, and its last error contains this.
+    /// Matches messages that have failed or await a retry, and whose last error contains this text.
     pub error: Option<String>,
-    /// It was created at or after this time.
+    /// Matches messages that were created at or after this time.
     pub since: Option<SystemTime>,
-    /// It was created before this time.
+    /// Matches messages that were created before this time.
     pub until: Option<SystemTime>,
-    /// It was given up on at or after this time.
+    /// Matches messages that failed for good at or after this time.
     pub failed_since: Option<SystemTime>,
-    /// This action would change it. For a preview: a change sets this by itself.
+    /// Matches messages that this action would change. Set it to preview a change with a list; the
+    /// change itself sets it automatically.
     pub eligible_for: Option<Action>,
 }
 
@@ -83,7 +84,7 @@ impl MessageFilter {
     /// The most `ids` that a filter can have.
     pub const MAX_IDS: usize = 10_000;
 
-    /// Chooses one message.
+    /// Selects one message.
     pub fn id(id: impl Into<MessageRef>) -> Self {
         Self {
             ids: vec![id.into()],

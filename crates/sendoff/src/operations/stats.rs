@@ -1,4 +1,4 @@
-//! Reads the figures of a whole outbox.
+//! Statistics about a whole outbox: the overview, samples and activity.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,7 +15,8 @@ use crate::store::{ClusterRows, ProblemRows, Session, statuses};
 use crate::time::{self, Micros, SECOND};
 
 impl Operations {
-    /// Counts, lag, rates, destinations and relays. A very large count is a marked estimate.
+    /// Returns the outbox's counts, lag, rates, destinations and relays. Very large counts are
+    /// estimated, and listed in [`Overview::estimated`].
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
@@ -25,19 +26,19 @@ impl Operations {
         store.end(overview)
     }
 
-    /// The same with no estimates, which takes seconds for millions of rows.
+    /// Like [`overview`](Self::overview), but with no estimates. It takes seconds for millions of rows.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn exact_overview(&self) -> Result<Overview> {
-        // Those have the patience for it.
+        // Only the writers' connections have a long enough deadline.
         let mut store = self.0.writers.take().await?;
         let overview = self.read_overview(&mut store, Depth::Exact).await?;
         store.end(overview)
     }
 
     async fn read_overview(&self, store: &mut SqlStore, depth: Depth) -> Result<Overview> {
-        let cluster = running(store).await?;
+        let cluster = live_cluster(store).await?;
         let now = self.now(cluster.now);
         let mut overview = store.figures(now, 60 * SECOND, depth).await?;
         overview.destinations = destinations(&cluster, &store.loads().await?, now);
@@ -51,24 +52,24 @@ impl Operations {
             })
             .collect();
         let mut stalls = [store.stalls().await?, statuses::report(store).await?].concat();
-        // Several relays can report the same one.
+        // Several relays can report the same stall.
         let mut causes = BTreeSet::new();
         stalls.retain(|stall| causes.insert(stall.cause.clone()));
         overview.stalls = stalls.iter().map(Stall::of).collect();
         Ok(overview)
     }
 
-    /// The destinations of the overview alone.
+    /// Returns only the overview's destinations.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn destinations(&self) -> Result<Vec<DestinationOverview>> {
         let mut store = self.0.readers.take().await?;
-        let (cluster, loads) = (running(&mut store).await?, store.loads().await?);
+        let (cluster, loads) = (live_cluster(&mut store).await?, store.loads().await?);
         store.end(destinations(&cluster, &loads, self.now(cluster.now)))
     }
 
-    /// The backlog and the lag, and what was finished within `window`.
+    /// Returns the backlog and the lag, and how many messages finished in the last `window`.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
@@ -78,6 +79,7 @@ impl Operations {
         let figures = store
             .figures(now, time::span(window), Depth::Sample)
             .await?;
+        // Translate the names of the overview's fields to those of the sample's.
         let own_name = |name: &&'static str| {
             name.strip_suffix("_last_minute")
                 .or((*name == "backlog").then_some(*name))
@@ -93,7 +95,7 @@ impl Operations {
         })
     }
 
-    /// The mean time to completion, and the failure rate of each event type, within `window`.
+    /// Returns the mean time to completion and each event type's failure rate, over the last `window`.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
@@ -105,26 +107,16 @@ impl Operations {
     }
 }
 
-/// The roster without the relays whose lease has run out, and with the oldest first.
-pub(super) async fn running(store: &mut SqlStore) -> Result<ClusterState> {
-    let mut cluster = store.cluster().await?;
-    cluster
-        .relays
-        .retain(|relay| relay.expires_at >= cluster.now);
+/// Reads the cluster state with only the running relays, oldest first.
+pub(super) async fn live_cluster(store: &mut SqlStore) -> Result<ClusterState> {
+    let mut cluster = store.cluster().await?.without_expired_relays();
     cluster.relays.sort_by_key(|relay| relay.started_at);
     Ok(cluster)
 }
 
-/// A destination's state, with nothing counted.
+/// A destination's overview, with its counts left at zero.
 pub(super) fn describe(cluster: &ClusterState, row: &DestinationRow) -> DestinationOverview {
-    let served = cluster
-        .relays
-        .iter()
-        .any(|relay| relay.spec(&row.name).is_some());
-    let outage = cluster
-        .relays
-        .iter()
-        .find_map(|relay| relay.claims.outages.get(&row.name));
+    let (served, outage) = (cluster.is_served(&row.name), cluster.outage(&row.name));
     DestinationOverview {
         name: row.known_as().to_owned(),
         state: match row.status {
@@ -137,7 +129,7 @@ pub(super) fn describe(cluster: &ClusterState, row: &DestinationRow) -> Destinat
         },
         paused: row.status == DestinationStatus::Paused,
         served,
-        outage: outage.cloned(),
+        outage: outage.map(str::to_owned),
         unserved_events: row.rules.unserved_events(),
         waiting: 0,
         failed: 0,

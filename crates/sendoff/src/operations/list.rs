@@ -1,4 +1,4 @@
-//! Lists the messages that a filter chooses, and groups them by error.
+//! Lists the messages that match a filter, and groups them by error.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ use crate::store::{BacklogRows, ClusterRows, MessageRows, statuses};
 use crate::{Status, Table};
 
 impl Operations {
-    /// One page of the messages that a filter chooses. No match is an empty page.
+    /// Returns one page of the messages that match a filter. If none matches, the page is empty.
     ///
     /// # Errors
     /// `NotFound` for an unknown id or destination. `InvalidInput` for a bad limit or cursor.
@@ -27,32 +27,29 @@ impl Operations {
 
         let mut store = self.0.readers.take().await?;
         let cluster = store.cluster().await?;
-        let search = self.strict_search(&mut store, &cluster, filter).await?;
+        let search = self.resolve_strictly(&mut store, &cluster, filter).await?;
         let (rows, reached) = store.search(&search, span, paging.limit).await?;
         let mut metadata = statuses::metadata(&mut *store, &rows).await?;
         if !paging.oldest_first {
             metadata.reverse();
         }
-        let ids: Vec<_> = metadata.iter().map(|meta| meta.key.id).collect();
+        let ids: Vec<_> = metadata.iter().map(|metadata| metadata.key.id).collect();
         let mut deliveries = BTreeMap::<_, Vec<_>>::new();
         for row in store.deliveries_of(&ids).await? {
             deliveries.entry(row.message.id).or_default().push(row);
         }
-        let update_statuses = |meta: &MessageMetadata| {
-            summary(
-                &cluster,
-                meta,
-                &deliveries.remove(&meta.key.id).unwrap_or_default(),
-            )
+        let summarize = |metadata: &MessageMetadata| {
+            let deliveries = deliveries.remove(&metadata.key.id).unwrap_or_default();
+            summary(&cluster, metadata, &deliveries)
         };
         store.end(Page {
-            messages: metadata.iter().map(update_statuses).collect(),
+            messages: metadata.iter().map(summarize).collect(),
             next: reached.map(|row| row.to_string()),
         })
     }
 
-    /// The errors of the chosen messages that have failed or await a retry: the `limit` most
-    /// common, in that order.
+    /// Groups the matching messages that have failed or await a retry by their last error. Returns
+    /// the `limit` largest groups, largest first.
     ///
     /// # Errors
     /// `NotFound` for an unknown id or destination.
@@ -63,7 +60,7 @@ impl Operations {
     ) -> Result<Vec<ErrorGroup>> {
         let mut store = self.0.readers.take().await?;
         let cluster = store.cluster().await?;
-        let search = self.strict_search(&mut store, &cluster, filter).await?;
+        let search = self.resolve_strictly(&mut store, &cluster, filter).await?;
         let name = |(id, group)| ErrorGroup {
             destination: cluster.destination(id).map(|row| row.known_as().to_owned()),
             ..group
@@ -75,14 +72,14 @@ impl Operations {
         store.end(groups)
     }
 
-    /// Looks a filter's names up, and refuses an unknown id.
-    pub(super) async fn strict_search(
+    /// Like [`resolve`], but an unknown id is an error.
+    pub(super) async fn resolve_strictly(
         &self,
         store: &mut SqlStore,
         cluster: &ClusterState,
         filter: &MessageFilter,
     ) -> Result<Search> {
-        match search(store, cluster, filter).await? {
+        match resolve(store, cluster, filter).await? {
             (_, Some(unknown)) => Err(not_found(unknown, self.table())),
             (search, None) => Ok(search),
         }
@@ -97,8 +94,9 @@ pub(super) fn not_found(message: MessageRef, table: &Table) -> Error {
     Error::new(ErrorKind::NotFound, text)
 }
 
-/// Looks a filter's names up. Also gives the first id that is unknown.
-pub(super) async fn search(
+/// Resolves a filter's destination name to its id, and its message ids to row numbers. Also returns
+/// the first message that does not exist.
+pub(super) async fn resolve(
     store: &mut SqlStore,
     cluster: &ClusterState,
     filter: &MessageFilter,
@@ -106,12 +104,12 @@ pub(super) async fn search(
     let (count, most) = (filter.ids.len(), MessageFilter::MAX_IDS);
     if count > most {
         let text = format!(
-            "{count} ids are too many; give at most {most} at a time, or choose the messages by a filter"
+            "{count} ids are too many; give at most {most} at a time, or select the messages with a filter"
         );
         return Err(Error::new(ErrorKind::InvalidInput, text));
     }
-    let named = |name| destinations::named(cluster, name).map(|row| row.id);
-    let destination = filter.destination.as_deref().map(named).transpose()?;
+    let id_of = |name| destinations::find(cluster, name).map(|row| row.id);
+    let destination = filter.destination.as_deref().map(id_of).transpose()?;
     let (mut ids, mut rows) = (Vec::new(), Vec::new());
     for message in &filter.ids {
         match *message {
@@ -136,11 +134,11 @@ pub(super) async fn search(
 
 pub(super) fn summary(
     cluster: &ClusterState,
-    meta: &MessageMetadata,
+    metadata: &MessageMetadata,
     deliveries: &[DeliveryRow],
 ) -> MessageSummary {
-    let (record, message) = (&meta.record, &meta.record.message);
-    // A message that someone has reset by hand can have deliveries from before.
+    let (record, message) = (&metadata.record, &metadata.record.message);
+    // If someone has reset a message by hand, its deliveries are left over from before the reset.
     let is_current = matches!(record.status, Status::Processing | Status::Failed);
     let names = |state| {
         let rows = deliveries

@@ -1,4 +1,4 @@
-//! The figures of a whole outbox.
+//! Statistics about a whole outbox.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,22 +7,22 @@ use serde::Serialize;
 use crate::json::{instant, seconds};
 use crate::model::Stall;
 
-/// The state of one outbox.
+/// The state of one outbox. The counts leave out messages that retention has deleted.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Overview {
-    /// When it was taken, by the database's clock.
+    /// When the overview was read, by the database's clock.
     #[serde(serialize_with = "instant")]
     pub at: SystemTime,
     /// How many messages are `PENDING`.
     pub pending: u64,
     /// How many messages are `PROCESSING`.
     pub processing: u64,
-    /// How many kept messages are `COMPLETED`.
+    /// How many messages are `COMPLETED`.
     pub completed: u64,
-    /// How many kept messages are `FAILED`.
+    /// How many messages are `FAILED`.
     pub failed: u64,
-    /// How many of the processing messages wait behind a failed one.
+    /// How many of the processing messages are waiting behind a failed message.
     pub held: u64,
     /// How many of the pending and processing messages wait for their scheduled time.
     pub scheduled: u64,
@@ -31,17 +31,17 @@ pub struct Overview {
     /// The age of the oldest message that is due and unfinished.
     #[serde(rename = "lag_seconds", serialize_with = "seconds")]
     pub lag: Option<Duration>,
-    /// How many kept messages were completed in the last minute.
+    /// How many messages were completed in the last minute.
     pub completed_last_minute: u64,
-    /// How many kept messages failed in the last minute.
+    /// How many messages failed in the last minute.
     pub failed_last_minute: u64,
-    /// The names of the fields above that are estimates, because there was too much to count.
+    /// The names of the fields above that are estimates, because there were too many rows to count.
     pub estimated: Vec<&'static str>,
-    /// The registered destinations, by name.
+    /// The registered destinations, sorted by name.
     pub destinations: Vec<DestinationOverview>,
-    /// The relays whose lease has not run out, oldest first.
+    /// The relays whose lease has not expired, oldest first.
     pub relays: Vec<RelayOverview>,
-    /// What makes no progress although it is due. It is empty when all is well.
+    /// The places where messages are due but make no progress. Empty when all is well.
     pub stalls: Vec<Stall>,
 }
 
@@ -49,49 +49,52 @@ pub struct Overview {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DestinationOverview {
-    /// Its name.
+    /// The destination's name.
     pub name: String,
-    /// What matters most of `paused`, `served` and `outage`.
+    /// A summary of `paused`, `served` and `outage`, which names the most important of them.
     pub state: DestinationState,
-    /// Whether an operator has paused it.
+    /// Whether an operator has paused the destination.
     pub paused: bool,
-    /// Whether a running relay can send to it. If not, its messages wait.
+    /// Whether a running relay is configured to send to the destination. If not, its messages wait.
     pub served: bool,
-    /// Why it counts as down, if it does.
+    /// The reason for the destination's outage, if it has one.
     pub outage: Option<String>,
-    /// The event types that it has taken and that its relays no longer take. Such messages wait,
-    /// until a relay takes them or the destination is [narrowed](crate::Operations::narrow_destination).
+    /// The event types that the destination's filters used to match, and that no running relay's
+    /// filter matches. Such messages wait until a relay's filter matches them again, or the
+    /// destination is [narrowed](crate::Operations::narrow_destination).
     pub unserved_events: Vec<String>,
-    /// How many messages wait in its backlog, the held ones included.
+    /// How many messages are waiting in the destination's backlog, including held messages.
     pub waiting: u64,
-    /// How many kept messages it gave up on.
+    /// How many messages in the outbox have failed at this destination.
     pub failed: u64,
-    /// The age of the oldest message in its backlog.
+    /// The age of the oldest message in the destination's backlog.
     #[serde(rename = "lag_seconds", serialize_with = "seconds")]
     pub lag: Option<Duration>,
 }
 
-/// Whether a destination is being sent to. The first that applies counts.
+/// Whether relays are sending to a destination. If several states apply, the first one listed is
+/// used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DestinationState {
-    /// It is gone, and appears only in the story of a message that was routed to it.
+    /// The destination has been removed. It appears only in the details of messages that were
+    /// routed to it.
     Removed,
-    /// Its removal has begun. If that was interrupted, remove it again.
+    /// The destination's removal has begun. If the removal was interrupted, remove it again.
     Removing,
-    /// An operator has paused it.
+    /// An operator has paused the destination.
     Paused,
-    /// No running relay can send to it.
+    /// No running relay is configured to send to the destination.
     Unserved,
-    /// It is out, and is being probed.
+    /// The destination has an outage, and a relay is probing it.
     Down,
-    /// None of those.
+    /// Relays are sending to the destination normally.
     Up,
 }
 
 impl DestinationState {
-    /// The word that JSON has for it.
+    /// The name of the state, as it appears in JSON.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Removed => "removed",
@@ -108,56 +111,57 @@ impl DestinationState {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct RelayOverview {
-    /// The id that its logs carry.
+    /// The relay's id, as it appears in the relay's logs.
     pub id: String,
-    /// When it joined.
+    /// When the relay acquired its lease.
     #[serde(serialize_with = "instant")]
     pub started_at: SystemTime,
-    /// When others may take over, unless it renews its lease first.
+    /// When other relays may take over, unless this relay renews its lease first.
     #[serde(serialize_with = "instant")]
     pub lease_expires_at: SystemTime,
-    /// Whether it is the one that reads new messages.
+    /// Whether this relay is the router, which reads new messages.
     pub routing: bool,
-    /// The destinations that it is sending to, in whole or in part.
+    /// The destinations of which this relay holds some or all shards.
     pub sending: Vec<String>,
 }
 
-/// A few figures that are cheap to read, for charts and metrics.
+/// A few numbers that are cheap to read, for charts and metrics. The counts leave out messages that
+/// retention has deleted.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Sample {
-    /// When it was taken, by the database's clock.
+    /// When the sample was read, by the database's clock.
     #[serde(serialize_with = "instant")]
     pub at: SystemTime,
     /// How many messages are due and unfinished.
     pub backlog: u64,
-    /// The age of the oldest of those.
+    /// The age of the oldest message that is due and unfinished.
     #[serde(rename = "lag_seconds", serialize_with = "seconds")]
     pub lag: Option<Duration>,
-    /// How far back `completed` and `failed` look.
+    /// The period that `completed` and `failed` cover, ending at `at`.
     #[serde(rename = "window_seconds", serialize_with = "seconds")]
     pub window: Duration,
-    /// How many kept messages were completed in the window.
+    /// How many messages were completed in the window.
     pub completed: u64,
-    /// How many kept messages failed in the window.
+    /// How many messages failed in the window.
     pub failed: u64,
     /// The names of the fields above that are estimates.
     pub estimated: Vec<&'static str>,
 }
 
-/// How the kept messages fared that were finished lately.
+/// The outcomes of recently finished messages, apart from those that retention has deleted.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Activity {
-    /// How far back it looks.
+    /// The period that is covered, ending now.
     #[serde(rename = "window_seconds", serialize_with = "seconds")]
     pub window: Duration,
     /// The mean time from creation to completion.
     #[serde(rename = "mean_completion_seconds", serialize_with = "seconds")]
     pub mean_completion: Option<Duration>,
-    /// By name.
+    /// The outcomes for each event type, sorted by name.
     pub event_types: Vec<EventTypeActivity>,
-    /// Whether there were so many that the newest stand for all.
+    /// Whether there were so many messages that the numbers are extrapolated from the newest.
     pub sampled: bool,
 }
 
@@ -165,12 +169,12 @@ pub struct Activity {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct EventTypeActivity {
-    /// Its name.
+    /// The event type.
     pub event_type: String,
-    /// How many were completed.
+    /// How many messages were completed.
     pub completed: u64,
-    /// How many failed.
+    /// How many messages failed.
     pub failed: u64,
-    /// The share that failed, from 0 to 1.
+    /// The fraction of the finished messages that failed, from 0 to 1.
     pub failure_rate: f64,
 }

@@ -1,0 +1,102 @@
+//! The results of listing and changing messages.
+
+use std::time::SystemTime;
+
+use sendoff_core::MessageId;
+use serde::Serialize;
+
+use crate::Status;
+use crate::json::instant;
+use crate::operations::Action;
+
+/// One page of the messages that match a filter.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Page {
+    /// The messages, in the requested order.
+    pub messages: Vec<MessageSummary>,
+    /// The cursor for the next page, or `None` after the last page. One call searches a limited
+    /// number of rows, so a short or empty page can still have a cursor.
+    pub next: Option<String>,
+}
+
+/// A message without its payload.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MessageSummary {
+    /// The row number in the outbox table.
+    pub row: i64,
+    /// The message's id.
+    pub message_id: MessageId,
+    /// The aggregate type.
+    pub aggregate_type: String,
+    /// The aggregate id.
+    pub aggregate_id: String,
+    /// The event type.
+    pub event_type: String,
+    /// The message's status over all its destinations.
+    pub status: Status,
+    /// How many failed attempts count towards the retry limit, at the destination with the most.
+    pub retry_count: u32,
+    /// The last error, if the message has failed or awaits a retry.
+    pub error: Option<String>,
+    /// When the message was saved.
+    #[serde(serialize_with = "instant")]
+    pub created_at: SystemTime,
+    /// The earliest time at which the message may be sent, if it was scheduled.
+    #[serde(serialize_with = "instant")]
+    pub scheduled_at: Option<SystemTime>,
+    /// When the message was completed or failed.
+    #[serde(serialize_with = "instant")]
+    pub processed_at: Option<SystemTime>,
+    /// The destinations in whose backlog the message is waiting.
+    pub waiting_destinations: Vec<String>,
+    /// The destinations at which the message has failed for good.
+    pub failed_destinations: Vec<String>,
+    /// Whether the message is skipped at any destination.
+    pub skipped: bool,
+    /// How many times the message was replayed, at the destination with the most replays.
+    pub replays: u32,
+}
+
+/// The messages that have the same last error at one destination.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ErrorGroup {
+    /// The error's text. Put this and `destination` in a
+    /// [`MessageFilter`](crate::operations::MessageFilter) to list the messages.
+    pub error: String,
+    /// The destination's name, or `None` for messages that no destination matches.
+    pub destination: Option<String>,
+    /// How many of the messages have failed for good.
+    pub failed: u64,
+    /// How many of the messages will be retried.
+    pub retrying: u64,
+    /// The row number of the oldest message.
+    pub first_row: i64,
+    /// When any of the messages last failed, if that is known.
+    #[serde(serialize_with = "instant")]
+    pub last_failed_at: Option<SystemTime>,
+}
+
+/// A retry, skip or replay whose messages have been counted, but not yet changed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The planned action.
+    pub action: Action,
+    /// How many messages the action would change now. It is never zero.
+    pub count: u64,
+    /// The cursor for the first call of [`Operations::apply`](crate::Operations::apply).
+    pub cursor: String,
+}
+
+/// The result of one batch of a change.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Batch {
+    /// How many messages the batch changed. This can be zero even when more batches follow.
+    pub changed: u64,
+    /// The cursor for the next batch, or `None` when the change is complete.
+    pub next: Option<String>,
+}
