@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::relay::WakeSignal;
 use crate::schedules::{ScheduleSettings, Schedules};
 use crate::store::sql::SqlStore;
-use crate::{Adoption, Database, Enqueued, Finding, Operations, Record, Relay, Table};
+use crate::{Adoption, Database, Enqueued, Finding, Operations, Record, Relay, Table, doctor};
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
 ///
@@ -116,16 +116,14 @@ impl<DB: Database> Outbox<DB> {
     /// Only if it cannot connect. Any other problem is returned as a finding.
     #[doc(hidden)]
     pub async fn diagnose_server(&self, old_after: Duration) -> Result<Vec<Finding>> {
-        let store = SqlStore::for_diagnosis(self.connector(), self.table.clone());
-        store.diagnose_server(old_after).await
+        doctor::diagnose_server(self.connector(), self.table.clone(), old_after).await
     }
 
     /// Runs the checks of `sendoff doctor` on this table: its schema, and the user's privileges on
     /// it.
     #[doc(hidden)]
     pub async fn diagnose_table(&self) -> Vec<Finding> {
-        let store = SqlStore::for_diagnosis(self.connector(), self.table.clone());
-        store.diagnose_table().await
+        doctor::diagnose_table(self.connector(), self.table.clone()).await
     }
 
     /// Saves a [`Message`] or an [`Event`](crate::Event) in your transaction. The message is

@@ -23,7 +23,7 @@ use crate::relay::{
 };
 use crate::schedules::{Missed, Scheduler, Schedules};
 use crate::store::sql::SqlStore;
-use crate::{DestinationSettings, Dialect, RelaySettings, Retention, Table, time};
+use crate::{DestinationSettings, RelaySettings, Retention, Table, time};
 
 /// Delivers an outbox's messages to handlers and other destinations.
 ///
@@ -336,7 +336,7 @@ impl Builder {
             problems
                 .push("the relay has nowhere to deliver; add a handler or a destination".into());
         }
-        if self.settings.notify && self.connector.dialect() != Dialect::Postgres {
+        if self.settings.notify && !self.connector.dialect().capabilities().has_notify {
             problems.push("notify is on, but only PostgreSQL has NOTIFY; turn it off".into());
         }
         for name in self.configured.keys() {

@@ -4,7 +4,6 @@ use sendoff_core::limits;
 
 use crate::Record;
 use crate::db::driver::Driver;
-use crate::db::errors;
 use crate::error::Result;
 use crate::model::HEADER_TEXT_BYTES;
 use crate::source::message_row::message_row;
@@ -25,8 +24,8 @@ pub(super) async fn records_within(store: SqlStore, tx: &mut dyn Driver) -> Resu
         let rows = reply.rows.iter();
         rows.map(|row| Ok(message_row(&**row)?.record)).collect()
     });
-    let table = &store.connection.table;
-    records.map_err(|error| errors::explain(&format!("cannot read {table}"), error))
+    let (connector, table) = (store.connection.connector(), &store.connection.table);
+    records.map_err(|error| connector.explain(&format!("cannot read {table}"), error))
 }
 
 fn select_all(store: &SqlStore) -> String {

@@ -12,7 +12,7 @@ pub(super) use self::reads::Lookup;
 use crate::Table;
 use crate::db::connection::Connection;
 use crate::db::driver::{Driver, Row, Sql, run_in_unicode};
-use crate::db::{Access, Connector, Dialect, Producer, errors};
+use crate::db::{Access, Connector, Dialect, Producer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Micros;
 
@@ -90,7 +90,7 @@ impl<'a> ScheduleTables<'a> {
                 let rows =
                     reply.and_then(|reply| reply.rows.iter().map(|row| map(&**row)).collect());
                 let subject = || format!("cannot change the schedules of {}", self.table);
-                rows.map_err(|error| errors::explain(&subject(), error))
+                rows.map_err(|error| connector.explain(&subject(), error))
             }
         }
     }

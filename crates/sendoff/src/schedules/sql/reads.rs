@@ -2,7 +2,7 @@ use sendoff_core::Runner;
 
 use super::{HISTORY, SCHEDULES, ScheduleTables};
 use crate::db::driver::{Row, Sql};
-use crate::db::{Access, Dialect, parsed};
+use crate::db::{Access, parsed};
 use crate::error::{Error, ErrorKind, Result};
 use crate::paging::Paging;
 use crate::schedules::{HistoryEntry, ScheduleFilter, ScheduleRow};
@@ -154,7 +154,7 @@ impl ScheduleTables<'_> {
     /// Locks a schedule and reads its latest version, whatever the transaction's snapshot is.
     pub async fn lock(&mut self, id: i64) -> Result<Option<ScheduleRow>> {
         let (table, lock) = (self.via(Access::Row), self.dialect.for_update());
-        if self.dialect == Dialect::Sqlite {
+        if self.dialect.capabilities().has_one_writer {
             // Write first, to get the database's one write lock. A transaction that reads first can
             // be refused that lock later.
             let sql = format!("UPDATE {table} SET version = version WHERE id = {id}");
