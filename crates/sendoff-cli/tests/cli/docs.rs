@@ -1,11 +1,13 @@
-//! The look-up pages agree with the program.
+//! The reference pages agree with the program, and the links between pages work.
+
+use std::path::{Path, PathBuf};
 
 use crate::support::{Project, SECRET};
 
 const CONFIGURATION: &str = include_str!("../../../../docs/reference/configuration.md");
 const COMMANDS: &str = include_str!("../../../../docs/reference/commands.md");
 
-/// The keys of a table, as the program lists them when it meets one that it does not know.
+/// The keys of a table, which the program lists in its error for an unknown key.
 pub async fn keys(table: &str) -> Vec<String> {
     let project = Project::with_config(format!("{table}\nnothing_like_it = 1"));
     let outcome = project.run("status").await;
@@ -26,7 +28,7 @@ fn documented(heading: &str) -> Vec<String> {
     names.map(str::to_owned).collect()
 }
 
-/// Each table of the configuration, with the keys that the manual gives it.
+/// Each table of the configuration, with the keys that the manual lists for it.
 pub async fn documented_tables() -> Vec<(String, Vec<String>)> {
     let mut tables = vec![(String::new(), documented("Top level"))];
     for key in keys("").await {
@@ -68,16 +70,11 @@ async fn every_toml_example_is_a_valid_configuration() {
         include_str!("../../../../README.md"),
         include_str!("../../../../docs/reference/adopted-tables.md"),
         include_str!("../../../../docs/guides/move-from-sqs.md"),
-        include_str!("../../../../docs/reference/amqp.md"),
-        include_str!("../../../../docs/reference/cloudevents.md"),
-        include_str!("../../../../docs/reference/eventbridge.md"),
+        include_str!("../../../../docs/reference/aws.md"),
+        include_str!("../../../../docs/reference/brokers.md"),
         include_str!("../../../../docs/getting-started.md"),
-        include_str!("../../../../docs/reference/kafka.md"),
-        include_str!("../../../../docs/reference/nats.md"),
-        include_str!("../../../../docs/reference/redis.md"),
         include_str!("../../../../docs/guides/run-schedules.md"),
-        include_str!("../../../../docs/reference/sns.md"),
-        include_str!("../../../../docs/reference/sqs.md"),
+        include_str!("../../../../docs/reference/destinations.md"),
     ];
     let examples: Vec<_> = pages
         .iter()
@@ -144,5 +141,93 @@ async fn every_command_and_flag_is_listed() {
                 "{command} {flag} is not listed"
             );
         }
+    }
+}
+
+fn repository() -> PathBuf {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    root.canonicalize().unwrap()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folder).unwrap();
+    entries.map(|entry| entry.unwrap().path())
+}
+
+/// The Markdown files that are directly in a folder.
+fn pages_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(folder).filter(|path| path.extension().is_some_and(|ending| ending == "md"))
+}
+
+/// The Markdown files in a folder and in its immediate subfolders.
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let subfolders = entries(folder).filter(|path| path.is_dir());
+    let nested = subfolders.flat_map(|subfolder| pages_in(&subfolder));
+    pages_in(folder).chain(nested).collect()
+}
+
+/// A page without its code blocks, in which `#` starts no heading and `](` starts no link.
+fn prose(page: &Path) -> String {
+    let text = std::fs::read_to_string(page).unwrap();
+    text.split("```").step_by(2).collect()
+}
+
+/// The targets of a page's relative links, each as a file and an optional anchor.
+fn links(page: &Path) -> Vec<(PathBuf, Option<String>)> {
+    let text = prose(page);
+    let targets = text.split("](").skip(1);
+    targets
+        .filter_map(|rest| Some(rest.split_once(')')?.0))
+        .filter(|target| !target.contains("://"))
+        .map(|target| match target.split_once('#') {
+            None => (page.with_file_name(target), None),
+            Some(("", anchor)) => (page.to_owned(), Some(anchor.to_owned())),
+            Some((file, anchor)) => (page.with_file_name(file), Some(anchor.to_owned())),
+        })
+        .collect()
+}
+
+/// The anchors that GitHub makes from a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let title = heading.trim_start_matches('#').trim().to_lowercase();
+        let is_kept = |c: &char| c.is_alphanumeric() || "-_".contains(*c);
+        title.replace(' ', "-").chars().filter(is_kept).collect()
+    };
+    let text = prose(page);
+    let headings = text.lines().filter(|line| line.starts_with('#'));
+    headings.map(anchor).collect()
+}
+
+#[test]
+fn every_relative_link_resolves() {
+    let root = repository();
+    let pages = pages_in(&root)
+        .chain(pages_under(&root.join("docs")))
+        .chain(pages_under(&root.join("examples")));
+    let (mut checked, mut broken) = (0, Vec::new());
+    for page in pages {
+        for (file, anchor) in links(&page) {
+            checked += 1;
+            let has_anchor = |anchor: &String| anchors(&file).contains(anchor);
+            if !(file.exists() && anchor.as_ref().is_none_or(has_anchor)) {
+                broken.push(format!("{page:?} links to {file:?}, anchor {anchor:?}"));
+            }
+        }
+    }
+    assert!(checked > 100, "only {checked} links were found");
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
+}
+
+#[test]
+fn the_index_lists_every_page() {
+    let manual = repository().join("docs");
+    let index = manual.join("README.md");
+    let listed: Vec<_> = links(&index).into_iter().map(|(file, _)| file).collect();
+    for page in pages_under(&manual) {
+        assert!(
+            page == index || listed.contains(&page),
+            "add {page:?} to {index:?}"
+        );
     }
 }

@@ -1,24 +1,27 @@
-//! The commands and the SQL of docs/guides/troubleshoot.md work as they stand.
+//! The manual's troubleshooting commands, upgrade commands and SQL queries work as written.
 
 use sendoff_testkit::{Backend, on_every_database};
 
 use super::Shop;
 use crate::support::{CONSOLE, Project};
 
-const PAGE: &str = include_str!("../../../../../docs/guides/troubleshoot.md");
+const TROUBLESHOOTING: &str = include_str!("../../../../../docs/guides/troubleshoot.md");
+const UPGRADING: &str = include_str!("../../../../../docs/guides/upgrade.md");
+const METRICS: &str = include_str!("../../../../../docs/reference/metrics.md");
 
 on_every_database!(the_four_figures);
 
-fn blocks(language: &str) -> Vec<&'static str> {
+fn blocks(page: &'static str, language: &str) -> Vec<&'static str> {
     let fence = format!("```{language}\n");
-    let starts = PAGE.split(&fence).skip(1);
+    let starts = page.split(&fence).skip(1);
     starts.filter_map(|rest| rest.split("```").next()).collect()
 }
 
 #[tokio::test]
 async fn every_command_of_the_runbooks_succeeds() {
     let shop = Shop::with_order_42_stuck(Backend::Sqlite).await;
-    let lines: Vec<_> = blocks("sh").into_iter().flat_map(str::lines).collect();
+    let scripts = [blocks(TROUBLESHOOTING, "sh"), blocks(UPGRADING, "sh")].concat();
+    let lines: Vec<_> = scripts.into_iter().flat_map(str::lines).collect();
     assert!(lines.len() > 10);
     for line in lines {
         let command = line.split(" #").next().unwrap();
@@ -70,7 +73,7 @@ async fn the_four_figures(backend: Backend) {
         Backend::Postgres => ("PostgreSQL", "SET TIME ZONE 'Asia/Seoul'"),
         Backend::Sqlite => ("SQLite", "SELECT 1"),
     };
-    let sql = blocks("sql")
+    let sql = blocks(METRICS, "sql")
         .into_iter()
         .find(|sql| sql.starts_with(&format!("-- {name}\n")));
     let mut connection = db.connect().await;
@@ -97,7 +100,7 @@ async fn the_four_figures(backend: Backend) {
     );
     assert_eq!(texts(3, 2), ["stuck", "held"]);
 
-    // The commands give the same.
+    // The commands report the same figures.
     let status = project.run("status").await;
     status.prints("completion took 6s on average; 100.0 % of B failed; 25.0 % of A failed");
     let stuck = project.run("list --status processing --until 10m").await;
