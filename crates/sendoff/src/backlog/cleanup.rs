@@ -68,7 +68,7 @@ impl CleanupPass {
         };
         store.commit().await?;
 
-        // Bisection can isolate every refused row only in a small page, so use those after a refusal.
+        // Bisection can isolate every refused row only in a small page, so a refusal shrinks it.
         let size = self.page_size;
         self.page_size = deletion.refusal.as_ref().map_or(PAGE_SIZE, |_| SMALL_BATCH);
         self.refusal = self.refusal.take().or(deletion.refusal);

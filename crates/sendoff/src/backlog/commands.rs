@@ -116,7 +116,7 @@ pub(crate) async fn carry_out(
     store.put_postponed(&postponed).await?;
     let changed = updates.iter().map(|&(message, _)| message).collect();
     statuses::write(store, updates, now).await?;
-    // A new epoch makes a destination's relays drop what they have in memory and read it again.
+    // A new epoch makes a destination's relays read its queues again, and so notice the skips.
     for row in cluster
         .registered()
         .filter(|row| stale_destinations.contains(&row.id))

@@ -1,4 +1,4 @@
-//! The rules for the backlog: the queues that are stored in the database because something must wait.
+//! The rules for the backlog: the queues that are stored because something must wait.
 //!
 //! A stored queue is one [`QueueRow`] and a [`DeliveryRow`] for each of its positions. Only the
 //! queue has a due time. A message's status is derived from its deliveries.
@@ -41,8 +41,8 @@ struct BacklogTables {
 /// The part of the backlog that one transaction changes. The caller reads the rows, edits them in
 /// memory, and then [writes](Self::write) the difference.
 ///
-/// The caller holds the control lock throughout. Otherwise one writer could overwrite the due time
-/// that another had just set, and the queue would never be sent.
+/// A caller that changes a queue holds the control lock throughout. Otherwise one writer could
+/// overwrite the due time that another had just set, and the queue would never be sent.
 #[derive(Default)]
 pub(crate) struct Backlog {
     /// The rows as they were read.

@@ -104,7 +104,7 @@ impl Backlog {
         !is_held
     }
 
-    /// Takes a delivery out of a queue that is being deleted, and skips it if it is waiting or failed.
+    /// Takes a delivery out of a queue that is being deleted, and skips it if it is still open.
     pub fn abandon(&mut self, key: DeliveryKey, at: Micros) {
         if let Some(row) = self.after.deliveries.get_mut(&key) {
             row.position = None;

@@ -26,7 +26,8 @@ impl Operations {
         store.end(overview)
     }
 
-    /// Like [`overview`](Self::overview), but with no estimates. It takes seconds for millions of rows.
+    /// Like [`overview`](Self::overview), but with no estimates. Counting millions of rows takes
+    /// seconds.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
@@ -95,7 +96,8 @@ impl Operations {
         })
     }
 
-    /// Returns the mean time to completion and each event type's failure rate, over the last `window`.
+    /// Returns the mean time to completion and each event type's failure rate, for the messages
+    /// that finished in the last `window`.
     ///
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).

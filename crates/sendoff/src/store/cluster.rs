@@ -6,7 +6,8 @@ use crate::model::{ClusterState, RelayId, RelayRow};
 use crate::time::Micros;
 
 /// In one transaction, evicts the relays whose lease has expired, lets `edit` change the cluster
-/// state, and writes the rows that `edit` added or changed. Returns the new state and `edit`'s result.
+/// state, and writes the rows that `edit` added or changed. Returns the new state, and the
+/// result of `edit`.
 ///
 /// `edit` also receives the evicted relays. The relay `caller` is never evicted, because it is
 /// evidently running.

@@ -67,7 +67,8 @@ impl<T, F: Future<Output = Result<T>> + Send> StoreFuture<T> for F {}
 /// - A read locks nothing. It sees what had committed when the read began, and the open
 ///   transaction's own writes (`READ COMMITTED`).
 /// - A read by keys leaves out the keys that have no row, and returns the rest in any order.
-/// - `put_*` inserts each row, or replaces the row with the same key. `remove_*` ignores missing rows.
+/// - `put_*` inserts each row, or replaces the row with the same key.
+/// - `remove_*` ignores rows that do not exist.
 /// - A list of keys or rows may have any length. An empty list costs no query.
 ///
 /// To avoid deadlocks, callers lock in this order: the [control lock](Session::lock), a relay's
@@ -166,7 +167,7 @@ pub(crate) trait ClusterRows {
 
 /// The outbox table. These methods see only a row's own status; [`statuses`] adds deferred ones.
 ///
-/// A method that writes must match both parts of a [`MessageKey`], because a row number can be reused.
+/// A write must match both parts of a [`MessageKey`], because a row number can be reused.
 pub(crate) trait MessageRows {
     /// Returns the lowest `limit` row numbers that are `PENDING`, in ascending order, and the
     /// cluster state's version at the same instant. It must start from the lowest row every time,

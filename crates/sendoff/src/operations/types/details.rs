@@ -128,7 +128,7 @@ pub struct Blocker {
     /// When the first message's next attempt is due, if it is retrying.
     #[serde(serialize_with = "instant")]
     pub next_attempt_at: Option<SystemTime>,
-    /// How many messages are ahead of the waiting message in the queue, including the first.
+    /// How many positions of the queue are ahead of the waiting message, including the first.
     pub ahead: u64,
 }
 
