@@ -1,4 +1,7 @@
-//! Records a relay's changes, in one fenced transaction.
+//! Writes a batch of a relay's changes in one transaction.
+//!
+//! [`complete`] is the last step of a healthy message. Every other batch goes through
+//! [`record`]. Both are fenced: they commit only while the relay has its lease, and only once.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,16 +15,19 @@ use crate::model::{Change, MessageKey, PostponeReason, PostponedRow, RelayId, St
 use crate::store::{Fence, Store, statuses};
 use crate::time::{self, Micros};
 
-/// One write of one relay. It can be repeated after any error.
+/// A batch of one relay's changes. It is safe to repeat after any error, because of its number.
 pub(crate) struct Write {
     pub relay: RelayId,
     pub lease: Duration,
+    /// One more than the number of the relay's previous write.
     pub number: u64,
     pub changes: Vec<Change>,
-    /// Retention is zero.
+    /// Whether completed messages are deleted at once, because their retention is zero.
     pub remove_completed: bool,
 }
 
+/// Writes changes of any kind, under the lock. Nothing is written unless the result is
+/// [`Fence::Open`].
 pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -> Result<Fence> {
     store.begin().await?;
     store.lock().await?;
@@ -30,8 +36,11 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
         let started = Instant::now();
         let updates = write_backlog(store, write, now).await?;
         let completed = statuses::write(store, updates, now).await?;
-        apply_retention(store, write, &completed).await?;
-        // The usual renewals have been waiting for the row that the fence locked.
+        if write.remove_completed {
+            remove_completed(store, &completed).await?;
+        }
+        // The fence has locked the relay's row, so the usual renewals are waiting. A long write
+        // must renew the lease itself.
         if started.elapsed() > write.lease / 5 {
             store.renew(write.relay, time::span(write.lease)).await?;
         }
@@ -40,13 +49,16 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
     Ok(fence)
 }
 
-/// Records a write of nothing but completions, which change only rows that are the router's own
-/// and so need no lock. It is fenced last, once `turn` tells that the writes before it have
-/// committed, so that several can do their work at once. Tells whether it committed, which it
-/// does not if any row fails to take its status: only [`record`] can defer one.
+/// Marks a batch of healthy messages `COMPLETED`, and returns whether that committed.
 ///
-/// Counting the updated rows is cheapest. With `reads_back` it also notices a trigger that undoes
-/// the update, and waits for no row's lock.
+/// Such a batch changes no queue, so it needs no lock, and several can run at once. Writes must
+/// still commit in the order of their numbers. So the fence comes last, after `turn` has reported
+/// that all earlier writes are committed.
+///
+/// If any row fails to change, nothing commits. The relay then repeats the batch with [`record`],
+/// which can defer that row's status. Usually this function only counts the updated rows. With
+/// `reads_back` it reads them again, which also catches a trigger that undoes the update, and it
+/// skips locked rows instead of waiting for them.
 pub(crate) async fn complete(
     store: &mut impl Store,
     write: &Write,
@@ -61,9 +73,9 @@ pub(crate) async fn complete(
         true => (statuses::try_write(store, &updates, now).await?).is_empty(),
         false => store.update_statuses(&updates, now).await? == updates.len() as u64,
     };
-    if is_written {
+    if is_written && write.remove_completed {
         let completed: Vec<_> = updates.iter().map(|&(message, _)| message).collect();
-        apply_retention(store, write, &completed).await?;
+        remove_completed(store, &completed).await?;
     }
     let may_commit =
         is_written && turn.await && store.fence(write.relay, write.number).await? == Fence::Open;
@@ -76,29 +88,27 @@ pub(crate) async fn complete(
 }
 
 /// A row that cannot be deleted now is left to the clean-up, which reports it.
-async fn apply_retention(
-    store: &mut impl Store,
-    write: &Write,
-    completed: &[MessageKey],
-) -> Result<()> {
-    if write.remove_completed {
-        let removal = cleanup::remove_rows(store, completed, Status::Completed, None).await?;
-        removal.remove_deliveries(store).await?;
-    }
-    Ok(())
+async fn remove_completed(store: &mut impl Store, completed: &[MessageKey]) -> Result<()> {
+    let removal = cleanup::remove_rows(store, completed, Status::Completed, None).await?;
+    removal.remove_deliveries(store).await
 }
 
-/// Writes all of the changes but the statuses, and gives those.
+/// Applies the changes to the queues, the deliveries and the postponed messages. Returns the status
+/// that each affected outbox row should now have, for the caller to write.
+///
+/// The changes are applied in memory and in order, so that each stored row is written once, however
+/// many changes touch it. A message that is routed and joins no queue comes out as `COMPLETED`.
 async fn write_backlog(
     store: &mut impl Store,
     write: &Write,
     now: Micros,
 ) -> Result<Vec<(MessageKey, StatusUpdate)>> {
     let mut backlog = Backlog::read(store, &write.changes, now).await?;
+    // `None` ends a row's postponement.
     let mut postponed = BTreeMap::new();
     let mut updates = BTreeMap::new();
     for change in &write.changes {
-        let mut update_statuses = |message: &MessageKey, status, retry_count, error| {
+        let mut set_status = |message: &MessageKey, status, retry_count, error| {
             updates.insert(
                 *message,
                 StatusUpdate {
@@ -136,7 +146,7 @@ async fn write_backlog(
                 };
                 backlog.forget_finished(message.id);
                 postponed.insert(message.row, Some(row));
-                update_statuses(message, Status::Processing, *retry_count, error.clone());
+                set_status(message, Status::Processing, *retry_count, error.clone());
             }
             Change::Resumed { message } => drop(postponed.insert(message.row, None)),
             Change::Unroutable {
@@ -146,11 +156,12 @@ async fn write_backlog(
             } => {
                 backlog.forget_finished(message.id);
                 postponed.insert(message.row, None);
-                update_statuses(message, Status::Failed, *retry_count, Some(error.clone()));
+                set_status(message, Status::Failed, *retry_count, Some(error.clone()));
             }
             _ => backlog.apply(change),
         }
     }
+    // A message's deliveries decide its status, once all the changes to them are known.
     for (message, update, is_changed) in backlog.updates() {
         let routed_to = updates
             .remove(&message)
@@ -165,7 +176,8 @@ async fn write_backlog(
             );
         }
     }
-    // A delivery that waits to rejoin its line always has a row that brings it to the router.
+    // Only the router can put a delivery back in its queue, and it finds such a delivery through
+    // the postponed messages.
     for (message, is_new) in backlog.rejoining() {
         if is_new {
             let row = PostponedRow {

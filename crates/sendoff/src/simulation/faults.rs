@@ -126,8 +126,8 @@ impl World {
                 });
             }
             3 | 4 if profile.database => {
-                let weather = &mut self.server.state().weather;
-                (weather.loss, weather.is_down) =
+                let connection_faults = &mut self.server.state().connection_faults;
+                (connection_faults.loss, connection_faults.is_down) =
                     (pick(random, [0.0, 0.01, 0.1]), random.u8(..) < 50);
             }
             5 | 6 if profile.outages => {

@@ -11,7 +11,7 @@ use super::receiver::Response;
 use super::run::World;
 use super::writer::Written;
 use crate::Status;
-use crate::store::memory::{OUTSIDE, Weather};
+use crate::store::memory::{ConnectionFaults, OUTSIDE};
 
 /// Far longer than a run needs to recover, even after the probes have backed off.
 const TIME_TO_RECOVER: Duration = Duration::from_secs(300);
@@ -28,7 +28,7 @@ impl World {
         operator: &mut Operator,
         written: &[Written],
     ) -> Option<String> {
-        self.server.state().weather = Weather::default();
+        self.server.state().connection_faults = ConnectionFaults::default();
         self.faults_ended_at = Some(self.server.state().now());
         self.accept_all_but_bad_messages();
         let process = self.start(true);

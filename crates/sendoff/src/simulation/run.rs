@@ -208,7 +208,7 @@ impl World {
         .await
         .unwrap();
 
-        server.state().weather.delay = if profile.database {
+        server.state().connection_faults.delay = if profile.database {
             pick(&mut random, [0.02, 0.3])
         } else {
             0.0

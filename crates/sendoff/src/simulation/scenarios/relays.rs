@@ -141,7 +141,7 @@ fn a_send_is_cancelled_before_its_lease_can_end() {
         let _relay = scenario.relay().await;
         scenario.save(["a", "a"]);
         wait(SECOND).await;
-        scenario.server.state().weather.is_down = true;
+        scenario.server.state().connection_faults.is_down = true;
         let lease_end = scenario
             .server
             .state()
@@ -158,7 +158,7 @@ fn a_send_is_cancelled_before_its_lease_can_end() {
             "{events:?}"
         );
 
-        scenario.server.state().weather.is_down = false;
+        scenario.server.state().connection_faults.is_down = false;
         wait(60 * SECOND).await;
         assert_eq!(
             (scenario.accepted(), scenario.rows(Status::Completed, 0)),

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::server::{Replica, RowFault, Server, State, Weather};
+pub(crate) use self::server::{ConnectionFaults, Replica, RowFault, Server, State};
 use self::table::Blocked;
 pub(crate) use self::table::{OUTSIDE, Tx};
 use self::tables::Tables;
@@ -83,15 +83,15 @@ impl MemoryStore {
     async fn travel(&mut self) -> Result<()> {
         let (is_lost, delay) = {
             let state = &mut *self.server.state();
-            let (weather, random) = (state.weather, &mut state.random);
+            let (connection_faults, random) = (state.connection_faults, &mut state.random);
             let longest = if random.u8(..) < 8 {
                 self.idle.as_millis() as u64
             } else {
                 10
             };
-            let delay = (random.f64() < weather.delay)
+            let delay = (random.f64() < connection_faults.delay)
                 .then(|| Duration::from_millis(random.u64(1..=longest)));
-            let is_lost = weather.is_down || random.f64() < weather.loss;
+            let is_lost = connection_faults.is_down || random.f64() < connection_faults.loss;
             let failovers = state.log.lost_times.len();
             let is_broken = *self.connected.get_or_insert(failovers) != failovers;
             (is_lost || is_broken, delay)

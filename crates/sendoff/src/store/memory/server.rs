@@ -18,7 +18,7 @@ const EPOCH: Micros = 1_700_000_000 * SECOND;
 
 /// How badly the connections to the server behave, as chances for each call.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Weather {
+pub(crate) struct ConnectionFaults {
     pub delay: f64,
     pub loss: f64,
     pub is_down: bool,
@@ -47,7 +47,7 @@ pub(crate) struct State {
     tables: Tables,
     pub stalls: BTreeMap<i64, (Micros, Vec<StallRow>)>,
     pub row_faults: BTreeMap<MessageId, RowFault>,
-    pub weather: Weather,
+    pub connection_faults: ConnectionFaults,
     /// How fast its clock runs, compared with the relays'. Set it before any time passes.
     pub clock_rate: f64,
     /// The time at which it started. Raise it to skip hours in which nothing would happen.
@@ -95,7 +95,7 @@ impl Server {
             tables,
             stalls: BTreeMap::new(),
             row_faults: BTreeMap::new(),
-            weather: Weather::default(),
+            connection_faults: ConnectionFaults::default(),
             clock_rate: 1.0,
             epoch: EPOCH,
             random: fastrand::Rng::with_seed(seed),

@@ -19,7 +19,7 @@ impl Session for MemoryStore {
         let is_late = {
             let state = &mut *self.server.state();
             let commits_at = state.now() + state.random.i64(0..time::span(self.idle));
-            let is_late = state.random.f64() < state.weather.loss;
+            let is_late = state.random.f64() < state.connection_faults.loss;
             let open = self
                 .tx
                 .and_then(|tx| state.open.get_mut(&tx))
