@@ -59,7 +59,7 @@ impl FromStr for Status {
         Self::ALL.into_iter().find(is_match).ok_or_else(|| {
             let value = quoted(value);
             let text =
-                format!("{value} is no status; use pending, processing, completed or failed");
+                format!("{value} is not a status; use pending, processing, completed or failed");
             Error::new(ErrorKind::InvalidInput, text)
         })
     }

@@ -35,7 +35,7 @@ async fn in_queries(api: &Client) {
         ("messages/abc", 400, r#""abc" names no message"#),
         ("messages/%FF", 400, "UTF-8"),
         ("messages?destination=nowhere", 404, "nowhere"),
-        ("messages?status=lost", 400, r#""lost" is no status"#),
+        ("messages?status=lost", 400, r#""lost" is not a status"#),
         (
             "messages?status=failed&status=pending",
             400,

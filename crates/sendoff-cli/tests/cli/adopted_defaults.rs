@@ -313,12 +313,12 @@ async fn a_table_of_the_first_format_keeps_its_ids(backend: Backend) {
                 include_str!(concat!(
                     "../../../sendoff/src/db/",
                     $folder,
-                    "/0001_adopted.sql"
+                    "/migrations/0001_adopted.sql"
                 )),
                 include_str!(concat!(
                     "../../../sendoff/src/db/",
                     $folder,
-                    "/0001_side_tables.sql"
+                    "/migrations/0001_side_tables.sql"
                 )),
             ]
         };

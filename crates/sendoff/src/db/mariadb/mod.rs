@@ -29,11 +29,11 @@ pub(super) const DEFINITION: Definition = Definition {
     schema: SchemaSql {
         migrations: [
             MigrationFiles {
-                outbox: include_str!("0001_outbox.sql"),
+                outbox: include_str!("migrations/0001_outbox.sql"),
                 ..mysql::SCHEMA.migrations[0]
             },
             MigrationFiles {
-                outbox: include_str!("0002_outbox.sql"),
+                outbox: include_str!("migrations/0002_outbox.sql"),
                 ..mysql::SCHEMA.migrations[1]
             },
         ],

@@ -101,15 +101,15 @@ fn delete_from(table: &str) -> String {
 pub(super) const SCHEMA: SchemaSql = SchemaSql {
     migrations: [
         MigrationFiles {
-            outbox: include_str!("0001_outbox.sql"),
-            adopted: include_str!("0001_adopted.sql"),
-            side_tables: include_str!("0001_side_tables.sql"),
-            schedules: include_str!("0001_schedules.sql"),
+            outbox: include_str!("migrations/0001_outbox.sql"),
+            adopted: include_str!("migrations/0001_adopted.sql"),
+            side_tables: include_str!("migrations/0001_side_tables.sql"),
+            schedules: include_str!("migrations/0001_schedules.sql"),
         },
         MigrationFiles {
-            outbox: include_str!("0002_outbox.sql"),
+            outbox: include_str!("migrations/0002_outbox.sql"),
             adopted: "",
-            side_tables: include_str!("0002_side_tables.sql"),
+            side_tables: include_str!("migrations/0002_side_tables.sql"),
             schedules: "",
         },
     ],
