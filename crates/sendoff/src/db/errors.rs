@@ -56,20 +56,6 @@ const BAD_TLS: Meaning = (
      (on PostgreSQL, sslmode=prefer)",
 );
 
-#[allow(dead_code)]
-pub(crate) fn explain(subject: &str, error: sqlx::Error) -> Error {
-    let meanings: &[fn(&dyn sqlx::error::DatabaseError) -> Option<Meaning>] = &[
-        #[cfg(feature = "mysql")]
-        crate::db::mysql::driver::error_meaning,
-        #[cfg(feature = "postgres")]
-        crate::db::postgres::driver::error_meaning,
-        #[cfg(feature = "sqlite")]
-        crate::db::sqlite::driver::error_meaning,
-    ];
-    let meaning = (error.as_database_error()).and_then(|e| meanings.iter().find_map(|m| m(e)));
-    convert(subject, error, meaning)
-}
-
 /// Builds the message "subject: cause; remedy". `code_meaning` is the meaning of the server's
 /// error code, if there is a code and Sendoff knows it.
 pub(super) fn convert(subject: &str, error: sqlx::Error, code_meaning: Option<Meaning>) -> Error {

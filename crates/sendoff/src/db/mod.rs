@@ -12,7 +12,7 @@ pub(crate) mod connection;
 mod definition;
 pub(crate) mod dialect;
 pub(crate) mod driver;
-pub(crate) mod errors;
+mod errors;
 mod mariadb;
 pub(crate) mod migrate;
 mod mysql;

@@ -20,21 +20,6 @@ use crate::{Finding, Severity, Table};
 
 const CLOCK_TOLERANCE: i64 = 5 * SECOND;
 
-impl SqlStore {
-    pub fn for_diagnosis(connector: Arc<dyn Connector>, table: Table) -> Self {
-        Self::new(connection(connector, table))
-    }
-
-    pub async fn diagnose_server(self, old_after: Duration) -> Result<Vec<Finding>> {
-        let connector = self.connection.connector().clone();
-        diagnose_server(connector, self.connection.table, old_after).await
-    }
-
-    pub async fn diagnose_table(self) -> Vec<Finding> {
-        diagnose_table(self.connection.connector().clone(), self.connection.table).await
-    }
-}
-
 /// Checks the server's version, settings and clock, and lists the transactions that have been open
 /// for `old_after` or longer. Fails only if it cannot connect.
 pub(crate) async fn diagnose_server(

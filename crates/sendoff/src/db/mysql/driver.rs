@@ -51,7 +51,7 @@ fn address(options: &MySqlConnectOptions) -> String {
     }
 }
 
-pub(crate) fn error_meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
+fn error_meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
     Some(
         match error.try_downcast_ref::<MySqlDatabaseError>()?.number() {
             1045 | 1698 => errors::BAD_LOGIN,

@@ -3,7 +3,7 @@
 pub(crate) mod adopted;
 pub(super) mod checks;
 #[cfg(feature = "mysql")]
-pub(super) mod driver;
+mod driver;
 
 use std::time::Duration;
 

@@ -74,7 +74,7 @@ fn address(options: &PgConnectOptions) -> String {
     format!("{}:{}/{name}", options.get_host(), options.get_port())
 }
 
-pub(crate) fn error_meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
+fn error_meaning(error: &dyn sqlx::error::DatabaseError) -> Option<Meaning> {
     Some(match error.try_downcast_ref::<PgDatabaseError>()?.code() {
         "28000" | "28P01" => errors::BAD_LOGIN,
         "42501" => errors::MISSING_RIGHT,

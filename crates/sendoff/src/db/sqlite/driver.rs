@@ -21,7 +21,7 @@ fn address(options: &SqliteConnectOptions) -> String {
     options.get_filename().display().to_string()
 }
 
-pub(crate) fn error_meaning(error: &dyn DatabaseError) -> Option<Meaning> {
+fn error_meaning(error: &dyn DatabaseError) -> Option<Meaning> {
     let extended: u32 = error
         .try_downcast_ref::<SqliteError>()?
         .code()?

@@ -2,7 +2,7 @@
 
 pub(crate) mod adopted;
 #[cfg(feature = "sqlite")]
-pub(super) mod driver;
+mod driver;
 
 use sendoff_core::enqueue::Syntax;
 
