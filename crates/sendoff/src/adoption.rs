@@ -1,4 +1,4 @@
-//! What `sendoff adopt` makes of a table.
+//! What `sendoff adopt` proposes for a table.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{Finding, Source};
 #[derive(Clone, Debug)]
 pub struct Adoption {
     pub(crate) source: Source,
-    /// What there is to say of each key that was guessed.
+    /// The reason for each key that was guessed.
     pub(crate) guesses: BTreeMap<String, String>,
     pub(crate) alter: Option<String>,
     pub(crate) findings: Vec<Finding>,
@@ -22,7 +22,8 @@ impl Adoption {
         &self.source
     }
 
-    /// The SQL that the table needs first, if it has no row number or no sign of what was sent.
+    /// The SQL that the table needs first, if it has no row number, or no column that shows
+    /// whether a row has been sent.
     pub fn alter(&self) -> Option<&str> {
         self.alter.as_deref()
     }
@@ -37,14 +38,14 @@ impl Adoption {
     pub fn to_toml(&self) -> String {
         let source = &self.source;
         let mut keys: Vec<(String, Value)> = Vec::new();
-        for &ours in Source::COLUMNS {
-            let key = |theirs: &String| (format!("columns.{ours}"), theirs.as_str().into());
-            keys.extend(source.columns.get(ours).map(key));
+        for &role in Source::COLUMNS {
+            let key = |name: &String| (format!("columns.{role}"), name.as_str().into());
+            keys.extend(source.columns.get(role).map(key));
         }
-        for (status, words) in &source.statuses {
-            let value = match words.as_slice() {
-                [word] => word.as_str().into(),
-                words => words.into(),
+        for (status, values) in &source.statuses {
+            let value = match values.as_slice() {
+                [value] => value.as_str().into(),
+                values => values.into(),
             };
             keys.push((format!("statuses.{status}").to_lowercase(), value));
         }
@@ -54,9 +55,9 @@ impl Adoption {
         ] {
             keys.extend(value.as_deref().map(|text| (key.to_owned(), text.into())));
         }
-        // JSON's strings and lists are TOML's too.
+        // JSON's syntax for strings and lists is valid in TOML too.
         let line = |(key, value): (String, Value)| match self.guesses.get(&key) {
-            Some(remark) => format!("{:<42} # guessed {remark}\n", format!("{key} = {value}")),
+            Some(reason) => format!("{:<42} # guessed {reason}\n", format!("{key} = {value}")),
             None => format!("{key} = {value}\n"),
         };
         let lines: String = keys.into_iter().map(line).collect();

@@ -4,7 +4,6 @@
 mod rights;
 mod schema;
 mod settings;
-mod store_checks;
 mod transactions;
 
 use std::sync::Arc;

@@ -4,46 +4,47 @@ use std::collections::BTreeMap;
 
 use sendoff_core::{Message, SavedMessage, limits};
 
+use super::MessageView;
+use crate::db::dialect::list;
 use crate::db::driver::Row;
 use crate::db::{by_word, parsed};
-use crate::model::{HEADER_TEXT_BYTES, MessageKey, MessageMetadata, MessageRow};
-use crate::store::sql::SqlStore;
+use crate::model::{DestinationId, HEADER_TEXT_BYTES, MessageKey, MessageMetadata, MessageRow};
 use crate::time::{self, Micros};
 use crate::{Record, Status};
 
-/// Stands for a value that is no time. It is before any that a database can hold.
-pub(crate) const NOT_A_TIME: Micros = -(1 << 60);
+/// Stands for a stored value that is not a time. It is earlier than any time that a database can hold.
+pub(super) const NOT_A_TIME: Micros = -(1 << 60);
 
-impl SqlStore {
-    /// The columns that [`message_row`] reads.
-    pub(crate) fn message_columns(&self, max_bytes: usize) -> String {
-        let dialect = self.dialect();
-        let (payload_bytes, header_bytes) = (dialect.bytes("payload"), dialect.bytes("headers"));
-        let if_small = |column| {
-            format!(
-                "CASE WHEN {payload_bytes} + {header_bytes} <= {max_bytes} THEN {} END",
-                dialect.text(column)
-            )
-        };
-        let (payload, headers) = (if_small("payload"), if_small("headers"));
-        self.columns_around(&format!(
-            "{payload}, {headers}, {payload_bytes}, {header_bytes}"
-        ))
-    }
-
-    /// `contents` gives the payload, the headers, and the size of each.
-    pub(crate) fn columns_around(&self, contents: &str) -> String {
-        format!(
-            "id, message_id, aggregate_type, aggregate_id, event_type, {contents}, \
-             idempotency_key, {}, max_retries, {}, status, retry_count, {}, error_message",
-            self.micros("scheduled_at"),
-            self.micros("created_at"),
-            self.micros("processed_at"),
-        )
-    }
+/// The columns that [`message_row`] reads. The payload and the headers are null if together they
+/// exceed `max_bytes`.
+pub(super) fn columns(view: &(impl MessageView + ?Sized), max_bytes: usize) -> String {
+    let dialect = view.dialect();
+    let (payload_bytes, header_bytes) = (dialect.bytes("payload"), dialect.bytes("headers"));
+    let [payload, headers] = ["payload", "headers"].map(|column| {
+        let text = dialect.text(column);
+        format!("CASE WHEN {payload_bytes} + {header_bytes} <= {max_bytes} THEN {text} END")
+    });
+    let contents = format!("{payload}, {headers}, {payload_bytes}, {header_bytes}");
+    columns_around(view, &contents)
 }
 
-/// From the first two columns.
+/// The columns that [`message_metadata`] reads.
+pub(super) fn metadata_columns(view: &dyn MessageView) -> String {
+    columns_around(view, "NULL, NULL, 0, 0") + ", routed_to"
+}
+
+/// `contents` selects the payload, the headers, and the size of each.
+fn columns_around(view: &(impl MessageView + ?Sized), contents: &str) -> String {
+    format!(
+        "id, message_id, aggregate_type, aggregate_id, event_type, {contents}, \
+         idempotency_key, {}, max_retries, {}, status, retry_count, {}, error_message",
+        view.micros("scheduled_at"),
+        view.micros("created_at"),
+        view.micros("processed_at"),
+    )
+}
+
+/// Reads a key from the first two columns.
 pub(crate) fn message_key(row: &dyn Row) -> sqlx::Result<MessageKey> {
     Ok(MessageKey {
         row: row.int(0)?,
@@ -51,17 +52,27 @@ pub(crate) fn message_key(row: &dyn Row) -> sqlx::Result<MessageKey> {
     })
 }
 
-pub(crate) fn meta(row: &dyn Row) -> sqlx::Result<MessageMetadata> {
+/// Reads a `routed_to` column, which holds destination ids that are separated by commas.
+pub(crate) fn routed_to(row: &dyn Row, column: usize) -> sqlx::Result<Option<Vec<DestinationId>>> {
     let ids = |text: &str| text.split(',').filter_map(|id| id.parse().ok()).collect();
-    let found = message_row(row)?;
+    Ok(row.optional_text(column)?.map(ids))
+}
+
+/// The SQL value for a `routed_to` column.
+pub(crate) fn routed_to_literal(ids: Option<&[DestinationId]>) -> String {
+    ids.map_or_else(|| "NULL".into(), |ids| format!("'{}'", list(ids)))
+}
+
+pub(super) fn message_metadata(row: &dyn Row) -> sqlx::Result<MessageMetadata> {
+    let message = message_row(row)?;
     Ok(MessageMetadata {
-        key: found.key(),
-        record: found.record,
-        routed_to: row.optional_text(17)?.map(ids),
+        key: message.key(),
+        record: message.record,
+        routed_to: routed_to(row, 17)?,
     })
 }
 
-/// Whatever a producer has put in its columns, the row is read. What is wrong with it becomes a
+/// Reads a row, whatever a producer has put in its columns. An invalid value becomes the row's
 /// defect, which fails that message alone.
 pub(crate) fn message_row(row: &dyn Row) -> sqlx::Result<MessageRow> {
     let key = message_key(row)?;
@@ -72,7 +83,7 @@ pub(crate) fn message_row(row: &dyn Row) -> sqlx::Result<MessageRow> {
             .map_err(unreadable)
             .unwrap_or(Some(""))
     };
-    let [kind, id, event] = [
+    let [aggregate_type, aggregate_id, event_type] = [
         (2, "aggregate_type"),
         (3, "aggregate_id"),
         (4, "event_type"),
@@ -89,7 +100,12 @@ pub(crate) fn message_row(row: &dyn Row) -> sqlx::Result<MessageRow> {
     };
     let (payload_bytes, header_bytes) = (size(7)?, size(8)?);
 
-    let mut message = Message::new(kind, id, event, payload.unwrap_or_default());
+    let mut message = Message::new(
+        aggregate_type,
+        aggregate_id,
+        event_type,
+        payload.unwrap_or_default(),
+    );
     if let Some(key) = idempotency_key {
         message = message.with_idempotency_key(key);
     }
@@ -131,7 +147,7 @@ pub(crate) fn message_row(row: &dyn Row) -> sqlx::Result<MessageRow> {
         status: by_word(&Status::ALL, Status::as_str, row.text(13)?)?,
         retry_count: row.count(14)?,
         processed_at: row.optional_int(15)?.map(time::to_system),
-        // An old worker may have cut its own in the middle of a character.
+        // An adopted table's old worker may have cut its error in the middle of a character.
         error_message: row.optional_text(16).ok().flatten().map(str::to_owned),
     };
     Ok(MessageRow {

@@ -1,1 +1,28 @@
-//! The SQL for adopted tables.
+//! Where MariaDB's SQL for adopted tables differs from MySQL's.
+
+use crate::db::adopted::{AdoptedSql, RowDeletion};
+use crate::db::mysql::adopted as mysql;
+
+pub(crate) const SQL: AdoptedSql = AdoptedSql {
+    select_indexes: |table| mysql::select_indexes(table, "ignored = 'NO'"),
+    select_checks,
+    delete_rows,
+    exact_collation: "utf8mb4_nopad_bin",
+    ..mysql::SQL
+};
+
+fn select_checks(table: &str) -> String {
+    format!(
+        "SELECT check_clause FROM information_schema.check_constraints \
+         WHERE constraint_schema = DATABASE() AND table_name = '{table}'"
+    )
+}
+
+/// For a plain list of numbers MariaDB scans a small table, whatever the hint says.
+fn delete_rows(deletion: &RowDeletion) -> String {
+    format!(
+        "DELETE t FROM JSON_TABLE('[{}]', '$[*]' COLUMNS (id BIGINT PATH '$')) j \
+         STRAIGHT_JOIN {} t FORCE INDEX ({}) ON t.{} = j.id",
+        deletion.rows, deletion.table, deletion.row_index, deletion.row_column
+    )
+}

@@ -1,76 +1,92 @@
-//! A column of an adopted table, and what its type is good for.
+//! A column of an adopted table, and what its type can be used for.
 
 use crate::db::Dialect;
+use crate::db::adopted::ColumnKind;
 
 /// The limit of a default [`RetryPolicy`](crate::RetryPolicy), and of most hand-written outboxes.
 const USUAL_MAX_RETRIES: i64 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Integer,
-    /// PostgreSQL's. The others' booleans are integers.
-    Boolean,
-    Text,
-    Enum,
-    Json,
-    Uuid,
-    BinaryUuid,
-    Binary,
-    /// A date and a time of day, in the source's zone.
-    LocalTime,
-    Instant,
-    Other,
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub name: String,
-    /// Its type, as the database spells it.
-    pub declared: String,
-    pub kind: Kind,
+    /// The type, as the database spells it.
+    pub declared_type: String,
+    pub kind: ColumnKind,
     pub is_nullable: bool,
-    /// The database counts it up.
-    pub is_numbered: bool,
-    /// MySQL's `ON UPDATE`.
-    pub changes_itself: bool,
-    /// Its character set has every character.
+    pub is_auto_increment: bool,
+    /// Whether it has MySQL's `ON UPDATE`.
+    pub is_auto_updated: bool,
+    /// Whether its character set has every character.
     pub is_unicode: bool,
     pub default: Option<String>,
-    /// The only words that its type or a `CHECK` allows. Empty if there is no such list.
-    pub labels: Vec<String>,
+    /// The only values that its type or a `CHECK` allows. It is empty if there is no such list.
+    pub allowed_values: Vec<String>,
 }
 
 impl Column {
-    pub fn new(dialect: Dialect, name: &str, declared: &str) -> Self {
-        let kind = kind(dialect, &declared.to_lowercase());
+    pub fn new(dialect: Dialect, name: &str, declared_type: &str) -> Self {
+        let kind = classify(dialect, &declared_type.to_lowercase());
         Self {
             name: name.to_owned(),
-            declared: declared.to_owned(),
+            declared_type: declared_type.to_owned(),
             kind,
             is_nullable: true,
-            is_numbered: false,
-            changes_itself: false,
+            is_auto_increment: false,
+            is_auto_updated: false,
             is_unicode: true,
             default: None,
-            labels: match kind {
-                Kind::Enum => quoted_words(declared),
+            allowed_values: match kind {
+                ColumnKind::Enum => string_literals(declared_type),
                 _ => Vec::new(),
             },
         }
     }
 
-    pub fn is_numeric(&self) -> bool {
-        matches!(self.kind, Kind::Integer | Kind::Boolean)
+    /// An auto-increment column that the catalog does not list.
+    pub fn row_number(dialect: Dialect, name: &str, declared_type: &str) -> Self {
+        Self {
+            is_nullable: false,
+            is_auto_increment: true,
+            ..Self::new(dialect, name, declared_type)
+        }
     }
 
-    /// How many characters a text column holds, or for some types how many bytes.
+    pub fn is_numeric(&self) -> bool {
+        matches!(self.kind, ColumnKind::Integer | ColumnKind::Boolean)
+    }
+
+    /// The number in the type's brackets: a text's limit in characters or bytes, or a time's
+    /// precision. It is `usize::MAX` if the type has none.
     pub fn length(&self) -> usize {
-        let digits = self.declared.split(['(', ')']).nth(1);
+        let digits = self.declared_type.split(['(', ')']).nth(1);
         match digits.and_then(|digits| digits.parse().ok()) {
             Some(length) => length,
-            None if self.declared == "tinytext" => 255,
+            None if self.declared_type == "tinytext" => 255,
             None => usize::MAX,
         }
+    }
+
+    pub fn can_hold(&self, value: &str) -> bool {
+        match self.kind {
+            ColumnKind::Boolean => ["0", "1"].contains(&value),
+            ColumnKind::Integer => value.parse::<i32>().is_ok(),
+            _ if self.allowed_values.is_empty() => value.chars().count() <= self.length(),
+            _ => self.allowed_values.iter().any(|allowed| allowed == value),
+        }
+    }
+
+    /// Cuts a text to what the column is sure to accept, and replaces what it may not encode.
+    pub fn storable_text(&self, text: &str) -> String {
+        let storable = |c: char| {
+            if self.is_unicode || c.is_ascii() {
+                c
+            } else {
+                '?'
+            }
+        };
+        let mut text: String = text.chars().map(storable).collect();
+        text.truncate(text.floor_char_boundary(self.length()));
+        text
     }
 
     /// The default of an integer column. PostgreSQL may add quotes and a cast, and SQLite brackets.
@@ -79,8 +95,8 @@ impl Column {
         number.trim_matches(['(', ')', '\'', ' ']).parse().ok()
     }
 
-    /// What a `max_retries` column has where the writer had no limit in mind. That is its default,
-    /// or the usual limit if it has none and must be filled.
+    /// The value that a `max_retries` column has when the producer chose no limit. That is its
+    /// default, or the usual limit if it has no default and cannot be null.
     pub fn unset_max_retries(&self) -> Option<i64> {
         let usual = (!self.is_nullable).then_some(USUAL_MAX_RETRIES);
         self.default_number().or(usual)
@@ -89,76 +105,72 @@ impl Column {
     /// Whether a time column's type is sure to keep milliseconds.
     pub fn keeps_milliseconds(&self, dialect: Dialect) -> bool {
         match self.length() {
-            usize::MAX => dialect == Dialect::Postgres,
-            digits => digits >= 3 && self.kind != Kind::Text,
+            usize::MAX => dialect.adopted().plain_time_keeps_milliseconds,
+            digits => digits >= 3 && self.kind != ColumnKind::Text,
         }
     }
 
-    /// A number that an integer column is sure to hold.
-    pub fn largest(&self) -> u32 {
-        match self.declared.split(['(', ' ']).next() {
+    /// The largest number that an integer column is sure to hold.
+    pub fn largest_number(&self) -> u32 {
+        match self.declared_type.split(['(', ' ']).next() {
             Some("tinyint") => 127,
             Some("smallint" | "mediumint") => 32_767,
             _ => i32::MAX.unsigned_abs(),
         }
     }
 
-    /// What its type should be to serve as one of ours, unless it is that.
-    pub fn wanted_type(&self, ours: &str) -> Option<&'static str> {
-        use Kind::*;
-        let (kinds, wanted): (&[Kind], _) = match ours {
+    /// Describes the type that a role needs, unless the column has such a type.
+    pub fn needed_type(&self, role: &str) -> Option<&'static str> {
+        use ColumnKind::*;
+        let (kinds, description): (&[ColumnKind], _) = match role {
             "id" | "max_retries" | "retry_count" | "version" => (&[Integer], "an integer"),
             "message_id" => (&[Text, Uuid, BinaryUuid], "a UUID or text"),
             "payload" => (&[Text, Json, Binary], "JSON or text"),
             "headers" => (&[Text, Json], "JSON or text"),
-            "status" => (&[Text, Enum, Integer, Boolean], "a word or a number"),
+            "status" => (&[Text, Enum, Integer, Boolean], "text or a number"),
             "error_message" => (&[Text], "text"),
-            _ if ours.ends_with("_at") => (&[LocalTime, Instant], "a date and time"),
+            _ if role.ends_with("_at") => (&[LocalTime, Instant], "a date and time"),
             _ => (&[Text, Enum, Integer, Uuid, BinaryUuid], "text or a number"),
         };
-        (!kinds.contains(&self.kind)).then_some(wanted)
+        (!kinds.contains(&self.kind)).then_some(description)
     }
 }
 
-fn kind(dialect: Dialect, declared: &str) -> Kind {
-    let (is_mysql, is_sqlite) = (dialect.is_mysql(), dialect == Dialect::Sqlite);
-    match declared.split(['(', ' ']).next().unwrap_or_default() {
-        "tinyint" | "smallint" | "mediumint" | "int" | "integer" | "bigint" => Kind::Integer,
-        "bit" if is_mysql && declared == "bit(1)" => Kind::Integer,
-        "boolean" | "bool" if is_sqlite => Kind::Integer,
-        "boolean" => Kind::Boolean,
+fn classify(dialect: Dialect, declared_type: &str) -> ColumnKind {
+    use ColumnKind::*;
+    let first_word = declared_type.split(['(', ' ']).next().unwrap_or_default();
+    let special = (dialect.adopted().special_type)(first_word, declared_type);
+    special.unwrap_or(match first_word {
+        "tinyint" | "smallint" | "mediumint" | "int" | "integer" | "bigint" => Integer,
+        "boolean" => Boolean,
         "char" | "varchar" | "nvarchar" | "character" | "citext" | "clob" | "tinytext" | "text"
-        | "mediumtext" | "longtext" => Kind::Text,
-        "" | "uuid" | "string" if is_sqlite => Kind::Text,
-        "enum" => Kind::Enum,
-        "json" | "jsonb" => Kind::Json,
-        "uuid" => Kind::Uuid,
-        "binary" if declared == "binary(16)" => Kind::BinaryUuid,
-        "varbinary" | "blob" | "mediumblob" | "longblob" => Kind::Binary,
-        "timestamp" if is_mysql || declared.ends_with(" with time zone") && !is_sqlite => {
-            Kind::Instant
-        }
-        "timestamp" | "timestamptz" | "datetime" => Kind::LocalTime,
-        _ => Kind::Other,
-    }
+        | "mediumtext" | "longtext" => Text,
+        "enum" => Enum,
+        "json" | "jsonb" => Json,
+        "uuid" => Uuid,
+        "binary" if declared_type == "binary(16)" => BinaryUuid,
+        "varbinary" | "blob" | "mediumblob" | "longblob" => Binary,
+        "timestamp" | "timestamptz" | "datetime" => LocalTime,
+        _ => Other,
+    })
 }
 
-/// What is between single quotes in a piece of SQL.
-pub(super) fn quoted_words(sql: &str) -> Vec<String> {
+/// The texts between single quotes in a piece of SQL.
+pub(super) fn string_literals(sql: &str) -> Vec<String> {
     // MySQL's catalog puts a backslash before each quote.
-    let words = sql.split('\'').skip(1).step_by(2);
-    words.map(|word| word.replace('\\', "")).collect()
+    let literals = sql.split('\'').skip(1).step_by(2);
+    literals.map(|text| text.replace('\\', "")).collect()
 }
 
-/// The column and the words of a `CHECK` that is nothing but a list of allowed words.
-pub(super) fn allowed_words(check: &str) -> Option<(String, Vec<String>)> {
+/// Returns the column's name and its values, if a `CHECK` is nothing but a list of allowed values.
+pub(super) fn allowed_values(check: &str) -> Option<(String, Vec<String>)> {
     let unquoted: Vec<_> = check.split('\'').step_by(2).collect();
     let unquoted = unquoted.join(" ").to_lowercase();
     let names = unquoted.split(|c: char| !c.is_alphanumeric() && c != '_');
     let names: Vec<_> = names.filter(|name| !["", "check"].contains(name)).collect();
     let has = |keywords: &[&str]| names.iter().any(|name| keywords.contains(name));
     let is_list = has(&["in", "any"]) && !has(&["or", "and", "not"]);
-    is_list.then(|| (names[0].to_owned(), quoted_words(check)))
+    is_list.then(|| (names[0].to_owned(), string_literals(check)))
 }
 
 #[cfg(test)]
@@ -166,14 +178,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_plain_list_limits_the_words() {
+    fn only_a_plain_list_limits_the_values() {
         for check in [
             r"(`state` in (_utf8mb4\'NEW\',_utf8mb4\'or\'))",
             "`state` in ('NEW','or')",
             "CHECK (((state)::text = ANY ((ARRAY['NEW'::character varying, 'or'::character varying])::text[])))",
         ] {
-            let words = vec!["NEW".to_owned(), "or".to_owned()];
-            assert_eq!(allowed_words(check), Some(("state".into(), words)));
+            let values = vec!["NEW".to_owned(), "or".to_owned()];
+            assert_eq!(allowed_values(check), Some(("state".into(), values)));
         }
         for check in [
             "state NOT IN ('A', 'B')",
@@ -181,7 +193,7 @@ mod tests {
             "state <> 'A'",
             "",
         ] {
-            assert_eq!(allowed_words(check), None, "{check}");
+            assert_eq!(allowed_values(check), None, "{check}");
         }
     }
 }

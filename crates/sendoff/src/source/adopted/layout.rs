@@ -1,17 +1,20 @@
-//! A source, checked against the table that it describes.
+//! Checks the source's settings against the table that they describe.
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
-use super::catalog::{Catalog, Index};
-use super::column::{Column, Kind};
-use super::words::Words;
+use super::catalog::{Catalog, Index, PRIMARY};
+use super::column::Column;
+use super::status_values::StatusValues;
 use crate::db::Dialect;
+use crate::db::adopted::{AdoptedSql, ColumnKind};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Source, Status, Table};
 
-const REQUIRED: [&str; 3] = ["id", "event_type", "payload"];
+/// The roles that every table needs a column for.
+pub(super) const REQUIRED: [&str; 3] = ["id", "event_type", "payload"];
+/// The roles whose columns Sendoff updates. Such a column cannot have a second role.
 const WRITTEN: [&str; 6] = [
     "status",
     "retry_count",
@@ -21,191 +24,201 @@ const WRITTEN: [&str; 6] = [
     "version",
 ];
 
-pub(crate) struct Layout {
-    pub(super) dialect: Dialect,
-    pub(super) table: Table,
-    pub(super) id: Column,
-    /// By our names.
-    pub(super) columns: BTreeMap<&'static str, Column>,
-    /// What tells an unsent row: the status, or else `processed_at`.
-    pub(super) sign: Column,
-    pub(super) words: Option<Words>,
-    pub(super) aggregate_type: String,
-    pub(super) zone: TimeZone,
-    pub(super) row_index: String,
-    pub(super) unsent_index: Option<(String, Order)>,
-    pub(super) has_aggregate_index: bool,
-    pub(super) has_outcomes: bool,
-    /// Goes into the message ids that are made up. `None` before the migration.
-    pub(super) id_seed: Option<i64>,
+/// Which columns and indexes of an adopted table Sendoff uses.
+pub(super) struct Layout {
+    pub dialect: Dialect,
+    pub table: Table,
+    /// The row number.
+    pub id: Column,
+    /// The column for each role that has one.
+    pub columns: BTreeMap<&'static str, Column>,
+    /// The column that shows whether a row has been sent: the status, or else `processed_at`.
+    pub marker: Column,
+    /// `None` if the table has no status column.
+    pub status_values: Option<StatusValues>,
+    /// The aggregate type of a row that has none.
+    pub aggregate_type: String,
+    pub zone: TimeZone,
+    /// The name of the index that finds a row by its number.
+    pub row_index: String,
+    /// The best index that finds the unsent rows.
+    pub unsent_index: Option<(String, IndexOrder)>,
+    pub has_aggregate_index: bool,
+    /// Whether the `_outcomes` table exists.
+    pub has_outcomes: bool,
+    /// Goes into derived message ids. It is `None` before the migration.
+    pub id_seed: Option<i64>,
 }
 
-/// In which order an index gives the unsent rows, from worst to best.
+/// The order in which an index holds the unsent rows, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Order {
+pub(super) enum IndexOrder {
     Other,
-    /// Close to that of the row numbers, which is enough to tell the lag.
+    /// By time, which is close enough to the order of the row numbers to measure the lag.
     Time,
-    /// It has only unsent rows, by number.
+    /// A partial index that holds only the unsent rows, by number.
     Rows,
-    SignThenRows,
+    MarkerThenRows,
 }
 
 impl Layout {
-    pub(super) fn new(catalog: &Catalog, source: &Source, has_outcomes: bool) -> Result<Self> {
-        let bad: Vec<_> = source
-            .problems()
-            .iter()
-            .map(|p| format!("source.{p}"))
-            .collect();
-        let Some(zone) = source.zone().filter(|_| bad.is_empty()) else {
-            return Err(Error::new(ErrorKind::Settings, bad.join("\n")));
+    /// Fails with every reason why the table cannot be relayed from with these settings.
+    pub fn new(catalog: &Catalog, source: &Source, has_outcomes: bool) -> Result<Self> {
+        let invalid = source.problems().into_iter();
+        let invalid: Vec<_> = invalid.map(|problem| format!("source.{problem}")).collect();
+        let Some(zone) = source.zone().filter(|_| invalid.is_empty()) else {
+            return Err(Error::new(ErrorKind::Settings, invalid.join("\n")));
         };
         let mut problems = Vec::new();
         if let Some(engine) = catalog.engine.as_ref().filter(|name| *name != "InnoDB") {
             problems.push(format!(
-                "its engine is {engine:?}, so a rollback would leave its message; make it an InnoDB table"
+                "its engine is {engine:?}, so a rollback would not remove a message; make it an InnoDB table"
             ));
         }
-        let columns = columns(catalog, source, &mut problems);
-        let status = columns.get("status").cloned();
-        let words = status.map(|column| Words::new(column, source, &mut problems));
+        let columns = assign_roles(catalog, source, &mut problems);
+        let status = columns.get("status");
+        let status_values = status.map(|column| StatusValues::new(column, source, &mut problems));
         let processed_at = columns.get("processed_at").filter(|at| at.is_nullable);
-        let sign = columns.get("status").or(processed_at).cloned();
-        if problems.is_empty() && words.is_none() && !source.statuses.is_empty() {
-            let text = "source.statuses is set, but it has no status; set source.columns.status";
+        let marker = status.or(processed_at).cloned();
+        if problems.is_empty() && status.is_none() && !source.statuses.is_empty() {
+            let text = "source.statuses is set, but the table has no status column; set source.columns.status";
             problems.push(text.into());
-        } else if problems.is_empty() && sign.is_none() {
+        } else if problems.is_empty() && marker.is_none() {
             problems.push(
-                "nothing tells an unsent row from a sent one; set source.columns.status, or \
-                 source.columns.processed_at to a time that is null until then, or run what `sendoff adopt` prints"
+                "no column shows whether a row has been sent; set source.columns.status, or set \
+                 source.columns.processed_at to a time that is null until the row is sent, or run \
+                 the SQL that `sendoff adopt` prints"
                     .into(),
             );
         }
         let id = columns.get("id").cloned();
-        let (Some(id), Some(sign), []) = (id, sign, problems.as_slice()) else {
-            return Err(catalog.unfit(&problems));
+        let (Some(id), Some(marker), []) = (id, marker, problems.as_slice()) else {
+            return Err(catalog.refusal(&problems));
         };
 
-        let is_at =
-            |index: &Index, place, ours| columns.get(ours).is_some_and(|c| index.has_at(place, c));
+        let has_at =
+            |index: &Index, place, role| columns.get(role).is_some_and(|c| index.has_at(place, c));
         let finds_aggregates = |index: &Index| {
-            let place = usize::from(is_at(index, 0, "aggregate_type"));
-            index.only_where.is_none() && is_at(index, place, "aggregate_id")
+            let place = usize::from(has_at(index, 0, "aggregate_type"));
+            index.only_where.is_none() && has_at(index, place, "aggregate_id")
         };
-        let table = catalog.table.clone();
+        let (table, row_index) = (catalog.table.clone(), catalog.unique_index(&id));
         let mut layout = Self {
             dialect: catalog.dialect,
             aggregate_type: source.aggregate_type.clone().unwrap_or(table.to_string()),
             table,
-            row_index: catalog
-                .unique_index(&id)
-                .map_or(String::new(), |index| index.name.clone()),
+            row_index: row_index.map_or(String::new(), |index| index.name.clone()),
             unsent_index: None,
             has_aggregate_index: catalog.indexes.iter().any(finds_aggregates),
             id,
             columns,
-            sign,
-            words,
+            marker,
+            status_values,
             zone,
             has_outcomes,
             id_seed: None,
         };
-        let serving = catalog
-            .indexes
-            .iter()
-            .filter_map(|index| Some((index.name.clone(), layout.order_of(index)?)));
-        layout.unsent_index = serving.max_by_key(|&(_, order)| order);
+        let with_order = |index: &Index| Some((index.name.clone(), layout.unsent_order(index)?));
+        let usable = catalog.indexes.iter().filter_map(with_order);
+        layout.unsent_index = usable.max_by_key(|&(_, order)| order);
         Ok(layout)
     }
 
-    pub(super) fn column(&self, ours: &str) -> Option<&Column> {
-        debug_assert!(Source::COLUMNS.contains(&ours));
-        self.columns.get(ours)
+    /// What the table's database declares for adopted tables.
+    pub fn sql(&self) -> &'static AdoptedSql {
+        self.dialect.adopted()
     }
 
-    /// The `scheduled_at`, if only the source's time zone tells which instant it means.
-    pub(super) fn zoneless_schedule(&self) -> Option<&Column> {
+    pub fn column(&self, role: &str) -> Option<&Column> {
+        debug_assert!(Source::COLUMNS.contains(&role));
+        self.columns.get(role)
+    }
+
+    /// A column's name in a statement that calls the table `t`.
+    pub fn qualified(&self, column: &Column) -> String {
+        format!("t.{}", self.dialect.quote(&column.name))
+    }
+
+    /// The `scheduled_at` column, if its values mean nothing without the source's time zone.
+    pub fn schedule_without_zone(&self) -> Option<&Column> {
         self.column("scheduled_at")
-            .filter(|column| column.kind != Kind::Instant)
+            .filter(|column| column.kind != ColumnKind::Instant)
     }
 
-    /// `None` if the index does not find the unsent rows.
-    fn order_of(&self, index: &Index) -> Option<Order> {
-        let is_time = |place| {
-            let mut times = ["created_at", "scheduled_at"]
-                .into_iter()
-                .filter_map(|ours| self.column(ours));
-            times.any(|time| index.has_at(place, time))
-        };
+    /// Returns `None` if the index does not find the unsent rows.
+    fn unsent_order(&self, index: &Index) -> Option<IndexOrder> {
+        // The place of the column that orders the unsent rows among themselves.
         let place = match &index.only_where {
-            Some(condition) => self.is_about_unsent(condition).then_some(0)?,
-            None => index.has_at(0, &self.sign).then_some(1)?,
+            Some(condition) => self.selects_unsent(condition).then_some(0)?,
+            None => index.has_at(0, &self.marker).then_some(1)?,
         };
-        // InnoDB and SQLite end every index with the table's key.
-        let ends_with_rows = self.dialect != Dialect::Postgres && self.row_index == "PRIMARY";
+        let is_time = |role| self.column(role).is_some_and(|c| index.has_at(place, c));
+        let ends_with_rows = self.sql().indexes_end_with_primary_key && self.row_index == PRIMARY;
         Some(match index.has_at(place, &self.id) {
-            true if place == 0 => Order::Rows,
-            true => Order::SignThenRows,
-            false if place == index.columns.len() && ends_with_rows => Order::SignThenRows,
-            false if is_time(place) => Order::Time,
-            false => Order::Other,
+            true if place == 0 => IndexOrder::Rows,
+            true => IndexOrder::MarkerThenRows,
+            false if place == index.columns.len() && ends_with_rows => IndexOrder::MarkerThenRows,
+            false if is_time("created_at") || is_time("scheduled_at") => IndexOrder::Time,
+            false => IndexOrder::Other,
         })
     }
 
-    /// A partial index's condition, judged by its words. A mistake costs only time.
-    fn is_about_unsent(&self, condition: &str) -> bool {
+    /// Guesses from its text whether a partial index's condition selects the unsent rows. A wrong
+    /// guess makes the scan slower, and does not change its result.
+    fn selects_unsent(&self, condition: &str) -> bool {
         let lower = condition.to_lowercase();
-        let mentions_unsent = match &self.words {
+        let mentions_unsent = match &self.status_values {
             None => lower.contains("is null"),
-            Some(words) if words.column.is_numeric() => true,
-            Some(words) => condition.contains(&words.literal(words.written(Status::Pending))),
+            Some(values) if values.column.is_numeric() => true,
+            Some(values) => condition.contains(&values.written(Status::Pending)),
         };
         mentions_unsent
-            && lower.contains(&self.sign.name.to_lowercase())
+            && lower.contains(&self.marker.name.to_lowercase())
             && !lower.contains(" and ")
     }
 }
 
-fn columns(
+/// Finds each role's column: the one that the settings name, or else the one with the role's name.
+fn assign_roles(
     catalog: &Catalog,
     source: &Source,
     problems: &mut Vec<String>,
 ) -> BTreeMap<&'static str, Column> {
     let mut columns = BTreeMap::<_, Column>::new();
-    for &ours in Source::COLUMNS {
-        let (key, is_required) = (format!("source.columns.{ours}"), REQUIRED.contains(&ours));
-        let named = source.columns.get(ours).map(String::as_str);
-        let Some(column) = catalog.column(named.unwrap_or(ours)) else {
+    for &role in Source::COLUMNS {
+        let (key, is_required) = (format!("source.columns.{role}"), REQUIRED.contains(&role));
+        let named = source.columns.get(role).map(String::as_str);
+        let Some(column) = catalog.column(named.unwrap_or(role)) else {
             if is_required || named.is_some_and(|name| !name.is_empty()) {
                 let names: Vec<_> = catalog.columns.iter().map(|c| c.name.as_str()).collect();
                 problems.push(format!(
                     "it has no column {:?}; set {key} to one of {}, or add the column",
-                    named.unwrap_or(ours),
+                    named.unwrap_or(role),
                     names.join(", ")
                 ));
             }
             continue;
         };
-        // Nothing searches by a lock's counter, so this one is the message's and must not be raised.
-        if ours == "version" && named.is_none() && catalog.is_indexed(column) {
+        // Nothing searches by an optimistic lock's counter. So an indexed `version` is part of the
+        // message, and Sendoff must not increase it.
+        if role == "version" && named.is_none() && catalog.is_indexed(column) {
             continue;
         }
         let clashes = |(other, used): &(&&str, &Column)| {
-            used.name == column.name && (WRITTEN.contains(&ours) || WRITTEN.contains(*other))
+            used.name == column.name && (WRITTEN.contains(&role) || WRITTEN.contains(*other))
         };
         let clash = columns.iter().find(clashes);
-        let clash = clash.map(|(other, _)| format!("serves as {other} already"));
-        match catalog.misfit(ours, column).or(clash) {
-            None => drop(columns.insert(ours, column.clone())),
+        let clash = clash.map(|(other, _)| format!("is already used as {other}"));
+        let or_none = if is_required {
+            ""
+        } else {
+            r#", or to "" for none"#
+        };
+        match catalog.mismatch(role, column).or(clash) {
+            None => drop(columns.insert(role, column.clone())),
             Some(why) => problems.push(format!(
-                "the column {} cannot serve as {ours}, because it {why}; set {key} to another{}",
+                "the column {} cannot be used as {role}, because it {why}; set {key} to another column{or_none}",
                 column.name,
-                if is_required {
-                    ""
-                } else {
-                    r#", or to "" for none"#
-                },
             )),
         }
     }

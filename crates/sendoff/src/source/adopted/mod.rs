@@ -1,115 +1,240 @@
-//! A table that Sendoff did not make, behind the same seam.
+//! An application's existing outbox table, which Sendoff relays from without changing its columns.
 //!
-//! Reads go through a [view](view) that has our own table's columns, so their SQL is shared.
-//! Writes go to whatever columns the table has, and to `<table>_outcomes`, which keeps the rest.
+//! The [`Source`] settings name the column that has each *role*, such as `payload` or `status`. A
+//! [`Layout`] is those settings once they have been checked against the database's catalog, and all
+//! SQL is built from it. Reads go through a [view] that has the native table's columns. Writes go
+//! to whichever columns the table has, and to `<table>_outcomes`, which keeps the rest.
+//!
+//! The *old worker* is whatever delivered the table's rows before Sendoff did.
 
 mod advice;
-mod alter;
 mod catalog;
-mod cleaning;
 mod column;
-mod guess;
-mod id_seed;
 mod layout;
-mod reading;
-mod values;
+mod message_id;
+mod outcomes;
+mod proposal;
+mod retention;
+mod scan;
+mod search;
+mod status_values;
+mod times;
 mod view;
-mod words;
-mod writing;
 mod zone;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use sendoff_core::MessageId;
 use tokio::time::Instant;
 
-pub(crate) use self::layout::Layout;
-use crate::Source;
-use crate::error::{ErrorKind, Result};
-use crate::model::RowId;
-use crate::store::sql::SqlStore;
+use self::catalog::Catalog;
+use self::layout::Layout;
+pub(crate) use self::proposal::adopt;
+use self::retention::Retention;
+use self::scan::Scanner;
+use super::{Capabilities, DeleteDeliveries, MessageSource, RowSearch, View, reads};
+use crate::db::Connection;
+use crate::error::Result;
+use crate::model::{Finished, Locking, MessageKey, RowId, Scan, StatusUpdate};
+use crate::time::Micros;
+use crate::{Finding, Record, Source, Status};
 
-/// The table is the application's, which may add or drop an index while a relay runs.
-const READ_AGAIN_AFTER: Duration = Duration::from_secs(30);
+/// The table belongs to the application, which may add or drop an index while a relay runs.
+const LAYOUT_LIFETIME: Duration = Duration::from_secs(30);
 
-/// What one store remembers between calls.
-#[derive(Default)]
-pub(crate) struct State {
-    /// With the time until which it may be used.
+pub(crate) struct AdoptedSource {
+    settings: Source,
+    /// The last layout that was read, and when it expires.
     layout: Option<(Arc<Layout>, Instant)>,
-    /// A dry run works before the migration.
-    is_unmigrated: bool,
-    /// When to look again for rows that the old worker left half done.
-    leftovers_at: Option<Instant>,
-    /// When retention may next pass over the completed rows, and over the failed.
-    passes_at: [Option<Instant>; 2],
-    /// The last row whose outcome was checked for a deleted message, and the last to check.
-    sweep: Option<(RowId, RowId)>,
+    /// False during a dry run before the migration, when there is no `_outcomes` table.
+    is_migrated: bool,
+    scanner: Scanner,
+    retention: Retention,
 }
 
-impl SqlStore {
-    /// How an adopted table is laid out, or `None` for one of ours. It fails for an unfit table.
-    pub(crate) async fn fit(&mut self) -> Result<Option<Arc<Layout>>> {
-        let Some(source) = self.connection.table.source() else {
-            return Ok(None);
-        };
-        if let Some((layout, expires_at)) = &self.adopted.layout
-            && Instant::now() < *expires_at
-        {
-            return Ok(Some(layout.clone()));
-        }
-        let source = source.clone();
-        match self.read_layout(&source).await {
-            Ok(layout) => {
-                // The migration draws the seed, so a layout from before it must not be used after it.
-                let is_lasting = layout.id_seed.is_some() || self.adopted.is_unmigrated;
-                let expires_at = Instant::now() + READ_AGAIN_AFTER * u32::from(is_lasting);
-                let layout = Arc::new(layout);
-                self.adopted.layout = Some((layout.clone(), expires_at));
-                Ok(Some(layout))
-            }
-            Err(error) => {
-                // Like any error, it ends the transaction.
-                self.connection.close().await;
-                Err(error)
-            }
+impl AdoptedSource {
+    pub fn new(settings: &Source) -> Self {
+        Self {
+            settings: settings.clone(),
+            layout: None,
+            is_migrated: true,
+            scanner: Scanner::default(),
+            retention: Retention::default(),
         }
     }
 
-    async fn read_layout(&mut self, source: &Source) -> Result<Layout> {
-        let catalog = self.catalog().await?;
-        let mut layout = Layout::new(&catalog, source, !self.adopted.is_unmigrated)?;
-        if let Some(column) = layout.zoneless_schedule()
-            && source.time_zone.is_none()
+    /// Returns the layout, and reads it again if it has expired. Fails if the table does not match
+    /// the settings.
+    async fn layout(&mut self, connection: &mut Connection) -> Result<Arc<Layout>> {
+        if let Some((layout, expires_at)) = &self.layout
+            && Instant::now() < *expires_at
         {
-            return Err(catalog.unfit(&[format!(
+            return Ok(layout.clone());
+        }
+        let layout = match self.read_layout(connection).await {
+            Ok(layout) => Arc::new(layout),
+            Err(error) => {
+                // Callers expect every error to end the transaction.
+                connection.close().await;
+                return Err(error);
+            }
+        };
+        // The migration draws the seed, so a layout from before it must not be used after it.
+        if layout.id_seed.is_some() || !self.is_migrated {
+            self.layout = Some((layout.clone(), Instant::now() + LAYOUT_LIFETIME));
+        }
+        Ok(layout)
+    }
+
+    async fn read_layout(&self, connection: &mut Connection) -> Result<Layout> {
+        let catalog = Catalog::read(connection).await?;
+        let mut layout = Layout::new(&catalog, &self.settings, self.is_migrated)?;
+        if let Some(column) = layout.schedule_without_zone()
+            && self.settings.time_zone.is_none()
+        {
+            return Err(catalog.refusal(&[format!(
                 "its column {} says when a row is sent, and has no time zone; set source.time_zone \
                  to the zone that the application writes it in, such as \"UTC\" or \"America/New_York\"",
                 column.name
             )]));
         }
-        layout.id_seed = self.id_seed().await?;
+        layout.id_seed = message_id::read_seed(connection).await?;
         Ok(layout)
     }
+}
 
-    /// What [`fit`](Self::fit) gave last.
-    pub(crate) fn layout(&self) -> Option<&Layout> {
-        self.adopted.layout.as_ref().map(|(layout, _)| &**layout)
+impl MessageSource for AdoptedSource {
+    const CAPABILITIES: Capabilities = Capabilities {
+        can_enqueue: false,
+        has_schedules: false,
+        indexes: &[],
+    };
+
+    async fn view(&mut self, connection: &mut Connection) -> Result<View> {
+        Ok(self.layout(connection).await?)
     }
 
-    /// Checks the tables for a dry run, and tells whether ours are there.
-    pub async fn check_for_dry_run(&mut self) -> Result<bool> {
-        self.require_utf8().await?;
-        match self.require_migrated().await {
-            Err(error)
-                if error.kind() == ErrorKind::NotMigrated
-                    && self.connection.table.source().is_some() =>
-            {
-                self.adopted.is_unmigrated = true
-            }
-            other => other?,
+    async fn verify(&mut self, connection: &mut Connection) -> Result<()> {
+        self.layout(connection).await.map(drop)
+    }
+
+    async fn diagnose(&mut self, connection: &mut Connection) -> Result<Vec<Finding>> {
+        match self.layout(connection).await {
+            Ok(layout) => advice::findings(connection, &layout).await,
+            Err(_) => Ok(Vec::new()),
         }
-        self.require_fit().await?;
-        Ok(!self.adopted.is_unmigrated)
+    }
+
+    fn allow_unmigrated(&mut self) -> bool {
+        self.is_migrated = false;
+        true
+    }
+
+    async fn pending(&mut self, connection: &mut Connection, limit: usize) -> Result<Scan> {
+        let layout = self.layout(connection).await?;
+        self.scanner.scan(connection, &layout, limit).await
+    }
+
+    async fn statuses(
+        &mut self,
+        connection: &mut Connection,
+        rows: &[RowId],
+        locking: Locking,
+    ) -> Result<Vec<(MessageKey, Status)>> {
+        let layout = self.layout(connection).await?;
+        if reads::lock_clause(connection, locking).is_empty() {
+            return reads::statuses(connection, &*layout, rows, "").await;
+        }
+        // The view is a join, which cannot be locked.
+        let locked = outcomes::lock_free_rows(connection, &layout, rows).await?;
+        reads::statuses(connection, &*layout, &locked, "").await
+    }
+
+    async fn update_statuses(
+        &mut self,
+        connection: &mut Connection,
+        updates: &[(MessageKey, StatusUpdate)],
+        now: Micros,
+    ) -> Result<u64> {
+        let layout = self.layout(connection).await?;
+        outcomes::update_statuses(connection, &layout, updates, now).await
+    }
+
+    async fn reopen(&mut self, connection: &mut Connection, messages: &[MessageKey]) -> Result<()> {
+        let layout = self.layout(connection).await?;
+        outcomes::reopen(connection, &layout, messages).await
+    }
+
+    async fn end_postponement(
+        &mut self,
+        connection: &mut Connection,
+        rows: &[RowId],
+    ) -> Result<()> {
+        let layout = self.layout(connection).await?;
+        outcomes::release_unless_unsent(connection, &layout, rows).await
+    }
+
+    async fn finished(
+        &mut self,
+        connection: &mut Connection,
+        status: Status,
+        by: Micros,
+        after: Option<Finished>,
+        limit: usize,
+    ) -> Result<Vec<Finished>> {
+        let layout = self.layout(connection).await?;
+        let retention = &mut self.retention;
+        (retention.finished(connection, &layout, status, by, after, limit)).await
+    }
+
+    async fn remove_messages(
+        &mut self,
+        connection: &mut Connection,
+        messages: &[MessageKey],
+        status: Status,
+        archive_at: Option<Micros>,
+    ) -> Result<Vec<MessageKey>> {
+        let layout = self.layout(connection).await?;
+        retention::remove(connection, &layout, messages, status, archive_at.is_some()).await
+    }
+
+    async fn forget_deleted(
+        &mut self,
+        connection: &mut Connection,
+        delete_deliveries: DeleteDeliveries,
+    ) -> Result<()> {
+        let layout = self.layout(connection).await?;
+        (self.retention.sweep(connection, &layout, delete_deliveries)).await
+    }
+
+    async fn candidates(
+        &mut self,
+        connection: &mut Connection,
+        search: &RowSearch<'_>,
+    ) -> Result<Option<Vec<RowId>>> {
+        let layout = self.layout(connection).await?;
+        search::candidates(connection, &layout, search).await
+    }
+
+    async fn keys_of(
+        &mut self,
+        connection: &mut Connection,
+        ids: &[MessageId],
+    ) -> Result<Vec<MessageKey>> {
+        let layout = self.layout(connection).await?;
+        search::keys_of(connection, &layout, ids).await
+    }
+
+    /// The table may have no index on its aggregates, so only the general search bounds the work.
+    async fn aggregate_records(
+        &mut self,
+        _: &mut Connection,
+        _: &str,
+        _: &str,
+        _: RowId,
+        _: u32,
+    ) -> Result<Option<Vec<Record>>> {
+        Ok(None)
     }
 }

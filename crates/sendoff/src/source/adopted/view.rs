@@ -1,174 +1,196 @@
-//! An adopted table `t` and its outcomes `s`, as one table `o` that has our own table's columns.
-//! Its times are in microseconds.
+//! Joins an adopted table `t` to its outcomes `s`, as a derived table `o` that has the native
+//! table's columns. The view's times are in microseconds.
 //!
-//! The table's own word says whether a row is sent. Of an unsent row, its outcome says whether
-//! Sendoff has it in hand. If not it is pending, whatever the old worker had begun with it.
+//! The table's marker column says whether a row has been sent. For an unsent row, its outcome says
+//! whether Sendoff is working on it. If not, the row is pending, even if the old worker had begun it.
 
 use std::time::SystemTime;
 
 use super::Layout;
+use super::column::Column;
 use crate::Status::{self, Completed, Failed, Pending, Processing};
-use crate::db::Dialect;
-use crate::db::dialect::{Access, list};
+use crate::db::adopted::ColumnKind;
+use crate::db::dialect::list;
+use crate::db::{Access, Dialect};
+use crate::source::MessageView;
 use crate::time::{self, Micros};
 
 pub(super) const OUTCOMES: &str = "_outcomes";
+/// Takes the place of the outcomes table before the migration.
 const NO_OUTCOMES: &str = "(SELECT 0 AS row_id, '' AS message_id, '' AS status, 0 AS retry_count, 0 AS seen_at, \
                            0 AS processed_at, '' AS error, '' AS routed_to)";
 const FAILED_BEFORE: &str = "it failed before Sendoff relayed this table";
 
-impl Layout {
-    /// The table under an alias. Only MySQL needs the index, and is sure to be able to use it.
-    pub(super) fn table_via(&self, alias: &str, index: Option<&str>) -> String {
-        let dialect = self.dialect;
-        let hint = index.filter(|_| dialect.is_mysql());
-        let hint = hint.map(|name| format!(" FORCE INDEX ({})", dialect.quote(name)));
+impl MessageView for Layout {
+    fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// Leaves out the rows whose status value belongs to no status.
+    fn by_row(&self) -> String {
+        // The CASE keeps the planner from choosing the status index.
+        let is_known = self.marker_is(&Status::ALL);
+        let is_known = format!("CASE WHEN {is_known} THEN 1 ELSE 0 END = 1");
+        self.derived_table(&self.table_by_row(), &is_known)
+    }
+
+    fn by_row_as_o(&self) -> String {
+        self.by_row()
+    }
+
+    fn by_status(&self, status: Status) -> String {
+        self.derived_table(&self.table_by_marker("t"), &self.marker_allows(status))
+    }
+
+    /// Includes only the rows that Sendoff finished, because only their times have an index.
+    fn recently_finished(&self, status: Status, since: Micros, limit: u64) -> String {
         format!(
-            "{} {alias}{}",
-            dialect.quote(self.table.as_str()),
-            hint.unwrap_or_default()
-        )
-    }
-
-    pub(super) fn by_row(&self) -> String {
-        self.table_via("t", Some(&self.row_index))
-    }
-
-    pub(super) fn by_sign(&self, alias: &str) -> String {
-        self.table_via(
-            alias,
-            self.unsent_index.as_ref().map(|(name, _)| name.as_str()),
-        )
-    }
-
-    /// The quoted name of the row number's column.
-    pub fn row_column(&self) -> String {
-        self.dialect.quote(&self.id.name)
-    }
-
-    fn outcomes_via(&self, alias: &str, access: Access) -> String {
-        let name = format!("{}{OUTCOMES}", self.table);
-        format!(
-            "{} {alias} {}",
-            self.dialect.quote(&name),
-            self.dialect.access(&name, access)
-        )
-    }
-
-    /// Joins the outcome that has a row's number, if it meets a condition.
-    pub(super) fn join_outcome(&self, row: &str, condition: &str) -> String {
-        let outcomes = self.outcomes_via("s", Access::Key);
-        match self.dialect {
-            _ if !self.has_outcomes => format!("LEFT JOIN {NO_OUTCOMES} s ON 1 = 0"),
-            // The limit leaves it no other plan than a look-up for each row.
-            Dialect::Postgres => {
-                format!(
-                    "LEFT JOIN LATERAL (SELECT * FROM {outcomes} WHERE s.row_id = {row} LIMIT 1) s ON {condition}"
-                )
-            }
-            _ => format!("LEFT JOIN {outcomes} ON s.row_id = {row} AND {condition}"),
-        }
-    }
-
-    /// Whether the table's own column gives a row one of these statuses.
-    pub(super) fn says(&self, statuses: &[Status]) -> String {
-        self.says_in(&self.of(&self.sign), statuses)
-    }
-
-    /// Likewise, where a statement has another name for that column.
-    pub(super) fn says_in(&self, sign: &str, statuses: &[Status]) -> String {
-        let Some(words) = &self.words else {
-            return match (statuses.contains(&Pending), statuses.contains(&Completed)) {
-                (true, true) => "1 = 1".into(),
-                (true, false) => format!("{sign} IS NULL"),
-                (false, true) => format!("{sign} IS NOT NULL"),
-                (false, false) => "1 = 0".into(),
-            };
-        };
-        let all = statuses.iter().flat_map(|&status| words.of(status));
-        match list(all.map(|word| words.literal(word))) {
-            none if none.is_empty() => "1 = 0".into(),
-            all => format!("{sign} IN ({all})"),
-        }
-    }
-
-    fn can_say_failed(&self) -> bool {
-        self.words
-            .as_ref()
-            .is_some_and(|words| !words.of(Failed).is_empty())
-    }
-
-    /// Whether an outcome keeps an unsent row from being pending. Where the table can say that a
-    /// row has failed, one that no longer says so has been reset.
-    pub(super) fn is_in_hand(&self) -> &'static str {
-        match self.can_say_failed() {
-            true => "s.status = 'PROCESSING'",
-            false => "s.status IN ('PROCESSING', 'FAILED')",
-        }
-    }
-
-    /// What the table's own column must say for a row to have a status.
-    pub(super) fn may_have(&self, status: Status) -> String {
-        match status {
-            Failed if self.can_say_failed() => self.says(&[Failed]),
-            Completed => self.says(&[Completed]),
-            Pending | Processing | Failed => self.says(&[Pending, Processing]),
-        }
-    }
-
-    /// For finding rows by number. A row with a word of no status is not there.
-    pub fn view(&self) -> String {
-        // In a form that no index serves.
-        let is_known = format!(
-            "CASE WHEN {} THEN 1 ELSE 0 END = 1",
-            self.says(&Status::ALL)
-        );
-        self.view_from(&self.by_row(), &is_known)
-    }
-
-    /// For finding the rows of one status. It may have others too.
-    pub fn view_with(&self, status: Status) -> String {
-        self.view_from(&self.by_sign("t"), &self.may_have(status))
-    }
-
-    /// The newest rows that Sendoff has finished since a time.
-    pub fn view_since(&self, status: Status, since: Micros, limit: u64) -> String {
-        let join = if self.dialect.is_mysql() {
-            "STRAIGHT_JOIN"
-        } else {
-            "JOIN"
-        };
-        format!(
-            "(SELECT id AS recent {} ORDER BY finished_at DESC LIMIT {limit}) r {join} {} ON o.id = r.recent",
+            "(SELECT id AS recent {} ORDER BY finished_at DESC LIMIT {limit}) r {} {} ON o.id = r.recent",
             self.rows_with(status, Some(since)),
-            self.view()
+            self.dialect.ordered_join(),
+            self.by_row()
         )
     }
 
-    /// A `FROM` that gives the `id` of each row with a status, roughly the oldest first.
-    pub fn rows_with(&self, status: Status, finished_since: Option<Micros>) -> String {
+    fn rows_with(&self, status: Status, finished_since: Option<Micros>) -> String {
         match finished_since {
             Some(since) => format!(
                 "FROM (SELECT row_id AS id, processed_at AS finished_at FROM {} \
                  WHERE status = '{status}' AND processed_at > {since}) f",
-                self.outcomes_via("s", Access::Index("by_status"))
+                self.outcomes_via(Access::Index("by_status"))
             ),
-            None if status == Completed || status == Failed && self.can_say_failed() => format!(
+            // The marker alone decides these statuses, so the join is not needed.
+            None if status == Completed || status == Failed && self.has_failed_value() => format!(
                 "FROM (SELECT {} AS id FROM {} WHERE {}) f",
-                self.of(&self.id),
-                self.by_sign("t"),
-                self.may_have(status)
+                self.row(),
+                self.table_by_marker("t"),
+                self.marker_allows(status)
             ),
-            None => format!("FROM {} WHERE status = '{status}'", self.view_with(status)),
+            None => format!("FROM {} WHERE status = '{status}'", self.by_status(status)),
         }
     }
 
-    fn view_from(&self, table: &str, condition: &str) -> String {
-        let (row, message_id) = (self.of(&self.id), self.message_id());
+    /// The table's index provides roughly that order, and a sort would read every row.
+    fn oldest_first(&self) -> &'static str {
+        ""
+    }
+
+    fn row_column(&self) -> String {
+        self.dialect.quote(&self.id.name)
+    }
+
+    fn row_column_name(&self) -> &str {
+        &self.id.name
+    }
+
+    /// The column may be unsigned, which the driver would misread.
+    fn selected_row(&self) -> String {
+        self.dialect.integer("o.id")
+    }
+
+    fn micros(&self, time: &str) -> String {
+        time.to_owned()
+    }
+
+    fn instant(&self, at: Micros) -> String {
+        at.to_string()
+    }
+
+    fn compare_time(&self, column: &str, comparison: &str, at: Micros) -> String {
+        format!("{column} {comparison} {at}")
+    }
+}
+
+// The tables, and the conditions on their statuses.
+impl Layout {
+    /// The stored table under an alias, with a hint for an index where the database accepts one.
+    pub fn table_via(&self, alias: &str, index: Option<&str>) -> String {
+        let hint = index.zip(self.sql().index_hint);
+        let hint = hint.map(|(name, hint)| hint(&self.dialect.quote(name)));
+        let table = self.dialect.quote(self.table.as_str());
+        format!("{table} {alias}{}", hint.unwrap_or_default())
+    }
+
+    pub fn table_by_row(&self) -> String {
+        self.table_via("t", Some(&self.row_index))
+    }
+
+    pub fn table_by_marker(&self, alias: &str) -> String {
+        let index = self.unsent_index.as_ref().map(|(name, _)| name.as_str());
+        self.table_via(alias, index)
+    }
+
+    /// The row number in the table `t`.
+    pub fn row(&self) -> String {
+        self.qualified(&self.id)
+    }
+
+    fn outcomes_via(&self, access: Access) -> String {
+        let name = format!("{}{OUTCOMES}", self.table);
+        let hint = self.dialect.access(&name, access);
+        format!("{} s {hint}", self.dialect.quote(&name))
+    }
+
+    /// Joins the outcome that has a row's number, if that outcome meets a condition.
+    pub fn join_outcome(&self, row: &str, condition: &str) -> String {
+        match self.has_outcomes {
+            true => (self.sql().join_outcome)(&self.outcomes_via(Access::Key), row, condition),
+            false => format!("LEFT JOIN {NO_OUTCOMES} s ON 1 = 0"),
+        }
+    }
+
+    /// The condition that the marker of the table `t` stands for one of these statuses.
+    pub fn marker_is(&self, statuses: &[Status]) -> String {
+        self.named_marker_is(&self.qualified(&self.marker), statuses)
+    }
+
+    /// The same condition, for a statement that has another name for the marker.
+    pub fn named_marker_is(&self, marker: &str, statuses: &[Status]) -> String {
+        let Some(values) = &self.status_values else {
+            return match (statuses.contains(&Pending), statuses.contains(&Completed)) {
+                (true, true) => "1 = 1".into(),
+                (true, false) => format!("{marker} IS NULL"),
+                (false, true) => format!("{marker} IS NOT NULL"),
+                (false, false) => "1 = 0".into(),
+            };
+        };
+        let all = statuses.iter().flat_map(|&status| values.of(status));
+        match list(all.map(|value| values.literal(value))) {
+            none if none.is_empty() => "1 = 0".into(),
+            all => format!("{marker} IN ({all})"),
+        }
+    }
+
+    /// The condition that the marker must meet for a row to have a status in the view.
+    pub fn marker_allows(&self, status: Status) -> String {
+        match status {
+            Failed if self.has_failed_value() => self.marker_is(&[Failed]),
+            Completed => self.marker_is(&[Completed]),
+            Pending | Processing | Failed => self.marker_is(&[Pending, Processing]),
+        }
+    }
+
+    fn has_failed_value(&self) -> bool {
+        (self.status_values.as_ref()).is_some_and(|values| !values.of(Failed).is_empty())
+    }
+
+    /// The condition that an outcome keeps an unsent row from being pending. If the table has a
+    /// value for failed rows, a failed row that no longer has that value has been reset by hand,
+    /// and is pending again.
+    pub fn is_tracked(&self) -> &'static str {
+        match self.has_failed_value() {
+            true => "s.status = 'PROCESSING'",
+            false => "s.status IN ('PROCESSING', 'FAILED')",
+        }
+    }
+}
+
+// The view's columns.
+impl Layout {
+    fn derived_table(&self, table: &str, condition: &str) -> String {
+        let (row, message_id) = (self.row(), self.message_id());
         let join = self.join_outcome(&row, &format!("s.message_id = {message_id}"));
-        let columns = self
-            .view_columns()
-            .map(|(name, value)| format!("{value} AS {name}"));
+        let columns = (self.view_columns()).map(|(name, value)| format!("{value} AS {name}"));
         format!(
             "(SELECT {row} AS id, {message_id} AS message_id, {} FROM {table} {join} WHERE {condition}) o",
             columns.join(", ")
@@ -176,81 +198,105 @@ impl Layout {
     }
 
     fn view_columns(&self) -> [(&'static str, String); 14] {
-        let (no_text, no_number) = (self.as_text("NULL"), self.dialect.integer("NULL"));
-        let text = |ours| {
-            self.column(ours)
-                .map_or(no_text.clone(), |c| format!("NULLIF({}, '')", self.text(c)))
+        // A role that has no column is a null of the right type.
+        let text_or_null = |role, value: fn(&Self, &Column) -> String| match self.column(role) {
+            Some(column) => value(self, column),
+            None => (self.sql().as_text)("NULL"),
         };
-        let key =
-            |ours, default: &str| self.exact(&format!("COALESCE({}, '{default}')", text(ours)));
-        let number = |ours| {
-            self.column(ours)
-                .map_or(no_number.clone(), |c| self.dialect.integer(&self.of(c)))
+        let number_or_null = |role, value: fn(&Self, &Column) -> String| match self.column(role) {
+            Some(column) => value(self, column),
+            None => self.dialect.integer("NULL"),
         };
-        let time = |ours| {
-            self.column(ours)
-                .map_or(no_number.clone(), |c| self.micros(c))
-        };
-        let (created_at, processed_at) = (time("created_at"), time("processed_at"));
+        let text = |role| text_or_null(role, Self::text_unless_empty);
+        let key = |role, default| self.exact(&format!("COALESCE({}, '{default}')", text(role)));
+        let [created_at, processed_at, updated_at] = ["created_at", "processed_at", "updated_at"]
+            .map(|role| number_or_null(role, Self::utc_micros));
 
-        let (is_completed, is_in_hand) = (self.says(&[Completed]), self.is_in_hand());
-        let is_failed = match self.can_say_failed() {
-            true => self.says(&[Failed]),
+        let (is_completed, is_tracked) = (self.marker_is(&[Completed]), self.is_tracked());
+        let is_failed = match self.has_failed_value() {
+            true => self.marker_is(&[Failed]),
             false => format!("NOT ({is_completed}) AND s.status = 'FAILED'"),
         };
+        let status = format!(
+            "CASE WHEN {is_completed} THEN 'COMPLETED' WHEN {is_failed} THEN 'FAILED' \
+             WHEN {is_tracked} THEN 'PROCESSING' ELSE 'PENDING' END"
+        );
+        let finished_at = format!(
+            "CASE WHEN {is_completed} OR {is_failed} THEN \
+             COALESCE(s.processed_at, {processed_at}, {updated_at}, {created_at}) END"
+        );
         let error = format!(
             "COALESCE(s.error, {}, CASE WHEN {is_failed} THEN '{FAILED_BEFORE}' END)",
             text("error_message")
         );
         let now = time::from_system(SystemTime::now());
+        let created_at = format!("COALESCE({created_at}, s.seen_at, {processed_at}, {now})");
+        let scheduled_at = number_or_null("scheduled_at", Self::scheduled_at);
+        let max_retries = number_or_null("max_retries", Self::max_retries);
+        let retries = number_or_null("retry_count", Self::integer);
+        let aggregate_type = key("aggregate_type", self.aggregate_type.as_str());
         [
-            (
-                "aggregate_type",
-                key("aggregate_type", &self.aggregate_type),
-            ),
+            ("aggregate_type", aggregate_type),
             ("aggregate_id", key("aggregate_id", self.table.as_str())),
             ("event_type", key("event_type", "")),
-            (
-                "payload",
-                self.column("payload")
-                    .map_or(no_text.clone(), |c| self.payload(c)),
-            ),
+            ("payload", text_or_null("payload", Self::payload)),
             ("idempotency_key", text("idempotency_key")),
             ("headers", format!("NULLIF({}, 'null')", text("headers"))),
-            (
-                "scheduled_at",
-                self.column("scheduled_at")
-                    .map_or(no_number.clone(), |c| self.scheduled_at(c)),
-            ),
-            (
-                "max_retries",
-                self.column("max_retries")
-                    .map_or(no_number.clone(), |c| self.max_retries(c)),
-            ),
-            (
-                "created_at",
-                format!("COALESCE({created_at}, s.seen_at, {processed_at}, {now})"),
-            ),
-            (
-                "status",
-                format!(
-                    "CASE WHEN {is_completed} THEN 'COMPLETED' WHEN {is_failed} THEN 'FAILED' \
-                     WHEN {is_in_hand} THEN 'PROCESSING' ELSE 'PENDING' END"
-                ),
-            ),
+            ("scheduled_at", scheduled_at),
+            ("max_retries", max_retries),
+            ("created_at", created_at),
+            ("status", status),
             (
                 "retry_count",
-                format!("COALESCE({}, s.retry_count, 0)", number("retry_count")),
+                format!("COALESCE({retries}, s.retry_count, 0)"),
             ),
-            (
-                "processed_at",
-                format!(
-                    "CASE WHEN {is_completed} OR {is_failed} THEN COALESCE(s.processed_at, {processed_at}, {}, {created_at}) END",
-                    time("updated_at")
-                ),
-            ),
+            ("processed_at", finished_at),
             ("error_message", self.exact(&error)),
             ("routed_to", "s.routed_to".into()),
         ]
+    }
+
+    pub fn text(&self, column: &Column) -> String {
+        let name = self.qualified(column);
+        if column.kind != ColumnKind::BinaryUuid {
+            return (self.sql().as_text)(&name);
+        }
+        let part = |(from, length)| format!("SUBSTR(LOWER(HEX({name})), {from}, {length})");
+        let parts = [(1, 8), (9, 4), (13, 4), (17, 4), (21, 12)].map(part);
+        format!("CONCAT({})", parts.join(", '-', "))
+    }
+
+    fn text_unless_empty(&self, column: &Column) -> String {
+        format!("NULLIF({}, '')", self.text(column))
+    }
+
+    /// Makes a text equal only to itself, whatever its column's collation is.
+    fn exact(&self, text: &str) -> String {
+        let text = (self.sql().as_text)(text);
+        format!("{text} COLLATE {}", self.sql().exact_collation)
+    }
+
+    /// An SQL null is sent as JSON's null. A value that cannot be converted to text becomes empty,
+    /// which fails its message.
+    fn payload(&self, column: &Column) -> String {
+        let (name, kind) = (self.qualified(column), column.kind);
+        let is_ready = kind == ColumnKind::Binary || kind == ColumnKind::Text && column.is_unicode;
+        let text = match is_ready && self.sql().reads_payload_uncast {
+            true => name.clone(),
+            false => format!("COALESCE({}, '')", self.text(column)),
+        };
+        format!("CASE WHEN {name} IS NULL THEN 'null' ELSE {text} END")
+    }
+
+    fn integer(&self, column: &Column) -> String {
+        self.dialect.integer(&self.qualified(column))
+    }
+
+    /// The limit is null where the producer chose none, so that the configured limit applies.
+    fn max_retries(&self, column: &Column) -> String {
+        match column.unset_max_retries() {
+            Some(unset) => format!("NULLIF({}, {unset})", self.integer(column)),
+            None => self.integer(column),
+        }
     }
 }

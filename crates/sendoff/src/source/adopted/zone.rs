@@ -1,22 +1,22 @@
-//! What an adopted table's rows show of the time zone that they are written in.
+//! Infers from an adopted table's newest row which time zone the application writes in.
 
 use jiff::tz::{self, TimeZone};
 use sendoff_core::MessageId;
 
 use super::Layout;
-use super::column::Kind;
-use super::values::{shift, timestamp};
+use super::times::{offset_at, timestamp};
+use crate::db::Connection;
+use crate::db::adopted::ColumnKind;
 use crate::db::driver::Row;
 use crate::error::Result;
-use crate::store::sql::SqlStore;
 use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 
 /// Every zone's offset from UTC is a multiple of this.
 const QUARTER_HOUR: Micros = HOUR / 4;
 /// A row's time may be this much before the instant that it is compared with. A wider window would
-/// more often take a row that is some hours old for a new one from a zone further west.
+/// more often mistake a row that is some hours old for a new row from a zone further west.
 const EARLIER: Micros = 60 * SECOND;
-/// Or this much after, since clocks differ and some columns round up.
+/// A row's time may be this much after that instant, since clocks differ and some columns round up.
 const LATER: Micros = 5 * SECOND;
 const LARGEST_OFFSET: Micros = 14 * HOUR;
 const YEAR: Micros = 366 * 24 * HOUR;
@@ -29,7 +29,28 @@ pub(super) struct ObservedOffset {
 }
 
 impl ObservedOffset {
-    /// `None` unless `stored` is the time of day that some zone had at that instant.
+    /// Returns `None` if the newest row does not show its offset.
+    pub async fn read(connection: &mut Connection, layout: &Layout) -> Result<Option<Self>> {
+        let created = layout.column("created_at");
+        let Some(created) = created.filter(|column| column.kind != ColumnKind::Instant) else {
+            return Ok(None);
+        };
+        let sql = format!(
+            "SELECT {}, {}, {} FROM {} ORDER BY {} DESC LIMIT 1",
+            layout.stored_micros(created),
+            layout.message_id(),
+            layout.dialect.now(),
+            layout.table_by_row(),
+            layout.row()
+        );
+        let read = |row: &dyn Row| {
+            let (stored, id, now) = (row.optional_int(0)?, row.text(1)?.parse().ok(), row.int(2)?);
+            Ok((stored.zip(id)).and_then(|(stored, id)| Self::of_row(stored, id, now)))
+        };
+        Ok(connection.fetch(sql, read).await?.pop().flatten())
+    }
+
+    /// Returns `None` unless `stored` is the time of day that some zone had at that instant.
     fn between(stored: Micros, at: Micros) -> Option<Self> {
         let ahead = stored.checked_sub(at)?;
         let offset = (ahead.checked_add(QUARTER_HOUR / 2)?).div_euclid(QUARTER_HOUR) * QUARTER_HOUR;
@@ -37,9 +58,11 @@ impl ObservedOffset {
         (is_close && offset.abs() <= LARGEST_OFFSET).then_some(Self { at, offset })
     }
 
-    /// From the newest row's `created_at` and id. A UUID of version 7 starts with the instant at
-    /// which it was made. Without one, the row may have been written just now. That tells nothing
-    /// west of UTC, where a new row cannot be told from one that is some hours old.
+    /// Compares a row's stored `created_at` with the instant at which the row was written.
+    ///
+    /// A UUID of version 7 starts with that instant. With any other id, the row is assumed to have
+    /// been written just now. That assumption proves nothing west of UTC, where a new row looks the
+    /// same as a row in UTC that is some hours old.
     fn of_row(stored: Micros, id: MessageId, now: Micros) -> Option<Self> {
         let bits = id.as_u128();
         match (bits >> 76) & 0xf {
@@ -48,11 +71,11 @@ impl ObservedOffset {
         }
     }
 
-    pub fn fits(self, zone: &TimeZone) -> bool {
-        shift(zone.to_offset(timestamp(self.at))) == self.offset
+    pub fn matches(self, zone: &TimeZone) -> bool {
+        offset_at(zone, self.at) == self.offset
     }
 
-    /// Such as `UTC+09:00`.
+    /// The offset as text, such as `UTC+09:00`.
     pub fn label(self) -> String {
         let (sign, minutes) = (
             if self.offset < 0 { '-' } else { '+' },
@@ -61,9 +84,11 @@ impl ObservedOffset {
         format!("UTC{sign}{:02}:{:02}", minutes / 60, minutes % 60)
     }
 
-    /// A zone that always has this offset. With `must_be_certain`, there is none if the writer may
-    /// be in one that changes its clocks, since that would send messages an hour early for months.
-    /// UTC is safe to assume, because the zones that leave it for the summer move ahead of it.
+    /// Names a zone that always has this offset.
+    ///
+    /// With `must_be_certain`, it returns `None` if some zone at this offset changes its clocks,
+    /// because a wrong guess would send messages an hour early for months. UTC is always safe to
+    /// assume, because the zones that leave it for the summer move ahead of it.
     pub fn zone_name(self, must_be_certain: bool) -> Option<String> {
         if self.offset == 0 {
             return Some("UTC".into());
@@ -71,7 +96,7 @@ impl ObservedOffset {
         let (mut fixed, mut may_change) = (Vec::new(), false);
         for name in tz::db().available() {
             let zone = TimeZone::get(name.as_str()).ok();
-            let Some(zone) = zone.filter(|zone| self.fits(zone)) else {
+            let Some(zone) = zone.filter(|zone| self.matches(zone)) else {
                 continue;
             };
             match zone.following(timestamp(self.at)).next() {
@@ -79,37 +104,11 @@ impl ObservedOffset {
                 _ => fixed.push(name.to_string()),
             }
         }
-        // The names under `Etc` claim no place.
+        // The names under `Etc` do not imply a place.
         let best = fixed
             .into_iter()
             .min_by_key(|name| (!name.starts_with("Etc/"), name.clone()));
         best.filter(|_| !(must_be_certain && may_change))
-    }
-}
-
-impl SqlStore {
-    /// `None` if the rows do not show it.
-    pub(super) async fn observed_offset(
-        &mut self,
-        layout: &Layout,
-    ) -> Result<Option<ObservedOffset>> {
-        let created = layout.column("created_at");
-        let Some(created) = created.filter(|column| column.kind != Kind::Instant) else {
-            return Ok(None);
-        };
-        let sql = format!(
-            "SELECT {}, {}, {} FROM {} ORDER BY {} DESC LIMIT 1",
-            layout.stored_micros(created),
-            layout.message_id(),
-            layout.dialect.now(),
-            layout.by_row(),
-            layout.of(&layout.id)
-        );
-        let read = |row: &dyn Row| {
-            let (stored, id, now) = (row.optional_int(0)?, row.text(1)?.parse().ok(), row.int(2)?);
-            Ok((stored.zip(id)).and_then(|(stored, id)| ObservedOffset::of_row(stored, id, now)))
-        };
-        Ok(self.connection.fetch(sql, read).await?.pop().flatten())
     }
 }
 

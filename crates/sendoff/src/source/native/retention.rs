@@ -1,13 +1,14 @@
-//! Finds and removes the finished messages of our own table.
+//! Finds and removes the native table's finished messages.
 
+use super::BY_STATUS;
+use super::updates::matching;
 use crate::Status;
 use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::{Row, Sql};
-use crate::db::{Access, CHUNK};
+use crate::db::{Access, CHUNK, Connection};
 use crate::error::Result;
 use crate::model::{Finished, MessageKey};
 use crate::source::message_row::message_key;
-use crate::store::sql::SqlStore;
 use crate::time::Micros;
 
 /// The columns that the archive shares with the outbox.
@@ -15,106 +16,111 @@ const ARCHIVED: &str = "id, message_id, aggregate_type, aggregate_id, event_type
                         headers, scheduled_at, max_retries, created_at, status, retry_count, processed_at, \
                         error_message, routed_to";
 
-impl SqlStore {
-    pub(crate) async fn own_finished(
-        &mut self,
-        status: Status,
-        by: Micros,
-        after: Option<Finished>,
-        limit: usize,
-    ) -> Result<Vec<Finished>> {
-        let dialect = self.dialect();
-        let cursor = after.map(|(at, message)| {
-            let (at, row) = (dialect.time(at), message.row);
-            format!("AND processed_at >= '{at}' AND (processed_at > '{at}' OR id > {row})")
-        });
-        let sql = format!(
-            "SELECT id, message_id, {} FROM {} WHERE status = '{status}' AND processed_at <= '{}' {} \
-             ORDER BY processed_at, id LIMIT {limit}",
-            dialect.micros("processed_at"),
-            self.via("", Access::Index("by_status")),
-            dialect.time(by),
-            cursor.unwrap_or_default(),
-        );
-        self.connection
-            .fetch(sql, |row| Ok((row.int(2)?, message_key(row)?)))
-            .await
-    }
+pub(super) async fn finished(
+    connection: &mut Connection,
+    status: Status,
+    by: Micros,
+    after: Option<Finished>,
+    limit: usize,
+) -> Result<Vec<Finished>> {
+    let dialect = connection.dialect;
+    let cursor = after.map(|(at, message)| {
+        let (at, row) = (dialect.time(at), message.row);
+        format!("AND processed_at >= '{at}' AND (processed_at > '{at}' OR id > {row})")
+    });
+    let sql = format!(
+        "SELECT id, message_id, {} FROM {} WHERE status = '{status}' AND processed_at <= '{}' {} \
+         ORDER BY processed_at, id LIMIT {limit}",
+        dialect.micros("processed_at"),
+        connection.via("", BY_STATUS),
+        dialect.time(by),
+        cursor.unwrap_or_default(),
+    );
+    let read = |row: &dyn Row| Ok((row.int(2)?, message_key(row)?));
+    connection.fetch(sql, read).await
+}
 
-    pub(crate) async fn own_remove(
-        &mut self,
-        messages: &[MessageKey],
-        status: Status,
-        archive_at: Option<Micros>,
-    ) -> Result<Vec<MessageKey>> {
-        let mut removed = Vec::new();
-        for chunk in messages.chunks(CHUNK) {
-            let locked = self.lock_for_removal(chunk, status).await?;
-            if locked.is_empty() {
-                continue;
-            }
-            let rows = list(locked.iter().map(|message| message.row));
-            if let Some(at) = archive_at {
-                let sql = format!(
-                    "INSERT INTO {} ({ARCHIVED}, archived_at) SELECT {ARCHIVED}, '{}' FROM {} WHERE id IN ({rows})",
-                    self.name("_archive"),
-                    self.dialect().time(at),
-                    self.via("", Access::Row),
-                );
-                self.connection.run(sql).await?;
-            }
-            let sql = self
-                .dialect()
-                .delete_rows(self.connection.table.as_str(), &rows);
-            let deleted = self.connection.run(sql).await?.affected;
-            self.require_deleted("", deleted, locked.len()).await?;
-            removed.extend(locked);
+pub(super) async fn remove(
+    connection: &mut Connection,
+    messages: &[MessageKey],
+    status: Status,
+    archive_at: Option<Micros>,
+) -> Result<Vec<MessageKey>> {
+    let mut removed = Vec::new();
+    for chunk in messages.chunks(CHUNK) {
+        let locked = match connection.dialect.capabilities().locks_index_entries {
+            true => lock_through_unique_indexes(connection, chunk, status).await?,
+            false => lock_rows(connection, chunk, status).await?,
+        };
+        if locked.is_empty() {
+            continue;
         }
-        Ok(removed)
-    }
-
-    /// InnoDB would roll a producer back if it deadlocked with us over a key that it reuses. So
-    /// each unique index's entries are locked without waiting, before anything is deleted.
-    async fn lock_for_removal(
-        &mut self,
-        messages: &[MessageKey],
-        status: Status,
-    ) -> Result<Vec<MessageKey>> {
-        let dialect = self.dialect();
-        if !dialect.is_mysql() {
-            let condition = format!(
-                "{} AND {} = '{status}'",
-                self.matching(messages.iter()),
-                dialect.unindexed_status()
-            );
+        let rows = list(locked.iter().map(|message| message.row));
+        if let Some(at) = archive_at {
             let sql = format!(
-                "SELECT id, message_id FROM {} WHERE {condition} {}",
-                self.via("", Access::Row),
-                dialect.skip_locked()
+                "INSERT INTO {} ({ARCHIVED}, archived_at) SELECT {ARCHIVED}, '{}' FROM {} WHERE id IN ({rows})",
+                connection.name("_archive"),
+                connection.dialect.time(at),
+                connection.via("", Access::Row),
             );
-            return self.connection.fetch(sql, message_key).await;
+            connection.run(sql).await?;
         }
-        let sql = format!(
-            "SELECT id, message_id, idempotency_key FROM {} WHERE message_id IN ({}) AND status = '{status}' \
-             FOR UPDATE SKIP LOCKED",
-            self.via("", Access::Index("by_message_id")),
-            quoted_list(messages.iter().map(|message| message.id)),
-        );
-        let with_key =
-            |row: &dyn Row| Ok((message_key(row)?, row.optional_text(2)?.map(str::to_owned)));
-        let rows = self.connection.fetch(sql, with_key).await?;
-        let (keyed, unkeyed): (Vec<_>, Vec<_>) =
-            rows.into_iter().partition(|(_, key)| key.is_some());
-        let mut locked: Vec<_> = unkeyed.into_iter().map(|(message, _)| message).collect();
-        if !keyed.is_empty() {
-            let text = format!(
-                "SELECT id, message_id FROM {} WHERE idempotency_key IN ({}) FOR UPDATE SKIP LOCKED",
-                self.via("", Access::Index("by_idempotency_key")),
-                list(keyed.iter().map(|_| '?')),
-            );
-            let sql = Sql::new(text, keyed.into_iter().map(|(_, key)| key));
-            locked.extend(self.connection.fetch(sql, message_key).await?);
-        }
-        Ok(locked)
+        let sql = (connection.dialect).delete_rows(connection.table.as_str(), &rows);
+        let deleted = connection.run(sql).await?.affected;
+        connection
+            .require_deleted("", deleted, locked.len())
+            .await?;
+        removed.extend(locked);
     }
+    Ok(removed)
+}
+
+/// Locks and returns the messages that still have the status and that nobody else has locked.
+async fn lock_rows(
+    connection: &mut Connection,
+    messages: &[MessageKey],
+    status: Status,
+) -> Result<Vec<MessageKey>> {
+    let dialect = connection.dialect;
+    let sql = format!(
+        "SELECT id, message_id FROM {} WHERE {} AND {} = '{status}' {}",
+        connection.via("", Access::Row),
+        matching(dialect, messages.iter()),
+        dialect.unindexed_status(),
+        dialect.skip_locked()
+    );
+    connection.fetch(sql, message_key).await
+}
+
+/// Does the same as [`lock_rows`] for a database that also locks index entries.
+///
+/// A producer that reuses a message id or an idempotency key locks that key's entry. If the
+/// `DELETE` waited for the entry and deadlocked, InnoDB would roll the producer back. So the entries
+/// in both unique indexes are locked first, without waiting.
+async fn lock_through_unique_indexes(
+    connection: &mut Connection,
+    messages: &[MessageKey],
+    status: Status,
+) -> Result<Vec<MessageKey>> {
+    let sql = format!(
+        "SELECT id, message_id, idempotency_key FROM {} WHERE message_id IN ({}) AND status = '{status}' \
+         FOR UPDATE SKIP LOCKED",
+        connection.via("", Access::Index("by_message_id")),
+        quoted_list(messages.iter().map(|message| message.id)),
+    );
+    let with_key =
+        |row: &dyn Row| Ok((message_key(row)?, row.optional_text(2)?.map(str::to_owned)));
+    let rows = connection.fetch(sql, with_key).await?;
+    let (keyed, unkeyed): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(_, key)| key.is_some());
+    let mut locked: Vec<_> = unkeyed.into_iter().map(|(message, _)| message).collect();
+    if !keyed.is_empty() {
+        let text = format!(
+            "SELECT id, message_id FROM {} WHERE idempotency_key IN ({}) FOR UPDATE SKIP LOCKED",
+            connection.via("", Access::Index("by_idempotency_key")),
+            list(keyed.iter().map(|_| '?')),
+        );
+        let sql = Sql::new(text, keyed.into_iter().map(|(_, key)| key));
+        locked.extend(connection.fetch(sql, message_key).await?);
+    }
+    Ok(locked)
 }

@@ -1,3 +1,5 @@
+//! Postponed messages, stored queues and their deliveries.
+
 use std::collections::BTreeMap;
 
 use sendoff_core::MessageId;
@@ -5,7 +7,7 @@ use sendoff_core::MessageId;
 use super::SqlStore;
 use crate::db::dialect::{list, nullable, quoted_list};
 use crate::db::driver::{Row, Sql};
-use crate::db::{Access, CHUNK, by_word};
+use crate::db::{Access, CHUNK, Connection, by_word};
 use crate::error::Result;
 use crate::model::{
     DeliveryRow, DeliveryState, DestinationId, MessageKey, OperatorMarks, PostponeReason,
@@ -18,7 +20,7 @@ use crate::time::Micros;
 const QUEUE_STATE: &str = "head, length, due_at, tried";
 const DELIVERY_STATE: &str = "line, place, state, attempts, retry_count, tried_at, first_failed_at, \
                               blamed, suspect, error, replays, replayed_at, skipped_at";
-/// With the longest errors, so many deliveries still fit MariaDB's default packet.
+/// This many deliveries still fit MariaDB's default packet size when each has the longest error.
 const DELIVERIES_PER_INSERT: usize = 1000;
 
 const STATES: [DeliveryState; 4] = [
@@ -33,7 +35,7 @@ const REASONS: [PostponeReason; 3] = [
     PostponeReason::Rejoining,
 ];
 
-fn word(state: DeliveryState) -> &'static str {
+fn state_name(state: DeliveryState) -> &'static str {
     match state {
         DeliveryState::Waiting => "WAITING",
         DeliveryState::Delivered => "DELIVERED",
@@ -42,7 +44,7 @@ fn word(state: DeliveryState) -> &'static str {
     }
 }
 
-fn reason_word(reason: PostponeReason) -> &'static str {
+fn reason_name(reason: PostponeReason) -> &'static str {
     match reason {
         PostponeReason::Scheduled => "SCHEDULED",
         PostponeReason::Unmatched => "UNMATCHED",
@@ -54,7 +56,7 @@ impl SqlStore {
     async fn select_queues(&mut self, access: Access, rest: &str) -> Result<Vec<QueueRow>> {
         let sql = format!(
             "SELECT destination, line, {QUEUE_STATE} FROM {} {rest}",
-            self.via("_lines", access)
+            self.connection.via("_lines", access)
         );
         self.connection.fetch(sql, queue_row).await
     }
@@ -64,7 +66,7 @@ impl SqlStore {
         access: Access,
         condition: &str,
     ) -> Result<Vec<DeliveryRow>> {
-        let table = self.via("_deliveries", access);
+        let table = self.connection.via("_deliveries", access);
         let sql = format!(
             "SELECT row_id, message_id, destination, {DELIVERY_STATE} FROM {table} WHERE {condition}"
         );
@@ -74,7 +76,7 @@ impl SqlStore {
 
 impl BacklogRows for SqlStore {
     async fn postponed(&mut self, due_by: Micros, limit: usize) -> Result<Vec<PostponedRow>> {
-        let table = self.via("_scheduled", Access::Index("by_due"));
+        let table = self.connection.via("_scheduled", Access::Index("by_due"));
         let sql = format!(
             "SELECT row_id, message_id, due_at, reason FROM {table} WHERE due_at <= {due_by} ORDER BY due_at, row_id LIMIT {limit}"
         );
@@ -82,7 +84,7 @@ impl BacklogRows for SqlStore {
             Ok(PostponedRow {
                 message: message_key(row)?,
                 due_at: row.int(2)?,
-                reason: by_word(&REASONS, reason_word, row.text(3)?)?,
+                reason: by_word(&REASONS, reason_name, row.text(3)?)?,
             })
         };
         self.connection.fetch(sql, postponed).await
@@ -91,8 +93,8 @@ impl BacklogRows for SqlStore {
     async fn unmatched(&mut self, due_by: Micros) -> Result<Vec<MessageKey>> {
         let sql = format!(
             "SELECT row_id, message_id FROM {} WHERE due_at <= {due_by} AND reason = '{}'",
-            self.via("_scheduled", Access::Index("by_due")),
-            reason_word(PostponeReason::Unmatched)
+            self.connection.via("_scheduled", Access::Index("by_due")),
+            reason_name(PostponeReason::Unmatched)
         );
         self.connection.fetch(sql, message_key).await
     }
@@ -100,7 +102,7 @@ impl BacklogRows for SqlStore {
     async fn put_postponed(&mut self, rows: &[PostponedRow]) -> Result<()> {
         for chunk in rows.chunks(CHUNK) {
             let values = chunk.iter().map(|row| {
-                let (message, reason) = (row.message, reason_word(row.reason));
+                let (message, reason) = (row.message, reason_name(row.reason));
                 format!(
                     "({}, '{}', {}, '{reason}')",
                     message.row, message.id, row.due_at
@@ -108,9 +110,10 @@ impl BacklogRows for SqlStore {
             });
             let sql = format!(
                 "INSERT INTO {} (row_id, message_id, due_at, reason) VALUES {} {}",
-                self.name("_scheduled"),
+                self.connection.name("_scheduled"),
                 list(values),
-                self.dialect()
+                self.connection
+                    .dialect
                     .or_update("row_id", "message_id, due_at, reason"),
             );
             self.connection.run(sql).await?;
@@ -119,17 +122,11 @@ impl BacklogRows for SqlStore {
     }
 
     async fn remove_postponed(&mut self, rows: &[RowId]) -> Result<()> {
-        if let Some(layout) = self.fit().await? {
-            self.adopted_resumed(&layout, rows).await?;
-        }
+        self.source().end_postponement(rows).await?;
         for chunk in rows.chunks(CHUNK) {
-            self.connection
-                .run(format!(
-                    "{} WHERE row_id IN ({})",
-                    self.delete_from("_scheduled"),
-                    list(chunk)
-                ))
-                .await?;
+            let delete = self.connection.delete_from("_scheduled");
+            let sql = format!("{delete} WHERE row_id IN ({})", list(chunk));
+            self.connection.run(sql).await?;
         }
         Ok(())
     }
@@ -137,10 +134,8 @@ impl BacklogRows for SqlStore {
     async fn queues(&mut self, keys: &[QueueKey]) -> Result<Vec<QueueRow>> {
         let mut found = Vec::new();
         for condition in queue_conditions(keys) {
-            found.extend(
-                self.select_queues(Access::Key, &format!("WHERE {condition}"))
-                    .await?,
-            );
+            let rest = format!("WHERE {condition}");
+            found.extend(self.select_queues(Access::Key, &rest).await?);
         }
         Ok(found)
     }
@@ -173,7 +168,8 @@ impl BacklogRows for SqlStore {
         after: Option<QueueKey>,
         limit: usize,
     ) -> Result<Vec<QueueRow>> {
-        // Two plain ranges, because not every database makes one of a row comparison.
+        // This reads two plain ranges, because not every database turns a comparison of two
+        // columns into an index range.
         let QueueKey { destination, hash } = after.unwrap_or(QueueKey {
             destination: 0,
             hash: i64::MAX,
@@ -198,28 +194,19 @@ impl BacklogRows for SqlStore {
 
     async fn put_queues(&mut self, rows: &[QueueRow]) -> Result<()> {
         for chunk in rows.chunks(CHUNK) {
-            let values = chunk.iter().map(
-                |QueueRow {
-                     key,
-                     head,
-                     length,
-                     due_at,
-                     tried,
-                 }| {
-                    format!(
-                        "({}, {}, {head}, {length}, {}, {})",
-                        key.destination,
-                        key.hash,
-                        nullable(*due_at),
-                        u8::from(*tried)
-                    )
-                },
-            );
+            let values = chunk.iter().map(|row| {
+                let QueueKey { destination, hash } = row.key;
+                let (head, length) = (row.head, row.length);
+                let (due_at, tried) = (nullable(row.due_at), u8::from(row.tried));
+                format!("({destination}, {hash}, {head}, {length}, {due_at}, {tried})")
+            });
             let sql = format!(
                 "INSERT INTO {} (destination, line, {QUEUE_STATE}) VALUES {} {}",
-                self.name("_lines"),
+                self.connection.name("_lines"),
                 list(values),
-                self.dialect().or_update("destination, line", QUEUE_STATE),
+                self.connection
+                    .dialect
+                    .or_update("destination, line", QUEUE_STATE),
             );
             self.connection.run(sql).await?;
         }
@@ -229,22 +216,22 @@ impl BacklogRows for SqlStore {
     async fn remove_queues(&mut self, keys: &[QueueKey]) -> Result<()> {
         let mut deleted = 0;
         for condition in queue_conditions(keys) {
-            let sql = format!("{} WHERE {condition}", self.delete_from("_lines"));
+            let sql = format!(
+                "{} WHERE {condition}",
+                self.connection.delete_from("_lines")
+            );
             deleted += self.connection.run(sql).await?.affected;
         }
-        self.require_deleted("_lines", deleted, keys.len()).await
+        self.connection
+            .require_deleted("_lines", deleted, keys.len())
+            .await
     }
 
     async fn deliveries_of(&mut self, messages: &[MessageId]) -> Result<Vec<DeliveryRow>> {
         let mut found = Vec::new();
         for chunk in messages.chunks(CHUNK) {
-            found.extend(
-                self.select_deliveries(
-                    Access::Key,
-                    &format!("message_id IN ({})", quoted_list(chunk)),
-                )
-                .await?,
-            );
+            let condition = format!("message_id IN ({})", quoted_list(chunk));
+            found.extend(self.select_deliveries(Access::Key, &condition).await?);
         }
         Ok(found)
     }
@@ -256,7 +243,7 @@ impl BacklogRows for SqlStore {
     ) -> Result<Vec<DeliveryRow>> {
         let mut found = Vec::new();
         for chunk in positions.chunks(CHUNK) {
-            // The sum keeps PostgreSQL from going through the primary key.
+            // The sum keeps PostgreSQL from choosing the primary key.
             let condition = format!(
                 "place IN ({}) AND destination + 0 = {destination}",
                 list(chunk)
@@ -287,9 +274,9 @@ impl BacklogRows for SqlStore {
         for chunk in rows.chunks(DELIVERIES_PER_INSERT) {
             let text = format!(
                 "INSERT INTO {} (row_id, message_id, destination, {DELIVERY_STATE}) VALUES {} {}",
-                self.name("_deliveries"),
+                self.connection.name("_deliveries"),
                 list(chunk.iter().map(delivery_values)),
-                self.dialect().or_update(
+                self.connection.dialect.or_update(
                     "message_id, destination",
                     &format!("row_id, {DELIVERY_STATE}")
                 ),
@@ -307,23 +294,29 @@ impl BacklogRows for SqlStore {
         messages: &[MessageId],
         destination: Option<DestinationId>,
     ) -> Result<()> {
-        let only = match destination {
-            Some(id) => format!("AND destination = {id}"),
-            None => "AND place + 0 IS NULL".into(),
-        };
         for chunk in messages.chunks(CHUNK) {
-            let sql = format!(
-                "{} WHERE message_id IN ({}) {only}",
-                self.delete_from("_deliveries"),
-                quoted_list(chunk)
-            );
+            let sql = delete_deliveries(&self.connection, chunk, destination);
             self.connection.run(sql).await?;
         }
         Ok(())
     }
 }
 
-/// Conditions that together match the keys.
+/// Deletes the messages' deliveries to one destination, or else all those that are in no queue.
+pub(super) fn delete_deliveries(
+    connection: &Connection,
+    messages: &[MessageId],
+    destination: Option<DestinationId>,
+) -> String {
+    let only = match destination {
+        Some(id) => format!("AND destination = {id}"),
+        None => "AND place + 0 IS NULL".into(),
+    };
+    let (delete, ids) = (connection.delete_from("_deliveries"), quoted_list(messages));
+    format!("{delete} WHERE message_id IN ({ids}) {only}")
+}
+
+/// Returns conditions that together match the keys. Each is small enough for one statement.
 fn queue_conditions(keys: &[QueueKey]) -> Vec<String> {
     let mut hashes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for key in keys {
@@ -369,7 +362,7 @@ fn delivery_values(row: &DeliveryRow) -> String {
         row.queue.destination,
         row.queue.hash,
         nullable(row.position),
-        word(row.state),
+        state_name(row.state),
         nullable(tried_at),
         nullable(first_failed_at),
         u8::from(blamed),
@@ -389,7 +382,7 @@ fn delivery_row(row: &dyn Row) -> sqlx::Result<DeliveryRow> {
             hash: row.int(3)?,
         },
         position: row.optional_int(4)?,
-        state: by_word(&STATES, word, row.text(5)?)?,
+        state: by_word(&STATES, state_name, row.text(5)?)?,
         progress: Progress {
             attempts: row.count(6)?,
             retry_count: row.count(7)?,

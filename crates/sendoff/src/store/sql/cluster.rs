@@ -1,6 +1,8 @@
+//! The cluster state: relays, their leases, and the registered destinations.
+
 use serde::Serialize;
 
-use super::SqlStore;
+use super::{SqlStore, control_row};
 use crate::db::driver::Sql;
 use crate::db::{Access, by_word, parsed};
 use crate::error::Result;
@@ -17,7 +19,7 @@ const STATUSES: [DestinationStatus; 4] = [
     DestinationStatus::Removed,
 ];
 
-fn word(status: DestinationStatus) -> &'static str {
+fn status_name(status: DestinationStatus) -> &'static str {
     match status {
         DestinationStatus::Active => "ACTIVE",
         DestinationStatus::Paused => "PAUSED",
@@ -26,18 +28,20 @@ fn word(status: DestinationStatus) -> &'static str {
     }
 }
 
-/// The roster's types have only strings as keys, so they always have a JSON form.
+/// The cluster state's maps have only strings as keys, so serializing them cannot fail.
 fn json(value: &impl Serialize) -> Option<String> {
     serde_json::to_string(value).ok()
 }
 
 impl SqlStore {
-    /// An end that was worked out before a wait for the row can be earlier than the stored one,
-    /// which the relay already counts on. False if the relay is gone.
+    /// Moves a lease's end to `end`, and returns false if the relay is gone.
+    ///
+    /// The end never moves back. `end` may have been calculated before a wait for the row's lock,
+    /// and so be earlier than the stored end, which the relay already relies on.
     async fn extend_lease(&mut self, id: RelayId, end: &str) -> Result<bool> {
         let sql = format!(
             "UPDATE {} SET expires_at = CASE WHEN expires_at > {end} THEN expires_at ELSE {end} END WHERE id = {id}",
-            self.via("_relays", Access::Key)
+            self.connection.via("_relays", Access::Key)
         );
         Ok(self.connection.run(sql).await?.affected > 0)
     }
@@ -47,18 +51,18 @@ impl ClusterRows for SqlStore {
     async fn cluster(&mut self) -> Result<ClusterState> {
         let sql = format!(
             "SELECT version, {} FROM {}",
-            self.dialect().now(),
-            self.name("_control")
+            self.connection.dialect.now(),
+            self.connection.name("_control")
         );
         let control = self
             .connection
             .fetch(sql, |row| Ok((row.int(0)?, row.int(1)?)))
             .await?;
-        let (version, now) = self.control_row(control)?;
+        let (version, now) = control_row(&self.connection, control)?;
 
         let sql = format!(
             "SELECT id, started_at, expires_at, offers, claims FROM {} ORDER BY id",
-            self.name("_relays")
+            self.connection.name("_relays")
         );
         let relays = self.connection.fetch(sql, |row| {
             Ok(RelayRow {
@@ -73,7 +77,7 @@ impl ClusterRows for SqlStore {
 
         let sql = format!(
             "SELECT id, name, rules, deaths, standing, epoch FROM {} ORDER BY id",
-            self.name("_destinations")
+            self.connection.name("_destinations")
         );
         let destinations = self.connection.fetch(sql, |row| {
             Ok(DestinationRow {
@@ -81,7 +85,7 @@ impl ClusterRows for SqlStore {
                 name: row.text(1)?.to_owned(),
                 rules: parsed(serde_json::from_str(row.text(2)?))?,
                 crash_counts: parsed(serde_json::from_str(row.text(3)?))?,
-                status: by_word(&STATUSES, word, row.text(4)?)?,
+                status: by_word(&STATUSES, status_name, row.text(4)?)?,
                 epoch: row.int(5)?,
             })
         });
@@ -94,7 +98,7 @@ impl ClusterRows for SqlStore {
     }
 
     async fn removed_destinations(&mut self) -> Result<Vec<DestinationId>> {
-        let table = self.name("_destinations");
+        let table = self.connection.name("_destinations");
         let sql = format!("SELECT id FROM {table} WHERE standing IN ('REMOVING', 'REMOVED')");
         self.connection.fetch(sql, |row| row.int(0)).await
     }
@@ -102,7 +106,7 @@ impl ClusterRows for SqlStore {
     async fn raise_version(&mut self) -> Result<()> {
         let sql = format!(
             "UPDATE {} SET version = version + 1 WHERE id = 1",
-            self.name("_control")
+            self.connection.name("_control")
         );
         self.connection.run(sql).await.map(drop)
     }
@@ -110,11 +114,12 @@ impl ClusterRows for SqlStore {
     async fn put_destination(&mut self, row: &DestinationRow) -> Result<()> {
         let text = format!(
             "INSERT INTO {} (id, name, rules, deaths, standing, epoch) VALUES ({}, ?, ?, ?, '{}', {}) {}",
-            self.name("_destinations"),
+            self.connection.name("_destinations"),
             row.id,
-            word(row.status),
+            status_name(row.status),
             row.epoch,
-            self.dialect()
+            self.connection
+                .dialect
                 .or_update("id", "name, rules, deaths, standing, epoch"),
         );
         self.connection
@@ -140,8 +145,8 @@ impl ClusterRows for SqlStore {
         let text = format!(
             "INSERT INTO {} (id, started_at, expires_at, last_write, offers, claims) \
              VALUES ({id}, {started_at}, {expires_at}, 0, ?, ?) {}",
-            self.name("_relays"),
-            self.dialect().or_update("id", "claims"),
+            self.connection.name("_relays"),
+            self.connection.dialect.or_update("id", "claims"),
         );
         self.connection
             .run(Sql::new(text, [json(&row.specs), json(&row.claims)]))
@@ -154,30 +159,31 @@ impl ClusterRows for SqlStore {
     async fn remove_relay(&mut self, id: RelayId, expired_by: Micros) -> Result<bool> {
         let sql = format!(
             "{} WHERE id = {id} AND expires_at < {expired_by}",
-            self.delete_from("_relays")
+            self.connection.delete_from("_relays")
         );
         Ok(self.connection.run(sql).await?.affected > 0)
     }
 
     async fn renew(&mut self, id: RelayId, lease: Micros) -> Result<bool> {
-        // Alone, and not in a transaction that a frozen relay could leave open.
-        let end = format!("{} + {lease}", self.dialect().now());
+        // This statement runs outside a transaction, which a frozen relay could leave open.
+        let end = format!("{} + {lease}", self.connection.dialect.now());
         self.extend_lease(id, &end).await
     }
 
     async fn fence(&mut self, id: RelayId, write: u64) -> Result<Fence> {
-        let relays = self.via("_relays", Access::Key);
+        let relays = self.connection.via("_relays", Access::Key);
         let sql = format!(
             "UPDATE {relays} SET last_write = {write} WHERE id = {id} AND last_write + 1 = {write}"
         );
         if self.connection.run(sql).await?.affected > 0 {
             return Ok(Fence::Open);
         }
+        // The write is out of sequence, or the row is gone. The stored number shows which.
         let sql = format!("SELECT last_write FROM {relays} WHERE id = {id}");
         let last = self.connection.fetch(sql, |row| row.int(0)).await?.pop();
         match Fence::closed(write, last.map(i64::unsigned_abs)) {
             Some(fence) => Ok(fence),
-            None => Err(self.no_effect("an UPDATE", "_relays").await),
+            None => Err(self.connection.no_effect("an UPDATE", "_relays").await),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The [`Store`](super::Store) for every SQL database.
+//! The [`Store`](super::Store) for every SQL database. It writes the SQL for the side tables, and
+//! leaves the outbox table itself to its source.
 
 mod backlog;
 mod cluster;
@@ -6,25 +7,29 @@ mod messages;
 pub(crate) mod pool;
 mod problems;
 mod session;
+mod transition;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::db::{Access, Connection, Connector, Dialect};
-use crate::source::adopted;
-use crate::time::Micros;
-use crate::{Status, Table};
+use crate::Table;
+use crate::db::{Connection, Connector};
+use crate::error::{Error, ErrorKind, Result};
+use crate::source::{AnySource, SourceHandle};
 
 pub(crate) struct SqlStore {
     pub connection: Connection,
-    pub adopted: adopted::State,
+    source: AnySource,
+    last_view: Option<crate::source::View>,
 }
 
 impl SqlStore {
     pub fn new(connection: Connection) -> Self {
+        let source = AnySource::new(&connection.table);
         Self {
             connection,
-            adopted: adopted::State::default(),
+            source,
+            last_view: None,
         }
     }
 
@@ -41,54 +46,21 @@ impl SqlStore {
         Self::new(Connection::for_reading(connector, table))
     }
 
-    pub fn dialect(&self) -> Dialect {
-        self.connection.dialect
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.connection
     }
 
-    /// The quoted name of the outbox table, or with a suffix of one of its side tables.
-    pub fn name(&self, suffix: &str) -> String {
-        self.connection.name(suffix)
+    pub fn source(&mut self) -> SourceHandle<'_> {
+        self.source.on(&mut self.connection)
     }
+}
 
-    /// A table's name with the way to reach its rows. An adopted outbox is reached by row number.
-    pub fn via(&self, suffix: &str, access: Access) -> String {
-        if let Some(layout) = self.layout().filter(|_| suffix.is_empty()) {
-            return layout.view();
-        }
-        self.connection.via(suffix, access)
-    }
-
-    /// The outbox, for finding the rows that have a status.
-    pub fn via_status(&self, status: Status) -> String {
-        match self.layout() {
-            Some(layout) => layout.view_with(status),
-            None => self.via("", Access::Index("by_status")),
-        }
-    }
-
-    /// The row number's column, in the table itself.
-    pub fn row_column(&self) -> String {
-        self.layout()
-            .map_or("id".into(), |layout| layout.row_column())
-    }
-
-    /// One of the outbox's times, in microseconds.
-    pub fn micros(&self, time: &str) -> String {
-        match self.layout() {
-            Some(_) => time.to_owned(),
-            None => self.dialect().micros(time),
-        }
-    }
-
-    /// An instant, to compare with the outbox's `processed_at`.
-    pub fn instant(&self, at: Micros) -> String {
-        match self.layout() {
-            Some(_) => at.to_string(),
-            None => format!("'{}'", self.dialect().time(at)),
-        }
-    }
-
-    pub fn delete_from(&self, suffix: &str) -> String {
-        self.connection.delete_from(suffix)
-    }
+/// Returns the result of a query on the control table, whose only row the migration inserts.
+fn control_row<T>(connection: &Connection, mut rows: Vec<T>) -> Result<T> {
+    rows.pop().ok_or_else(|| {
+        let name = connection.name("_control");
+        let text =
+            format!("{name} is empty; fix it with INSERT INTO {name} (id, version) VALUES (1, 0)");
+        Error::new(ErrorKind::NotMigrated, text)
+    })
 }

@@ -6,7 +6,7 @@ use crate::db::driver::{Row, Sql};
 use crate::db::{Access, CHUNK, parsed};
 use crate::error::Result;
 use crate::model::{DeferredStatus, RowId, StallRow, StatusUpdate};
-use crate::source::message_row::message_key;
+use crate::source::message_row::{message_key, routed_to, routed_to_literal};
 use crate::store::ProblemRows;
 use crate::time::Micros;
 
@@ -14,14 +14,14 @@ const DEFERRED: &str = "_deferred_status";
 const STALLS: &str = "_relay_stalls";
 const COLUMNS: &str =
     "message_id, status, retry_count, error, routed_to, reopens, cause, deferred_at";
-/// With the longest errors and causes, so many still fit MariaDB's default packet.
+/// This many rows still fit MariaDB's default packet size when each has the longest error and cause.
 const ROWS_PER_INSERT: usize = 500;
 
 impl SqlStore {
     async fn select_deferred(&mut self, condition: &str) -> Result<Vec<DeferredStatus>> {
-        let table = self.via(DEFERRED, Access::Key);
+        let table = self.connection.via(DEFERRED, Access::Key);
         let sql = format!("SELECT row_id, {COLUMNS} FROM {table} WHERE {condition}");
-        self.connection.fetch(sql, deferred).await
+        self.connection.fetch(sql, deferred_row).await
     }
 }
 
@@ -49,9 +49,9 @@ impl ProblemRows for SqlStore {
         for chunk in rows.chunks(ROWS_PER_INSERT) {
             let text = format!(
                 "INSERT INTO {} (row_id, {COLUMNS}) VALUES {} {}",
-                self.name(DEFERRED),
-                list(chunk.iter().map(values)),
-                self.dialect().or_update("row_id", COLUMNS),
+                self.connection.name(DEFERRED),
+                list(chunk.iter().map(deferred_values)),
+                self.connection.dialect.or_update("row_id", COLUMNS),
             );
             let texts = chunk
                 .iter()
@@ -64,7 +64,7 @@ impl ProblemRows for SqlStore {
 
     async fn remove_deferred(&mut self, rows: &[RowId]) -> Result<()> {
         for chunk in rows.chunks(CHUNK) {
-            let table = self.delete_from(DEFERRED);
+            let table = self.connection.delete_from(DEFERRED);
             let sql = format!("{table} WHERE row_id IN ({})", list(chunk));
             self.connection.run(sql).await?;
         }
@@ -72,7 +72,7 @@ impl ProblemRows for SqlStore {
     }
 
     async fn stalls(&mut self) -> Result<Vec<StallRow>> {
-        let (table, now) = (self.name(STALLS), self.dialect().now());
+        let (table, now) = (self.connection.name(STALLS), self.connection.dialect.now());
         let sql = format!("SELECT stalls FROM {table} WHERE expires_at >= {now} ORDER BY reporter");
         let read = |row: &dyn Row| parsed(serde_json::from_str::<Vec<StallRow>>(row.text(0)?));
         Ok(self.connection.fetch(sql, read).await?.concat())
@@ -84,12 +84,11 @@ impl ProblemRows for SqlStore {
         stalls: &[StallRow],
         lasts: Micros,
     ) -> Result<()> {
-        let (table, now) = (self.name(STALLS), self.dialect().now());
+        let (table, now) = (self.connection.name(STALLS), self.connection.dialect.now());
         self.connection.begin().await?;
-        // The limit on the key is for servers that refuse a DELETE without one.
         let sql = format!(
-            "{} WHERE reporter >= 0 AND (reporter = {reporter} OR expires_at < {now})",
-            self.delete_from(STALLS)
+            "{} WHERE reporter = {reporter} OR expires_at < {now}",
+            self.connection.delete_from(STALLS)
         );
         self.connection.run(sql).await?;
         if !stalls.is_empty() {
@@ -103,7 +102,7 @@ impl ProblemRows for SqlStore {
     }
 }
 
-fn values(row: &DeferredStatus) -> String {
+fn deferred_values(row: &DeferredStatus) -> String {
     let (message, update) = (row.message, &row.update);
     format!(
         "({}, '{}', '{}', {}, ?, {}, {}, ?, {})",
@@ -111,21 +110,20 @@ fn values(row: &DeferredStatus) -> String {
         message.id,
         update.status,
         update.retry_count,
-        (update.routed_to.as_ref()).map_or("NULL".into(), |ids| format!("'{}'", list(ids))),
+        routed_to_literal(update.routed_to.as_deref()),
         u8::from(update.reopens),
         row.since,
     )
 }
 
-fn deferred(row: &dyn Row) -> sqlx::Result<DeferredStatus> {
-    let ids = |text: &str| text.split(',').filter_map(|id| id.parse().ok()).collect();
+fn deferred_row(row: &dyn Row) -> sqlx::Result<DeferredStatus> {
     Ok(DeferredStatus {
         message: message_key(row)?,
         update: StatusUpdate {
             status: parsed(row.text(2)?.parse())?,
             retry_count: row.count(3)?,
             error: row.optional_text(4)?.map(str::to_owned),
-            routed_to: row.optional_text(5)?.map(ids),
+            routed_to: routed_to(row, 5)?,
             reopens: row.int(6)? != 0,
         },
         cause: row.text(7)?.to_owned(),
