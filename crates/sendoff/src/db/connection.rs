@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sendoff_core::Message;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::definition::SessionSql;
@@ -14,6 +15,7 @@ use super::driver::{Connector, Driver, Reply, Row, Sql};
 use super::{Access, Dialect, Producer, errors};
 use crate::Table;
 use crate::error::{Error, ErrorKind, Result};
+use crate::time::Micros;
 
 /// The bounds on the time to connect. A login needs longer than a statement, but a host that does
 /// not answer should not use up a command's whole deadline.
@@ -35,9 +37,9 @@ pub(crate) struct Connection {
     /// When the current transaction began.
     began: Option<Instant>,
     /// While a savepoint is set, an error that the server reports leaves the transaction open.
-    pub has_savepoint: bool,
+    has_savepoint: bool,
     /// Whether the server has been told to give up on a lock sooner than usual.
-    pub has_short_lock_wait: bool,
+    has_short_lock_wait: bool,
     /// After this much silence the server ends the connection, and so releases its locks.
     idle: Duration,
     /// How long a call may take, and how long a statement usually waits for a lock.
@@ -189,7 +191,6 @@ impl Connection {
     }
 
     /// Fails if a `DELETE` of rows that exist left some of them.
-    #[allow(dead_code)]
     pub async fn require_deleted(
         &mut self,
         suffix: &str,
@@ -237,14 +238,13 @@ impl Connection {
     /// Enqueues in the open transaction, within one call's deadline.
     pub async fn enqueue(
         &mut self,
-        table: &Table,
-        messages: &[sendoff_core::Message],
-        created_at: Option<crate::time::Micros>,
+        messages: &[Message],
+        created_at: Option<Micros>,
     ) -> Result<()> {
         self.connect().await?;
         let (mut driver, limit) = (self.take_driver()?, self.time_limit());
         let connector = self.connector.clone();
-        let mut producer = Producer::new(&mut *driver, connector, table, created_at);
+        let mut producer = Producer::new(&mut *driver, connector, &self.table, created_at);
         let outcome = timeout(limit, producer.enqueue_all(messages)).await;
         let saved = self.checked("error from", limit, outcome.map(Ok))?;
         saved.inspect_err(|_| self.began = None)?;
@@ -256,19 +256,11 @@ impl Connection {
         self.began.is_some() && self.open.is_some()
     }
 
-    /// How long a statement usually waits for a lock.
-    #[allow(dead_code)]
-    pub fn lock_wait(&self) -> Duration {
-        self.deadline
-    }
-
     /// Makes statements give up on a row lock after a second, until the wait is restored.
-    #[allow(dead_code)]
     pub async fn shorten_lock_wait(&mut self) -> Result<()> {
         self.set_lock_wait(true).await
     }
 
-    #[allow(dead_code)]
     pub async fn restore_lock_wait(&mut self) -> Result<()> {
         self.set_lock_wait(false).await
     }
@@ -289,7 +281,6 @@ impl Connection {
     }
 
     /// Sets a savepoint, so that the transaction survives a statement that the server refuses.
-    #[allow(dead_code)]
     pub async fn savepoint(&mut self) -> Result<()> {
         self.run(self.session().savepoint.to_owned()).await?;
         self.has_savepoint = true;
@@ -297,7 +288,6 @@ impl Connection {
     }
 
     /// Keeps or undoes the statements since the savepoint.
-    #[allow(dead_code)]
     pub async fn end_savepoint(&mut self, keep: bool) -> Result<()> {
         self.has_savepoint = false;
         if !self.is_in_transaction() {

@@ -24,7 +24,6 @@ pub(crate) struct Definition {
 }
 
 /// The differences in behaviour that shared code must allow for.
-#[allow(dead_code)]
 pub(crate) struct Capabilities {
     /// A write transaction locks the whole database, and there are no row locks.
     pub has_one_writer: bool,

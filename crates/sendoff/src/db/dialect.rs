@@ -75,7 +75,6 @@ impl Dialect {
     }
 
     /// A `JOIN` that reads its left side first, where the planner has to be told.
-    #[allow(dead_code)]
     pub(crate) fn ordered_join(self) -> &'static str {
         self.fragments().ordered_join
     }

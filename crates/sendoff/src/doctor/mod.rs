@@ -44,11 +44,11 @@ pub(crate) async fn diagnose_table(connector: Arc<dyn Connector>, table: Table) 
     if findings.iter().all(|f| f.severity != Severity::Problem) {
         findings.extend(or_unchecked(
             "rights",
-            rights::check(&mut store.connection).await,
+            rights::check(store.connection()).await,
         ));
         findings.extend(or_unchecked("order", check_order(&mut store).await));
     }
-    store.connection.close().await;
+    store.connection().close().await;
     findings
 }
 
@@ -82,8 +82,8 @@ async fn check_clock(connection: &mut Connection) -> Result<Vec<Finding>> {
 
 /// Reports row numbers that may not rise, unless every destination is unordered.
 async fn check_order(store: &mut SqlStore) -> Result<Vec<Finding>> {
-    let row_column = store.quoted_row_column().await?;
-    let risk = checks::order_risk(&mut store.connection, &row_column).await?;
+    let row_column = store.source().quoted_row_column().await?;
+    let risk = checks::order_risk(store.connection(), &row_column).await?;
     let Some(OrderRisk { cause, remedy }) = risk else {
         return Ok(Vec::new());
     };

@@ -2,36 +2,22 @@
 
 use super::or_unchecked;
 use crate::db::migrate::rights;
-use crate::db::{Connection, Dialect, checks};
+use crate::db::{Connection, Dialect};
 use crate::error::{ErrorKind, Result};
-use crate::store::Session;
 use crate::store::sql::SqlStore;
-use crate::{Finding, Severity};
+use crate::{Finding, Severity, source};
 
 const CHECK: &str = "schema";
-const INDEXES: [&str; 2] = ["by_status", "by_aggregate"];
 const RECREATE: &str = "create it again, with its statement from `sendoff migrate --print`";
 
 /// An adopted table is checked even if the migration has not run yet.
 pub(super) async fn check(store: &mut SqlStore) -> Vec<Finding> {
-    let mut findings = match require_tables(store).await {
-        Ok(()) => check_tables(&mut store.connection).await,
+    let mut findings = match store.source().check_all().await {
+        Ok(()) => check_tables(store.connection()).await,
         Err(error) => vec![Finding::of_error(CHECK, Severity::Problem, error)],
     };
-    if let Ok(Some(layout)) = store.fit().await {
-        findings.extend(or_unchecked(
-            "source",
-            store.adopted_findings(&layout).await,
-        ));
-    }
+    findings.extend(or_unchecked("source", store.source().diagnose().await));
     findings
-}
-
-/// Makes the checks that a relay makes when it starts.
-async fn require_tables(store: &mut SqlStore) -> Result<()> {
-    checks::require_utf8(&mut store.connection).await?;
-    store.check_schema().await?;
-    store.require_fit().await
 }
 
 async fn check_tables(connection: &mut Connection) -> Vec<Finding> {
@@ -59,10 +45,9 @@ async fn missing_parts(connection: &mut Connection) -> Result<Vec<Finding>> {
     }
     let (found, table) = (indexes(connection).await?, &connection.table);
     // MySQL shows no index to a user without rights on the table. The rights check reports that.
-    if !found.is_empty() && table.source().is_none() {
-        let names = INDEXES
-            .iter()
-            .map(|index| connection.dialect.index_name(table.as_str(), index));
+    if !found.is_empty() {
+        let expected = source::capabilities(table).indexes.iter();
+        let names = expected.map(|index| connection.dialect.index_name(table.as_str(), index));
         let lost = names.filter(|name| !found.contains(name));
         missing.extend(lost.map(|name| format!("{table} has lost its index {name}")));
     }

@@ -59,9 +59,7 @@ impl<'a> ScheduleTables<'a> {
         created_at: Option<Micros>,
     ) -> Result<()> {
         match &mut self.executor {
-            Executor::Connection(connection) => {
-                connection.enqueue(&self.table, messages, created_at).await
-            }
+            Executor::Connection(connection) => connection.enqueue(messages, created_at).await,
             Executor::Transaction(driver, connector) => {
                 let connector = Arc::clone(connector);
                 let mut producer = Producer::new(&mut **driver, connector, &self.table, created_at);
