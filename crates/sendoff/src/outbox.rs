@@ -6,12 +6,14 @@ use sendoff_core::{IntoMessage, Message, enqueue};
 use sqlx::{Pool, Transaction};
 
 use crate::clock::{Clock, InjectedClock};
-use crate::db::{Connector, Producer};
+use crate::db::{Connection, Connector, Producer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::relay::WakeSignal;
 use crate::schedules::{ScheduleSettings, Schedules};
 use crate::store::sql::SqlStore;
-use crate::{Adoption, Database, Enqueued, Finding, Operations, Record, Relay, Table, doctor};
+use crate::{
+    Adoption, Database, Enqueued, Finding, Operations, Record, Relay, Table, doctor, source,
+};
 
 /// One outbox table: where an application saves messages, and what a [`Relay`] reads.
 ///
@@ -85,7 +87,7 @@ impl<DB: Database> Outbox<DB> {
     /// a newer Sendoff has migrated it, and other [database
     /// errors](crate::ErrorKind#database-errors).
     pub async fn migrate(&self) -> Result<usize> {
-        self.store().migrate().await
+        source::migrate(self.connection()).await
     }
 
     /// Inspects an existing table of this name, and guesses the [`Source`](crate::Source) that
@@ -97,7 +99,7 @@ impl<DB: Database> Outbox<DB> {
     /// columns.
     #[doc(hidden)]
     pub async fn adopt(&self) -> Result<Adoption> {
-        self.store().adopt().await
+        source::adopt(self.connection()).await
     }
 
     /// Checks that the database answers and that its tables suit this version of Sendoff.
@@ -106,7 +108,7 @@ impl<DB: Database> Outbox<DB> {
     /// `NotMigrated`, `SchemaTooNew`, and other
     /// [database errors](crate::ErrorKind#database-errors).
     pub async fn check(&self) -> Result<()> {
-        self.store().check().await
+        source::check(self.connection()).await
     }
 
     /// Runs the checks of `sendoff doctor` on the database: its version, settings and clock, and
@@ -243,7 +245,7 @@ impl<DB: Database> Outbox<DB> {
         after_row: i64,
         limit: u32,
     ) -> Result<Vec<Record>> {
-        self.store()
+        SqlStore::new(self.connection())
             .find_by_aggregate(aggregate_type, aggregate_id, after_row, limit)
             .await
     }
@@ -279,7 +281,7 @@ impl<DB: Database> Outbox<DB> {
 
     /// An adopted table can require columns that Sendoff knows nothing about.
     fn refuse_adopted(&self) -> Result<()> {
-        if self.table.source().is_none() {
+        if source::capabilities(&self.table).can_enqueue {
             return Ok(());
         }
         let text = format!(
@@ -293,8 +295,9 @@ impl<DB: Database> Outbox<DB> {
         DB::connector(self.pool.clone())
     }
 
-    pub(crate) fn store(&self) -> SqlStore {
-        SqlStore::for_commands(self.connector(), self.table.clone())
+    /// A connection of Sendoff's own, which opens at its first use.
+    pub(crate) fn connection(&self) -> Connection {
+        Connection::for_commands(self.connector(), self.table.clone())
     }
 
     fn producer<'a>(&'a self, tx: &'a mut Transaction<'_, DB>) -> Producer<'a> {

@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use sendoff_core::MessageId;
 use serde::Serialize;
 
+use crate::db::{checks, migrate};
 use crate::engine;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::json::instant;
 use crate::model::{ClusterState, DeliveryState, DestinationId, MessageRow};
 use crate::operations::MessageFilter;
@@ -104,7 +105,7 @@ impl DryRun {
 
 /// Routes the unfinished messages against a copy of the cluster state that is never saved.
 pub(super) async fn run(mut store: SqlStore, config: &RelayConfig, limit: usize) -> Result<DryRun> {
-    let is_migrated = store.check_for_dry_run().await?;
+    let is_migrated = check_tables(&mut store).await?;
     let mut cluster = match is_migrated {
         true => store.cluster().await?,
         false => ClusterState {
@@ -158,6 +159,22 @@ pub(super) async fn run(mut store: SqlStore, config: &RelayConfig, limit: usize)
     store.close().await;
     result.messages.sort_by_key(|message| message.row);
     Ok(result)
+}
+
+/// Returns whether the side tables exist. Only an adopted table can be read without them.
+async fn check_tables(store: &mut SqlStore) -> Result<bool> {
+    checks::require_utf8(store.connection()).await?;
+    let is_migrated = match migrate::require_migrated(store.connection()).await {
+        Ok(()) => true,
+        Err(error)
+            if error.kind() == ErrorKind::NotMigrated && store.source().allow_unmigrated() =>
+        {
+            false
+        }
+        Err(error) => return Err(error),
+    };
+    store.source().verify().await?;
+    Ok(is_migrated)
 }
 
 /// For each message that has already been routed, the destinations that still wait for it.

@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 pub use self::dry_run::{DryRun, DryRunMessage};
 use crate::clock::InjectedClock;
-use crate::db::Connector;
+use crate::db::{Connection, Connector};
 use crate::error::{Error, ErrorKind, Result};
 use crate::relay::background::{self, BackgroundTask};
 use crate::relay::{
@@ -23,7 +23,7 @@ use crate::relay::{
 };
 use crate::schedules::{Missed, Scheduler, Schedules};
 use crate::store::sql::SqlStore;
-use crate::{DestinationSettings, RelaySettings, Retention, Table, time};
+use crate::{DestinationSettings, RelaySettings, Retention, Table, source, store, time};
 
 /// Delivers an outbox's messages to handlers and other destinations.
 ///
@@ -184,7 +184,8 @@ impl<S: Send + Sync + 'static> Relay<S> {
     /// # Errors
     /// The same as when [`run`](Self::run) starts.
     pub async fn register(self) -> Result<()> {
-        relay::register(&mut self.builder.store(), &self.builder.build()?).await
+        let mut store = SqlStore::new(self.builder.connection());
+        relay::register(&mut store, &self.builder.build()?).await
     }
 
     /// Reports where the unfinished messages would go, without sending or changing anything.
@@ -195,7 +196,8 @@ impl<S: Send + Sync + 'static> Relay<S> {
     /// # Errors
     /// The same as when [`run`](Self::run) starts.
     pub async fn dry_run(self, limit: usize) -> Result<DryRun> {
-        dry_run::run(self.builder.store(), &self.builder.build()?, limit).await
+        let store = SqlStore::new(self.builder.connection());
+        dry_run::run(store, &self.builder.build()?, limit).await
     }
 
     /// Delivers messages until `shutdown` completes. The relay then finishes the sends in flight,
@@ -222,8 +224,8 @@ impl<S: Send + Sync + 'static> Relay<S> {
     }
 
     /// For [`testing`](crate::testing): runs until nothing is due, while `span` passes on the manual
-    /// clock. Returns an unopened store, from which the caller can read the outcome.
-    pub(crate) async fn drain(self, span: Option<Duration>) -> Result<SqlStore> {
+    /// clock. Returns an unopened connection, on which the caller can read the outcome.
+    pub(crate) async fn drain(self, span: Option<Duration>) -> Result<Connection> {
         let mut builder = self.builder;
         if span.is_some() && builder.clock.manual().is_none() {
             let text = "the outbox has no clock that can be advanced; pass a `ManualClock` to \
@@ -231,7 +233,7 @@ impl<S: Send + Sync + 'static> Relay<S> {
             return Err(Error::new(ErrorKind::Settings, text));
         }
         let end = (span.zip(builder.clock.now())).map(|(span, now)| now + time::span(span));
-        let store = builder.store();
+        let connection = builder.connection();
         // A test should not wait for polls, and must still find every finished message afterwards.
         builder.settings = (builder.settings)
             .poll_interval(Duration::from_millis(1))
@@ -239,7 +241,7 @@ impl<S: Send + Sync + 'static> Relay<S> {
             .retention(Retention::default().completed(None).failed(None));
         let never = std::future::pending();
         builder.run(Until::Settled(end), never).await?;
-        Ok(store)
+        Ok(connection)
     }
 }
 
@@ -253,22 +255,25 @@ impl<S> fmt::Debug for Relay<S> {
 }
 
 impl Builder {
-    fn store(&self) -> SqlStore {
-        SqlStore::for_commands(self.connector.clone(), self.table.clone())
+    fn connection(&self) -> Connection {
+        Connection::for_commands(self.connector.clone(), self.table.clone())
     }
 
     async fn run(self, until: Until, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let (connector, missed, store) = (self.connector.clone(), self.missed, self.store());
+        let (connector, missed) = (self.connector.clone(), self.missed);
+        let check_tables = source::check(self.connection());
         let (config, mut shutdown) = (self.build()?, pin!(shutdown));
         let (table, lease) = (config.table.clone(), config.settings.lease);
+        let (idle, deadline) = store::timeouts(lease);
+        let connect = || Connection::new(connector.clone(), table.clone(), idle, deadline);
         let open = || SqlStore::for_relay(connector.clone(), table.clone(), lease);
-        let mut scheduler = Scheduler::new(open().connection, &config, missed);
+        let mut scheduler = Scheduler::new(connect(), &config, missed);
         let runs_forever = until == Until::Shutdown;
 
         let start = async {
-            store.check().await?;
+            check_tables.await?;
             if config.targets.iter().any(|target| target.settings.ordered) {
-                open().require_rising_rows().await?;
+                source::require_rising_rows(connect()).await?;
             }
             // A relay that is meant to finish fires only the ticks that are due at its start.
             if !runs_forever {
@@ -358,6 +363,7 @@ impl Builder {
         if !problems.is_empty() {
             return Err(Error::new(ErrorKind::Settings, problems.join("\n")));
         }
+        // An adopted table's rows belong to the application, so none is deleted by default.
         if self.table.source().is_some() {
             self.settings.retention.drop_defaults();
         }

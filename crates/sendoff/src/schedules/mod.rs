@@ -74,20 +74,20 @@ macro_rules! in_transaction {
         let mut attempt = 1;
         loop {
             let mut store = $schedules.0.writers.take().await?;
-            store.connection.begin().await?;
-            let (schedules, tables) = ($schedules, ScheduleTables::new(&mut store.connection));
+            store.connection().begin().await?;
+            let (schedules, tables) = ($schedules, ScheduleTables::new(store.connection()));
             let mut $tx = InTransaction { schedules, tables };
             let outcome = $change.await;
             match outcome {
                 Ok(value) => {
-                    store.connection.commit().await?;
+                    store.connection().commit().await?;
                     break store.end(value);
                 }
                 Err(error) if error.kind() == ErrorKind::Conflict && attempt < MAX_ATTEMPTS => {
                     attempt += 1
                 }
                 Err(error) => {
-                    store.connection.close().await;
+                    store.connection().close().await;
                     break Err(error);
                 }
             }

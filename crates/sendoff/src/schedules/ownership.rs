@@ -56,7 +56,7 @@ impl RuleSync {
     async fn oldest_rules(&self, desired: &DesiredState) -> crate::error::Result<Vec<String>> {
         let mut store = self.schedules.0.readers.take().await?;
         let runner = self.service.runner();
-        let names = ScheduleTables::new(&mut store.connection)
+        let names = ScheduleTables::new(store.connection())
             .rule_names(runner, SAMPLE_SIZE)
             .await?;
         let mut names = store.end(names)?;

@@ -40,7 +40,7 @@ impl Schedules {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn count(&self, filter: &ScheduleFilter) -> Result<u64> {
         let mut store = self.0.readers.take().await?;
-        let count = ScheduleTables::new(&mut store.connection)
+        let count = ScheduleTables::new(store.connection())
             .count(filter)
             .await?;
         store.end(count)
@@ -57,7 +57,7 @@ impl Schedules {
     ) -> Result<Page<ScheduleSummary>> {
         let after = paging.start(|cursor| cursor.parse().ok())?;
         let mut store = self.0.readers.take().await?;
-        let rows = ScheduleTables::new(&mut store.connection)
+        let rows = ScheduleTables::new(store.connection())
             .page(filter, after, paging)
             .await?;
         let items = rows
@@ -77,7 +77,7 @@ impl Schedules {
             time.parse().ok().zip(entry.parse().ok())
         })?;
         let mut store = self.0.readers.take().await?;
-        let entries = ScheduleTables::new(&mut store.connection)
+        let entries = ScheduleTables::new(store.connection())
             .history(id, after, paging)
             .await?;
         let entries = store.end(entries)?;
@@ -91,9 +91,7 @@ impl Schedules {
 
     async fn lookup(&self, lookup: Lookup<'_>) -> Result<Option<Schedule>> {
         let mut store = self.0.readers.take().await?;
-        let found = ScheduleTables::new(&mut store.connection)
-            .get(lookup)
-            .await?;
+        let found = ScheduleTables::new(store.connection()).get(lookup).await?;
         store.end(found.map(|(row, now)| row.into_schedule(self.now(now))))
     }
 

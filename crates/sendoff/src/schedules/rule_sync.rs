@@ -100,11 +100,11 @@ impl RuleSync {
 
     pub(super) async fn desired_state(&self, id: i64) -> Result<DesiredState> {
         let mut store = self.schedules.0.readers.take().await?;
-        let prefix = ScheduleTables::new(&mut store.connection)
+        let prefix = ScheduleTables::new(store.connection())
             .rule_prefix()
             .await?;
         let name = format!("{prefix}{id}");
-        let found = ScheduleTables::new(&mut store.connection)
+        let found = ScheduleTables::new(store.connection())
             .get(Lookup::Id(id))
             .await?;
         let row = store.end(found)?.map(|(row, _)| row);
@@ -169,7 +169,7 @@ impl RuleSync {
             return Ok(());
         };
         let mut store = self.schedules.0.writers.take().await?;
-        ScheduleTables::new(&mut store.connection)
+        ScheduleTables::new(store.connection())
             .update_error(row, error.as_deref())
             .await?;
         store.end(())

@@ -16,6 +16,7 @@ use crate::db::Connection;
 use crate::error::Result;
 use crate::relay::background::BackgroundTask;
 use crate::relay::{RelayConfig, WakeSignal};
+use crate::source;
 use crate::time::{self, Micros};
 
 /// This limit keeps a transaction short, and its payloads within 16 MiB.
@@ -50,8 +51,7 @@ impl BackgroundTask for Scheduler {
     const NAME: &str = "the scheduler";
 
     async fn run_once(&mut self) -> Result<Duration> {
-        // An adopted table has no schedules.
-        if self.connection.table.source().is_some() {
+        if !source::capabilities(&self.connection.table).has_schedules {
             return Ok(self.poll_interval);
         }
         loop {

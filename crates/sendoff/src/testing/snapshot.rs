@@ -8,8 +8,8 @@ use sqlx::Transaction;
 
 use super::display::{describe, list};
 use super::{sql, valid};
+use crate::db::Connection;
 use crate::error::Result;
-use crate::store::sql::SqlStore;
 use crate::time::{self, MILLISECOND};
 use crate::{Database, Outbox, Record, Status};
 
@@ -46,8 +46,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) async fn read(store: SqlStore) -> Result<Self> {
-        let records = sql::committed_records(store).await?;
+    pub(super) async fn read(connection: Connection) -> Result<Self> {
+        let records = sql::committed_records(connection).await?;
         Ok(Self { records })
     }
 
@@ -56,7 +56,7 @@ impl Snapshot {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn of<DB: Database>(outbox: &Outbox<DB>) -> Result<Self> {
-        Self::read(outbox.store()).await
+        Self::read(outbox.connection()).await
     }
 
     /// Reads what a transaction sees, for a test that never commits.
@@ -67,7 +67,7 @@ impl Snapshot {
         outbox: &Outbox<DB>,
         tx: &mut Transaction<'_, DB>,
     ) -> Result<Self> {
-        let records = sql::records_within(outbox.store(), DB::driver(tx)).await?;
+        let records = sql::records_within(outbox.connection(), DB::driver(tx)).await?;
         Ok(Self { records })
     }
 

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use sendoff_core::Message;
 
 pub(super) use self::reads::Lookup;
-use crate::Table;
 use crate::db::connection::Connection;
 use crate::db::driver::{Driver, Row, Sql, run_in_unicode};
 use crate::db::{Access, Connector, Dialect, Producer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Micros;
+use crate::{Table, source};
 
 const SCHEDULES: &str = "_schedules";
 const HISTORY: &str = "_schedule_history";
@@ -73,7 +73,7 @@ impl<'a> ScheduleTables<'a> {
         sql: impl Into<Sql<'_>>,
         map: impl Fn(&dyn Row) -> sqlx::Result<T>,
     ) -> Result<Vec<T>> {
-        if self.table.source().is_some() {
+        if !source::capabilities(&self.table).has_schedules {
             let text = format!(
                 "{} is an adopted table, so it has no schedules; keep them in an outbox table that Sendoff created",
                 self.table
