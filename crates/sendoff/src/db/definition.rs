@@ -67,6 +67,7 @@ pub(crate) struct Fragments {
     pub skip_locked: &'static str,
     pub ordered_join: &'static str,
     pub unindexed_status: &'static str,
+    pub lowercase_id: &'static str,
     pub index_name: fn(table: &str, index: &str) -> String,
     pub access: fn(table: &str, access: Access) -> String,
     pub delete_from: fn(quoted_table: &str) -> String,

@@ -79,6 +79,11 @@ impl Dialect {
         self.fragments().ordered_join
     }
 
+    /// The message id in lower case, in the form that is cheapest to compare with a long list.
+    pub(crate) fn lowercase_id(self) -> &'static str {
+        self.fragments().lowercase_id
+    }
+
     /// The status column, in a form for which the planner will not use an index.
     pub(crate) fn unindexed_status(self) -> &'static str {
         self.fragments().unindexed_status

@@ -79,11 +79,15 @@ pub(super) async fn statuses(
     Ok(found)
 }
 
+/// Up to this many rows are looked up one by one, even if they are neighbours.
+pub(super) const SHORT_RUN: usize = 16;
+
 /// Returns the condition for the range that covers the rows, if they fill most of it. One pass over
 /// such a range is cheaper than a lookup for each row.
 pub(super) fn dense_range(rows: impl ExactSizeIterator<Item = RowId> + Clone) -> Option<String> {
     let (count, low, high) = (rows.len() as u64, rows.clone().min()?, rows.max()?);
-    (count > 16 && high.abs_diff(low) < 2 * count).then(|| format!("id BETWEEN {low} AND {high}"))
+    (count > SHORT_RUN as u64 && high.abs_diff(low) < 2 * count)
+        .then(|| format!("id BETWEEN {low} AND {high}"))
 }
 
 /// The end of a `SELECT`. It is empty on a database that has no row locks.

@@ -1,6 +1,7 @@
 use super::*;
 
 suite!(
+    a_long_run_of_rows_is_updated_without_touching_its_neighbours,
     a_late_commit_is_seen_and_never_waited_for,
     large_messages_are_read_within_a_budget,
     illegal_changes_of_status_are_refused,
@@ -211,4 +212,19 @@ async fn forgetting_deleted_rows_spares_the_others(mut fixture: impl Fixture) {
     // Only an adopted table is expected to have a clean-up of the application's own.
     assert_eq!(left, deliveries[usize::from(fixture.is_adopted())..]);
     assert_eq!(states(&mut store, &keys).await, [(Status::Completed, 0)]);
+}
+
+async fn a_long_run_of_rows_is_updated_without_touching_its_neighbours(mut fixture: impl Fixture) {
+    let keys = fixture.save(&["0"; 40]).await;
+    if fixture.has_row_locks() {
+        fixture.insert(MessageId::generate(), "41").await;
+    }
+    let mut store = fixture.store(LEASE);
+    let mut updates = all(&keys[1..], &StatusUpdate::of(Status::Completed));
+    updates[19].0.id = MessageId::generate();
+    store.begin().await.unwrap();
+    store.shorten_lock_wait().await.unwrap();
+    assert_eq!(store.update_statuses(&updates, NOW).await.unwrap(), 38);
+    store.commit().await.unwrap();
+    assert_eq!(store.pending(100).await.unwrap().rows, [1, 21]);
 }

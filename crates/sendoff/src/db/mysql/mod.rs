@@ -73,6 +73,8 @@ pub(super) const FRAGMENTS: Fragments = Fragments {
     skip_locked: "FOR UPDATE SKIP LOCKED",
     ordered_join: "STRAIGHT_JOIN",
     unindexed_status: "status",
+    // Bytes are compared without a collation, and the list needs no change of character set.
+    lowercase_id: "CAST(LOWER(message_id) AS BINARY)",
     index_name: |_, index| index.to_owned(),
     // Without a hint MySQL scans a small table, and so waits for the application's transactions.
     access: |_, access| match access {

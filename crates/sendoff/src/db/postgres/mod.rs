@@ -70,6 +70,7 @@ const FRAGMENTS: Fragments = Fragments {
     // When the statistics show only finished rows, the planner would choose the status index, and
     // read every unfinished row. PostgreSQL has no hints to prevent that.
     unindexed_status: "status || ''",
+    lowercase_id: "LOWER(message_id)",
     index_name: |table, index| format!("{table}_{index}"),
     access: |_, _| String::new(),
     delete_from: |table| format!("DELETE FROM {table}"),

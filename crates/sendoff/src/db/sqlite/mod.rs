@@ -47,6 +47,7 @@ const FRAGMENTS: Fragments = Fragments {
     skip_locked: "",
     ordered_join: "JOIN",
     unindexed_status: "status",
+    lowercase_id: "LOWER(message_id)",
     index_name: |table, index| format!("{table}_{index}"),
     access: |table, access| match access {
         Access::Row => "NOT INDEXED".into(),

@@ -7,9 +7,9 @@ use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::Sql;
 use crate::db::{Access, CHUNK, Connection, Dialect};
 use crate::error::Result;
-use crate::model::{MessageKey, StatusUpdate};
+use crate::model::{MessageKey, RowId, StatusUpdate};
 use crate::source::message_row::routed_to_literal;
-use crate::source::reads::dense_range;
+use crate::source::reads::{SHORT_RUN, dense_range};
 use crate::time::Micros;
 
 /// Sends one statement for each group of updates that differ only in their errors.
@@ -93,9 +93,47 @@ pub(super) fn matching<'a>(
     messages: impl ExactSizeIterator<Item = &'a MessageKey> + Clone,
 ) -> String {
     let (rows, ids) = (messages.clone().map(|m| m.row), messages.map(|m| m.id));
-    // A database that locks every row that it scans would wait for a producer's uncommitted row
-    // inside the range.
-    let range = dense_range(rows.clone()).filter(|_| !dialect.capabilities().locks_scanned_rows);
-    let rows = range.unwrap_or_else(|| format!("id IN ({})", list(rows)));
-    format!("{rows} AND LOWER(message_id) IN ({})", quoted_list(ids))
+    let rows = match dialect.capabilities().locks_scanned_rows {
+        true => exactly(rows.collect()),
+        false => dense_range(rows.clone()).unwrap_or_else(|| format!("id IN ({})", list(rows))),
+    };
+    format!(
+        "{rows} AND {} IN ({})",
+        dialect.lowercase_id(),
+        quoted_list(ids)
+    )
+}
+
+/// A condition whose scan touches these rows and no others, so that it cannot wait for a producer's
+/// uncommitted row. There must be at least one row.
+///
+/// A long run of consecutive numbers becomes a range, which is cheaper than a lookup for each. The
+/// scan of a range also reads the row after it, so each range stops one short of its run.
+fn exactly(mut rows: Vec<RowId>) -> String {
+    rows.sort_unstable();
+    let (mut ranges, mut singles) = (String::new(), Vec::new());
+    for run in rows.chunk_by(|a, b| b.abs_diff(*a) == 1) {
+        match *run {
+            [first, .., before_last, last] if run.len() > SHORT_RUN => {
+                ranges += &format!("id BETWEEN {first} AND {before_last} OR ");
+                singles.push(last);
+            }
+            _ => singles.extend(run),
+        }
+    }
+    format!("({ranges}id IN ({}))", list(singles))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_stops_one_short_of_its_run() {
+        let rows = [3, 1].into_iter().chain(10..=40).chain([42, 43]).collect();
+        assert_eq!(
+            exactly(rows),
+            "(id BETWEEN 10 AND 39 OR id IN (1,3,40,42,43))"
+        );
+    }
 }
