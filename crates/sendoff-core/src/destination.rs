@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use crate::{Excuse, Failure, SavedMessage};
 
-/// Somewhere that messages go: a webhook, a queue, or something of your own.
+/// A place that messages are delivered to: a webhook, a queue, or a type of your own.
 ///
-/// The relay owns order, retries, timeouts, concurrency and rate limits. A destination only
-/// sends, and says whose fault a failure is.
+/// The relay handles order, retries, timeouts, concurrency and rate limits. A destination only
+/// sends messages and classifies its failures.
 ///
 /// ```
 /// use sendoff_core::{Delivery, Destination, Failure};
@@ -20,20 +20,20 @@ use crate::{Excuse, Failure, SavedMessage};
 /// }
 /// ```
 pub trait Destination: Send + Sync + 'static {
-    /// The most messages that one call of [`send`](Self::send) takes.
+    /// The largest batch that [`send`](Self::send) accepts.
     fn max_batch(&self) -> usize {
         1
     }
 
-    /// Sends a batch, and gives one result for each message, in the batch's order.
+    /// Sends a batch, and returns one result for each message, in the batch's order.
     ///
     /// `Ok` means that the receiver has taken responsibility for the message. A batch never has
     /// two messages of one ordered aggregate, so its entries can succeed or fail in any mix.
     /// Calls run concurrently, and the future is dropped at the destination's timeout.
     fn send(&self, batch: &[Delivery]) -> impl Future<Output = Vec<Result<(), Failure>>> + Send;
 
-    /// Finds out whether the destination can be reached, without sending it a message. This is
-    /// for `sendoff doctor`, and no relay calls it. The caller sets the timeout.
+    /// Checks whether the destination is reachable, without sending it a message. `sendoff doctor`
+    /// calls this, and a relay never does. The caller sets the timeout.
     fn check(&self) -> impl Future<Output = Reachability> + Send {
         async { Reachability::Unknown("it cannot be checked without sending".to_owned()) }
     }
@@ -42,11 +42,11 @@ pub trait Destination: Send + Sync + 'static {
 /// What [`Destination::check`] found. The texts are printed, so keep secrets out of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reachability {
-    /// It answered. The text says what that shows.
+    /// The destination responded. The text says what was checked.
     Reachable(String),
     /// A message would not get through. The reason says what to do.
     Unreachable(Failure),
-    /// It could not be checked, for this reason. Sending may well work.
+    /// The destination could not be checked, for this reason. Sending may still work.
     Unknown(String),
 }
 
@@ -61,7 +61,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// Makes one by hand, to test a destination.
+    /// Creates a delivery, for testing a destination.
     pub fn new(message: impl Into<Arc<SavedMessage>>, attempt: u32) -> Self {
         Self {
             message: message.into(),
@@ -72,14 +72,14 @@ impl Delivery {
         }
     }
 
-    /// Makes it part of the message's `replays`th replay.
+    /// Sets how many times the message has been replayed.
     #[must_use]
     pub fn with_replays(mut self, replays: u32) -> Self {
         self.replays = replays;
         self
     }
 
-    /// Makes a span the parent of the receiver's, in place of the message's own `traceparent`.
+    /// Sets the `traceparent` to send, in place of the message's own.
     #[doc(hidden)]
     #[must_use]
     pub fn with_traceparent(mut self, traceparent: &str) -> Self {
@@ -87,7 +87,7 @@ impl Delivery {
         self
     }
 
-    /// Lets the destination say what a timeout would mean. A batch's deliveries share one.
+    /// Lets the destination report the cause of a timeout. A batch's deliveries share one value.
     #[doc(hidden)]
     #[must_use]
     pub fn with_excuse(mut self, excuse: Excuse) -> Self {
@@ -95,7 +95,7 @@ impl Delivery {
         self
     }
 
-    /// `None` unless a relay is sending it.
+    /// Returns `None` unless a relay is sending this delivery.
     #[doc(hidden)]
     pub fn excuse(&self) -> Option<&Excuse> {
         self.excuse.as_ref()
@@ -104,11 +104,11 @@ impl Delivery {
     /// The headers to pass on: the message's, with this attempt's `traceparent` if it is traced.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
         const NAME: &str = "traceparent";
-        let ours = self.traceparent.as_deref();
+        let attempt_parent = self.traceparent.as_deref();
         let stored = self.message.headers().iter();
         (stored.map(|(name, value)| (name.as_str(), value.as_str())))
-            .filter(move |(name, _)| ours.is_none() || !name.eq_ignore_ascii_case(NAME))
-            .chain(ours.map(|value| (NAME, value)))
+            .filter(move |(name, _)| attempt_parent.is_none() || !name.eq_ignore_ascii_case(NAME))
+            .chain(attempt_parent.map(|value| (NAME, value)))
     }
 
     /// The message to send.
@@ -116,13 +116,13 @@ impl Delivery {
         &self.message
     }
 
-    /// Which attempt this is at this destination, from 1. A crash can repeat a number.
+    /// The number of this attempt at this destination, from 1. A number can repeat after a crash.
     pub fn attempt(&self) -> u32 {
         self.attempt
     }
 
-    /// How many times an operator has replayed the message to this destination. A destination
-    /// that drops repeated ids must tell a replay from a resend by this.
+    /// How many times an operator has replayed the message to this destination. A destination that
+    /// drops repeated ids must use this to distinguish a replay from a resend.
     pub fn replays(&self) -> u32 {
         self.replays
     }

@@ -8,12 +8,12 @@ pub struct Enqueued {
 }
 
 impl Enqueued {
-    /// The message's id, or for a duplicate that of the first message with its key.
+    /// The message's id. For a duplicate, this is the id of the first message with the same key.
     pub fn id(&self) -> MessageId {
         self.id
     }
 
-    /// Whether the idempotency key was taken, so that nothing was saved.
+    /// Whether the idempotency key was already used, so that nothing was saved.
     pub fn is_duplicate(&self) -> bool {
         self.duplicate
     }

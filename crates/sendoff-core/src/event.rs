@@ -38,9 +38,9 @@ pub trait Event {
     fn aggregate_id(&self) -> String;
 }
 
-/// What can be enqueued: a [`Message`], or a reference to an [`Event`].
+/// A value that can be enqueued: a [`Message`], or a reference to an [`Event`].
 pub trait IntoMessage {
-    /// Gives the untyped message, on which the optional columns can be set.
+    /// Returns the untyped message, on which the optional columns can be set.
     ///
     /// # Errors
     /// When the value has no JSON form, as with a map whose keys are not strings.

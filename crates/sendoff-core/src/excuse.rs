@@ -3,26 +3,27 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::Failure;
 
-type Ask = Box<dyn Fn() -> Option<Failure> + Send>;
+type CauseFn = Box<dyn Fn() -> Option<Failure> + Send>;
 
-/// Where a destination notes what a send is waiting for, in case the relay's timeout ends it there.
+/// Records what a send is waiting for, in case the relay's timeout ends the send at that point.
 ///
-/// A deadline of the destination's own could not serve, since the relay's can be any shorter one.
-/// Clones share the note.
+/// The destination cannot use a deadline of its own for this, because the relay's timeout may be
+/// shorter. Clones share the record.
 #[derive(Clone, Default)]
 #[doc(hidden)]
-pub struct Excuse(Arc<Mutex<Option<Ask>>>);
+pub struct Excuse(Arc<Mutex<Option<CauseFn>>>);
 
 impl Excuse {
-    /// Replaces the note. `ask` gives `None` once the wait may be the message's fault.
-    pub fn set(&self, ask: impl Fn() -> Option<Failure> + Send + 'static) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(ask));
+    /// Replaces the recorded cause. `cause` returns `None` once the wait may be the message's
+    /// fault.
+    pub fn set(&self, cause: impl Fn() -> Option<Failure> + Send + 'static) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(cause));
     }
 
-    /// The failure that a timeout stands for at this moment. Ask before dropping the send.
+    /// Returns the failure that a timeout would mean now. Call this before dropping the send.
     pub fn get(&self) -> Option<Failure> {
-        let ask = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        ask.as_ref().and_then(|ask| ask())
+        let cause = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        cause.as_ref().and_then(|cause| cause())
     }
 }
 

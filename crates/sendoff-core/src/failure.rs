@@ -4,27 +4,28 @@ use std::time::Duration;
 
 use crate::limits;
 
-/// Whose fault a failure is, which decides what the relay does next.
+/// Whether the message or the destination caused a failure. This decides what the relay does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FailureKind {
-    /// The message's fault, unless many aggregates in a row meet one, which is an outage.
-    /// An HTTP 500, a timeout, or a handler's error.
+    /// Counts against the message, unless many aggregates in a row fail this way, which is an
+    /// outage. Examples are an HTTP 500, a timeout and a handler's error.
     Error,
-    /// The message's fault for certain, though a retry may work. An HTTP 400.
+    /// The message is the problem, although a retry may work. An example is an HTTP 400.
     Rejected,
-    /// The message can never go there, and fails at once.
+    /// The destination can never accept the message, so the message fails at once.
     Permanent,
-    /// The destination's fault, unless this message keeps failing while others get through.
-    /// An HTTP 503 or 401.
+    /// The destination is the problem, unless this message keeps failing while others succeed.
+    /// Examples are an HTTP 503 and an HTTP 401.
     Unavailable,
-    /// The destination's fault for certain, because it never saw the message. No connection.
+    /// The destination is the problem, because it never saw the message. An example is a refused
+    /// connection.
     Unreachable,
-    /// The destination asks for less traffic. Never charged to a message.
+    /// The destination asks for less traffic. This never counts towards a message's retry limit.
     Throttled,
 }
 
-/// Why a destination or a handler did not take a message.
+/// Why a destination or a handler did not accept a message.
 ///
 /// `?` turns any error into a failure of the kind [`FailureKind::Error`].
 ///
@@ -51,7 +52,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure of any kind. The reason is logged and stored, so keep secrets out of it.
+    /// Creates a failure of any kind. The reason is logged and stored, so keep secrets out of it.
     pub fn new(kind: FailureKind, reason: impl fmt::Display) -> Self {
         Self {
             kind,
@@ -61,22 +62,25 @@ impl Failure {
         }
     }
 
-    /// Fails the message for good.
+    /// Fails the message without any retry.
     pub fn permanent(reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::Permanent, reason)
     }
 
-    /// Reports that the downstream is out. Sending pauses, and no retry is charged.
+    /// Reports that the downstream service is down. Sending pauses, and the attempt does not count
+    /// towards the retry limit.
     pub fn unavailable(reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::Unavailable, reason)
     }
 
-    /// Asks for another attempt after `delay`, in place of the back-off. It counts as a retry.
+    /// Asks for another attempt after `delay`, in place of the back-off. The attempt counts towards
+    /// the retry limit.
     pub fn retry_after(delay: Duration, reason: impl fmt::Display) -> Self {
         Self::new(FailureKind::Rejected, reason).with_delay(delay)
     }
 
-    /// Sets how long to wait: for the message if it is at fault, else for the whole destination.
+    /// Sets how long to wait. The wait applies to the message if the message is the problem, and
+    /// otherwise to the whole destination.
     #[must_use]
     pub fn with_delay(mut self, delay: Duration) -> Self {
         self.delay = Some(delay);
@@ -90,7 +94,7 @@ impl Failure {
         self
     }
 
-    /// Whose fault it is.
+    /// The kind of failure.
     pub fn kind(&self) -> FailureKind {
         self.kind
     }
@@ -130,7 +134,7 @@ impl<E: Into<Box<dyn Error>>> From<E> for Failure {
     }
 }
 
-/// One line that a database, a log and a terminal can all take.
+/// Reduces text to one bounded line that is safe for a database, a log and a terminal.
 fn printable(text: &str) -> String {
     let words = text.split(|c: char| c.is_control() || c.is_whitespace());
     let mut line = String::new();

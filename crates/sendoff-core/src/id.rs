@@ -17,7 +17,7 @@ impl MessageId {
         Self(Uuid::now_v7())
     }
 
-    /// Takes an existing UUID of any version.
+    /// Wraps an existing UUID of any version.
     pub const fn from_u128(uuid: u128) -> Self {
         Self(Uuid::from_u128(uuid))
     }

@@ -29,7 +29,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// Starts a message. `payload` is JSON text, and arrives byte for byte.
+    /// Creates a message. `payload` is JSON text, and arrives byte for byte.
     pub fn new(
         aggregate_type: impl Into<String>,
         aggregate_id: impl Into<String>,
@@ -56,7 +56,7 @@ impl Message {
         self
     }
 
-    /// Saves the message only if no kept message has this key. The key travels to receivers.
+    /// Saves the message only if no stored message has this key. Receivers get the key too.
     #[must_use]
     pub fn with_idempotency_key(mut self, key: impl Into<String>) -> Self {
         self.idempotency_key = Some(key.into());
@@ -70,7 +70,7 @@ impl Message {
         self
     }
 
-    /// Holds the message back until this time. It then joins the end of its aggregate's line.
+    /// Delays the message until this time. It then joins the end of its aggregate's queue.
     #[must_use]
     pub fn with_scheduled_at(mut self, time: SystemTime) -> Self {
         self.scheduled_at = Some(time);
@@ -151,7 +151,7 @@ pub struct SavedMessage {
 }
 
 impl SavedMessage {
-    /// Makes one by hand, to test a destination.
+    /// Creates a saved message, for testing a destination.
     pub fn new(id: MessageId, created_at: SystemTime, message: Message) -> Self {
         Self {
             id,

@@ -1,4 +1,4 @@
-//! The seam between schedules and the outside services that can fire them.
+//! The interface between schedules and the external services that can fire them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -48,7 +48,7 @@ impl fmt::Display for Runner {
     }
 }
 
-/// A schedule as an outside service should have it.
+/// A schedule in the form that an external service should store.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[doc(hidden)]
@@ -61,7 +61,7 @@ pub struct Rule {
     pub time_zone: String,
     /// The JSON that the target gets.
     pub input: String,
-    /// Tells people whose schedule it is.
+    /// Tells a person which schedule the rule belongs to.
     pub description: String,
     /// False while the schedule is paused.
     pub enabled: bool,
@@ -94,29 +94,30 @@ pub enum Difference {
     State,
     /// It has another description.
     Description,
-    /// Its target is missing, is another, or gets other input.
+    /// Its target is missing or different, or receives different input.
     Target,
     /// Its schedule is gone, or has another runner.
     LeftOver,
-    /// The database has not noted that it exists.
+    /// The database has not recorded that the rule exists.
     Unrecorded,
 }
 
-/// An outside service that has a rule for each schedule. Sendoff decides what it should have.
+/// An external service that stores one rule for each schedule. Sendoff decides which rules it
+/// should have.
 ///
-/// `sendoff-destinations` has one for each [`Runner`] at AWS. Do not implement it, because its
-/// methods can change in any release.
-// Any call can be cut short and made again, so each must work from whatever the last has left.
+/// `sendoff-destinations` implements this trait for each [`Runner`] at AWS. Do not implement it
+/// yourself, because its methods can change in any release.
+// Any call can be cancelled and repeated, so each must cope with a half-finished earlier call.
 pub trait RuleService: Send + Sync + 'static {
-    /// Whose schedules it has. Never [`Runner::Local`].
+    /// The runner that this service implements. Never [`Runner::Local`].
     #[doc(hidden)]
     fn runner(&self) -> Runner;
 
-    /// The ARN of what its rules are to start.
+    /// The ARN of the target that the rules should invoke.
     #[doc(hidden)]
     fn target(&self) -> &str;
 
-    /// The ARN of what a rule starts now. `None` if there is no such rule, or it has no target.
+    /// The ARN of a rule's current target. `None` if the rule does not exist or has no target.
     #[doc(hidden)]
     fn target_of(&self, name: &str)
     -> impl Future<Output = Result<Option<String>, Failure>> + Send;
@@ -125,13 +126,13 @@ pub trait RuleService: Send + Sync + 'static {
     #[doc(hidden)]
     fn names(&self, prefix: &str) -> impl Future<Output = Result<Vec<String>, Failure>> + Send;
 
-    /// How its rule of that name differs from `rule`. It changes nothing.
+    /// Returns how the stored rule with that name differs from `rule`, and changes nothing.
     #[doc(hidden)]
     fn compare(&self, rule: &Rule)
     -> impl Future<Output = Result<Vec<Difference>, Failure>> + Send;
 
-    /// Mends the differences that [`compare`](Self::compare) has just found. It keeps what
-    /// others have added to the rule, unless that changes when it fires.
+    /// Fixes the differences that [`compare`](Self::compare) has just found. Settings that others
+    /// have added to the rule are kept, unless they change when it fires.
     #[doc(hidden)]
     fn put(
         &self,

@@ -1,4 +1,4 @@
-//! Enqueueing without I/O: which statement to run next, and what its answer means.
+//! The logic of enqueueing, without I/O: which statement to run next, and what its result means.
 //!
 //! The library and the adapters for other drivers each run these statements in their caller's
 //! transaction. The module is for Sendoff's own crates, and can change in any release.
@@ -12,16 +12,17 @@ use std::collections::HashMap;
 pub use self::statements::{Run, Statement, Syntax, Target};
 use crate::{Enqueued, IntoMessage, InvalidMessage, Message, MessageId};
 
-/// What one statement carries at most: well within every limit on values and on packets.
+/// The limits of one `INSERT`, well within every database's limits on parameters and packet size.
 const ROWS_PER_INSERT: usize = 1000;
 const BYTES_PER_INSERT: usize = 2 << 20;
-/// A key can be taken at the `INSERT` and cleaned up by the `SELECT`, but not again and again.
-const TRIES: usize = 3;
+/// A key can exist at the `INSERT` and be cleaned up before the `SELECT`, so the pair is repeated,
+/// up to this many times.
+const MAX_INSERTS: usize = 3;
 
-/// What a statement gives of a row: its `idempotency_key` and its `message_id`.
+/// The columns that a statement returns: `idempotency_key` and `message_id`.
 pub type Row = (Option<String>, String);
 
-/// What the database said to a [`Statement`]. Any other error ends the enqueueing.
+/// The database's response to a [`Statement`]. Any other error ends the enqueueing.
 pub enum Answer {
     Rows(Vec<Row>),
     UniqueViolation,
@@ -38,7 +39,7 @@ pub enum Refusal {
     Unreadable(InvalidMessage),
 }
 
-/// The message, if it may be saved.
+/// Converts a value to a message, and validates it.
 pub fn valid(message: impl IntoMessage) -> Result<Message, InvalidMessage> {
     let message = message.into_message()?;
     message.validate()?;
@@ -47,25 +48,29 @@ pub fn valid(message: impl IntoMessage) -> Result<Message, InvalidMessage> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
-    Look,
+    Select,
     Insert,
-    /// MySQL has refused one keyed row. Under `READ COMMITTED` a plain read finds the other.
-    LookAgain,
-    LookPastSnapshot,
+    /// MySQL has rejected one row that has a key. Under `READ COMMITTED`, a plain read finds the
+    /// existing row.
+    SelectAfterConflict,
+    /// The plain read found nothing, so the existing row may be newer than the transaction's
+    /// snapshot.
+    SelectLatest,
 }
 
 /// Saves [`valid`] messages in order, a chunk at a time.
 pub struct Enqueueing<'a> {
     target: Target<'a>,
     messages: &'a [Message],
-    /// Up to the end of the chunk, where they are provisional.
+    /// The results up to the end of the current chunk. Those within the chunk are provisional.
     results: Vec<Enqueued>,
     chunk_start: usize,
     /// The chunk's messages that are neither saved nor known to be duplicates.
-    open: Vec<usize>,
-    /// Those that repeat a key within the chunk, each with the first that has it.
+    pending: Vec<usize>,
+    /// The messages that repeat a key within the chunk, each paired with the first that has the
+    /// key.
     repeats: Vec<(usize, usize)>,
-    /// Up to here a chunk is one message.
+    /// Messages before this index are saved one at a time.
     singly_until: usize,
     step: Step,
     inserts: usize,
@@ -78,7 +83,7 @@ impl<'a> Enqueueing<'a> {
             messages,
             results: Vec::with_capacity(messages.len()),
             chunk_start: 0,
-            open: Vec::new(),
+            pending: Vec::new(),
             repeats: Vec::new(),
             singly_until: 0,
             step: Step::Insert,
@@ -88,24 +93,24 @@ impl<'a> Enqueueing<'a> {
         enqueueing
     }
 
-    /// What to run and [answer](Self::answer) next. `None` once all is done.
+    /// Returns the statement to run and [answer](Self::answer) next, or `None` when finished.
     pub fn statement(&self) -> Option<Statement<'a>> {
-        let keys = || self.open_keys().collect::<Vec<_>>();
+        let keys = || self.pending_keys().collect::<Vec<_>>();
         let row = |&index: &usize| (self.results[index].id, &self.messages[index]);
-        (!self.open.is_empty()).then(|| match self.step {
-            Step::Insert => self.target.insert(self.open.iter().map(row)),
-            Step::Look | Step::LookAgain => self.target.select(&keys()),
-            Step::LookPastSnapshot => self.target.select_latest(&keys()),
+        (!self.pending.is_empty()).then(|| match self.step {
+            Step::Insert => self.target.insert(self.pending.iter().map(row)),
+            Step::Select | Step::SelectAfterConflict => self.target.select(&keys()),
+            Step::SelectLatest => self.target.select_latest(&keys()),
         })
     }
 
     pub fn answer(&mut self, answer: Answer) -> Result<(), Refusal> {
         match (answer, self.step) {
-            (Answer::UniqueViolation, _) => self.collided()?,
-            (Answer::Rows(saved), Step::Insert) => self.inserted(&saved)?,
-            (Answer::Rows(found), _) => self.looked(&found)?,
+            (Answer::UniqueViolation, _) => self.handle_conflict()?,
+            (Answer::Rows(saved), Step::Insert) => self.handle_inserted(&saved)?,
+            (Answer::Rows(found), _) => self.handle_selected(&found)?,
         }
-        if self.open.is_empty() {
+        if self.pending.is_empty() {
             for (index, first) in self.repeats.drain(..) {
                 self.results[index].id = self.results[first].id;
             }
@@ -125,7 +130,7 @@ impl<'a> Enqueueing<'a> {
         let count = if start < self.singly_until {
             1
         } else {
-            fitting(rest)
+            count_that_fit(rest)
         };
         let mut firsts = HashMap::new();
         for (index, message) in (start..).zip(rest.iter().take(count)) {
@@ -135,38 +140,39 @@ impl<'a> Enqueueing<'a> {
             if duplicate {
                 self.repeats.push((index, first));
             } else {
-                self.open.push(index);
+                self.pending.push(index);
             }
             let id = message.chosen_id().unwrap_or_else(MessageId::generate);
             self.results.push(Enqueued { id, duplicate });
         }
-        // On MySQL an INSERT that meets a duplicate stalls other producers until it commits. On
-        // SQLite a read before its first write can cost a transaction its turn to write.
-        let looks_first = self.is_mysql() && !firsts.is_empty();
-        self.step = if looks_first {
-            Step::Look
+        // MySQL selects first, because an INSERT that hits a duplicate blocks other producers until
+        // it commits. The others insert first: on SQLite, a transaction that reads before its first
+        // write can fail to get the write lock.
+        let selects_first = self.is_mysql() && !firsts.is_empty();
+        self.step = if selects_first {
+            Step::Select
         } else {
             Step::Insert
         };
         (self.chunk_start, self.inserts) = (start, 0);
     }
 
-    fn inserted(&mut self, saved: &[Row]) -> Result<(), Refusal> {
+    fn handle_inserted(&mut self, saved: &[Row]) -> Result<(), Refusal> {
         let (saved, can_skip) = (ids_by_key(saved)?, !self.is_mysql());
         let was_skipped = |key| can_skip && !saved.contains_key(key);
-        self.open.retain(|&index| {
+        self.pending.retain(|&index| {
             self.messages[index]
                 .idempotency_key()
                 .is_some_and(was_skipped)
         });
         self.inserts += 1;
-        self.step = Step::Look;
+        self.step = Step::Select;
         Ok(())
     }
 
-    fn looked(&mut self, found: &[Row]) -> Result<(), Refusal> {
+    fn handle_selected(&mut self, found: &[Row]) -> Result<(), Refusal> {
         let found = ids_by_key(found)?;
-        self.open.retain(|&index| {
+        self.pending.retain(|&index| {
             let key = self.messages[index].idempotency_key();
             let key = key.map(|key| self.target.syntax.returned(key));
             let Some(&id) = key.as_deref().and_then(|key| found.get(key)) else {
@@ -176,11 +182,11 @@ impl<'a> Enqueueing<'a> {
             self.results[index] = Enqueued { id, duplicate };
             false
         });
-        let missing = self.open_keys().next();
+        let missing = self.pending_keys().next();
         self.step = match (self.step, missing) {
-            (Step::LookAgain, _) => Step::LookPastSnapshot,
-            (Step::LookPastSnapshot, Some(_)) => return Err(Refusal::IdTaken),
-            (_, Some(key)) if self.inserts >= TRIES => {
+            (Step::SelectAfterConflict, _) => Step::SelectLatest,
+            (Step::SelectLatest, Some(_)) => return Err(Refusal::IdTaken),
+            (_, Some(key)) if self.inserts >= MAX_INSERTS => {
                 return Err(Refusal::KeyContended(key.to_owned()));
             }
             _ => Step::Insert,
@@ -188,26 +194,29 @@ impl<'a> Enqueueing<'a> {
         Ok(())
     }
 
-    /// Only on MySQL can the cause be a key. It has undone the whole statement, and no more.
-    fn collided(&mut self) -> Result<(), Refusal> {
-        if !self.is_mysql() || self.open_keys().next().is_none() {
+    /// Handles a unique violation. Only on MySQL can an idempotency key cause one, because the
+    /// other databases skip such rows. MySQL has rolled back the statement, but not the
+    /// transaction.
+    fn handle_conflict(&mut self) -> Result<(), Refusal> {
+        if !self.is_mysql() || self.pending_keys().next().is_none() {
             return Err(Refusal::IdTaken);
         }
-        if self.open.len() == 1 {
-            self.step = Step::LookAgain;
+        if self.pending.len() == 1 {
+            self.step = Step::SelectAfterConflict;
             return Ok(());
         }
-        // One by one, because a locking read of the keys that are free would lock their gaps.
+        // Save the chunk again one message at a time, because a locking read of unused keys would
+        // lock the gaps in the index.
         self.singly_until = self.results.len();
         self.results.truncate(self.chunk_start);
-        self.open.clear();
+        self.pending.clear();
         self.repeats.clear();
         Ok(())
     }
 
-    fn open_keys(&self) -> impl Iterator<Item = &'a str> {
+    fn pending_keys(&self) -> impl Iterator<Item = &'a str> {
         let messages = self.messages;
-        (self.open.iter()).filter_map(move |&index| messages[index].idempotency_key())
+        (self.pending.iter()).filter_map(move |&index| messages[index].idempotency_key())
     }
 
     fn is_mysql(&self) -> bool {
@@ -216,7 +225,7 @@ impl<'a> Enqueueing<'a> {
 }
 
 /// How many of the messages go into one statement.
-fn fitting(messages: &[Message]) -> usize {
+fn count_that_fit(messages: &[Message]) -> usize {
     let mut bytes = 0;
     let fits = |message: &&Message| {
         let headers = message.headers().iter().map(|(k, v)| k.len() + v.len());

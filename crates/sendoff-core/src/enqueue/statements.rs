@@ -1,4 +1,4 @@
-//! The statements that save messages and look their keys up.
+//! The statements that save messages and select them by idempotency key.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::{Message, MessageId};
 
-/// A database's variety of SQL, as far as a producer can tell.
+/// The SQL dialect, in as much detail as a producer needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
     /// Also MariaDB.
@@ -36,8 +36,8 @@ impl Syntax {
         self == Self::MySql
     }
 
-    /// An idempotency key as a statement gives it back. MySQL's is in hex, which every
-    /// connection's character set can carry.
+    /// An idempotency key as a statement returns it. MySQL returns hex, which every connection's
+    /// character set can represent.
     pub(super) fn returned(self, key: &str) -> Cow<'_, str> {
         match self {
             Self::MySql => key.bytes().map(|byte| format!("{byte:02X}")).collect(),
@@ -62,7 +62,7 @@ impl Syntax {
 /// How a statement is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Run {
-    /// In the transaction. It gives no rows, and some drivers must be told so.
+    /// In the transaction. The statement returns no rows, and some drivers must be told so.
     Execute,
     /// In the transaction, for its rows.
     Fetch,
@@ -102,7 +102,8 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// A row whose key is taken is left out, and the others are returned. MySQL fails instead.
+    /// Builds the `INSERT`. A row whose key already exists is skipped, and the other rows are
+    /// returned. On MySQL the whole statement fails instead.
     pub(super) fn insert<'m>(
         &self,
         rows: impl ExactSizeIterator<Item = (MessageId, &'m Message)>,
@@ -150,8 +151,9 @@ impl Target<'_> {
         self.select_with("", keys)
     }
 
-    /// Likewise on MySQL, past the transaction's snapshot. A second connection is the better way:
-    /// the relay waits for a locking read, and MariaDB can roll the transaction back for one.
+    /// Reads the messages on MySQL, including rows newer than the transaction's snapshot. A second
+    /// connection is preferred, because a locking read blocks the relay, and MariaDB can roll the
+    /// transaction back because of one.
     pub(super) fn select_latest<'m>(&self, keys: &[&'m str]) -> Statement<'m> {
         if self.has_second_connection {
             let run = Run::FetchElsewhere;

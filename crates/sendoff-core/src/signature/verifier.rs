@@ -5,14 +5,15 @@ use hmac::Mac;
 
 use super::Secret;
 
-/// How far a request's time may be from ours, as in the specification's own libraries.
+/// How far a request's timestamp may be from the local clock, as in the specification's own
+/// libraries.
 const TOLERANCE_SECONDS: u64 = 5 * 60;
 
 const ID: &str = "webhook-id";
 const TIMESTAMP: &str = "webhook-timestamp";
 const SIGNATURE: &str = "webhook-signature";
 
-/// Tells a receiver whether a request comes from a sender that has the secret, and is recent.
+/// Verifies that a request is recent, and comes from a sender that has the secret.
 ///
 /// It works with any HTTP server, since it asks for each header by its name in lower case.
 ///
@@ -39,7 +40,7 @@ pub struct Verifier {
     secrets: Vec<Secret>,
 }
 
-/// Why a request is not to be trusted. The text is safe to log, and to answer with.
+/// Why a request cannot be trusted. The text is safe to log, and to send in a response.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the error texts explain the fields")]
@@ -50,12 +51,12 @@ pub enum InvalidSignature {
     BadHeader { name: &'static str },
 
     /// No signature in the request was made with one of the secrets, over this body.
-    #[error("no signature fits; check the secret, and verify the body's bytes as they came")]
+    #[error("no signature matches; check the secret, and verify the exact bytes of the body")]
     Mismatch,
 
-    /// The signature fits, and was made more than five minutes before or after now.
+    /// The signature matches, but was made more than five minutes before or after now.
     #[error(
-        "the request's time is {seconds} s from ours, and {TOLERANCE_SECONDS} s are allowed; \
+        "the request's time is {seconds} s from this clock, and {TOLERANCE_SECONDS} s are allowed; \
          check both clocks"
     )]
     #[non_exhaustive]
@@ -77,7 +78,7 @@ impl Verifier {
         self
     }
 
-    /// Verifies a request, and gives its message id. The body must be the bytes that came.
+    /// Verifies a request, and returns its message id. The body must be the exact bytes received.
     ///
     /// # Errors
     /// When the request is unsigned, changed, signed with another secret, or not recent.
@@ -92,7 +93,7 @@ impl Verifier {
     /// Like [`verify`](Self::verify), for a request that came at another time.
     ///
     /// # Errors
-    /// The same.
+    /// As for [`verify`](Self::verify).
     pub fn verify_at<'h, V: AsRef<[u8]> + ?Sized + 'h>(
         &self,
         received_at: SystemTime,
@@ -106,19 +107,20 @@ impl Verifier {
         };
         let (id, timestamp, signatures) = (text(ID)?, text(TIMESTAMP)?, text(SIGNATURE)?);
         let signed_at: u64 = timestamp.parse().map_err(|_| bad(TIMESTAMP))?;
-        // Dots part the signed text, so an id with one could take in the time and some of the body.
+        // Dots separate the parts of the signed text, so an id with a dot could absorb the
+        // timestamp and part of the body.
         if id.contains('.') {
             return Err(bad(ID));
         }
 
-        let fits = |secret: &Secret| {
+        let matches_secret = |secret: &Secret| {
             // The body is hashed once, however many signatures the request has.
             let mac = secret.mac(id, timestamp, body);
             (signatures.split(' '))
                 .filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok())
                 .any(|given| mac.clone().verify_slice(&given).is_ok())
         };
-        if !self.secrets.iter().any(fits) {
+        if !self.secrets.iter().any(matches_secret) {
             return Err(InvalidSignature::Mismatch);
         }
         let now = received_at.duration_since(UNIX_EPOCH).unwrap_or_default();
