@@ -64,7 +64,7 @@ async fn a_filter_narrows_only_when_an_operator_says_so(backend: Backend) {
     narrow("--dry-run")
         .await
         .succeeds()
-        .prints("Would stop keeping NEW for billing");
+        .prints("Would stop collecting NEW for billing");
     narrow("--yes")
         .await
         .succeeds()
