@@ -1,11 +1,11 @@
-//! The times of an adopted table, which may be local ones or no times at all.
+//! The times of an adopted table, which may be local times or invalid values.
 
 use jiff::{Timestamp, civil::date};
 use sendoff::Status;
 use sendoff_testkit::OldState::Unsent;
 use sendoff_testkit::{Backend, OldTable, TestDatabase, on_every_database};
 
-use crate::adopting::{adopt, deliver, insert};
+use crate::adopted_tables::{adopt, deliver, insert};
 use crate::sink::Sink;
 
 on_every_database!(local_times_follow_daylight_saving);
@@ -23,7 +23,7 @@ async fn local_times_follow_daylight_saving(backend: Backend) {
         .take(2)
         .map(|change| change.timestamp().to_zoned_datetime(zone.clone()))
         .collect();
-    // The third does not exist, and the fourth comes twice.
+    // The clock changes skip the third time, and repeat the fourth.
     let times = [
         winter,
         date(year, 7, 15).at(12, 0, 0, 0),
@@ -52,7 +52,7 @@ async fn local_times_follow_daylight_saving(backend: Backend) {
             (Status::Processing, Some(later.try_into().unwrap()))
         );
     }
-    // The last was due when it was made, though by this zone that is yet to come.
+    // The last row was due when it was created, although in this zone that time is still to come.
     assert_eq!(
         (records[4].status, sink.tries("a1")),
         (Status::Completed, 1)
@@ -65,9 +65,9 @@ async fn local_times_follow_daylight_saving(backend: Backend) {
     assert!(lag.as_hours().abs() <= 1, "{lag:?}");
 }
 
-/// Its columns take any value, whatever their types say.
+/// SQLite's columns accept any value, whatever their types say.
 #[tokio::test]
-async fn on_sqlite_what_is_no_time_is_not_sent_early_and_a_broken_error_stops_nothing() {
+async fn on_sqlite_an_invalid_time_is_not_sent_early_and_a_broken_error_stops_nothing() {
     let db = TestDatabase::create(Backend::Sqlite).await;
     db.execute(
         r#"CREATE TABLE old (id INTEGER PRIMARY KEY, aggregate_id TEXT, type TEXT, data TEXT,

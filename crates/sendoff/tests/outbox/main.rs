@@ -1,7 +1,7 @@
 //! The library through its public API, on every database.
 
+mod adopted_tables;
 mod adopted_times;
-mod adopting;
 mod connections;
 mod delays;
 mod destinations;

@@ -1,4 +1,4 @@
-//! Relaying from tables that lack the words and columns of ours.
+//! Relaying from tables that lack the native table's columns and status values.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,13 +13,13 @@ use crate::rig::{AnyOutbox, DAY, Running, drain, filter, hasty};
 use crate::sink::{Act, Sink, fail};
 
 on_every_database!(
-    what_the_table_has_no_word_for_is_kept_beside_it,
-    a_row_number_that_comes_back_is_another_message,
-    a_row_that_someone_cancels_and_revives_goes_once,
+    a_status_that_the_table_cannot_hold_is_kept_in_its_outcomes,
+    a_reused_row_number_is_another_message,
+    a_row_that_someone_cancels_and_revives_is_sent_once,
     nothing_is_deleted_until_retention_is_set,
-    odd_rows_stop_no_other,
-    a_type_of_any_length_fails_alone,
-    a_flag_or_a_checked_word_can_be_the_status,
+    invalid_rows_stop_no_other_row,
+    an_event_type_of_any_length_fails_alone,
+    a_flag_or_a_checked_value_can_be_the_status,
 );
 on_every_server!(an_open_insert_is_neither_waited_for_nor_skipped);
 
@@ -104,7 +104,7 @@ pub async fn deliver(outbox: &AnyOutbox, sink: &Sink) {
     .await;
 }
 
-async fn what_the_table_has_no_word_for_is_kept_beside_it(backend: Backend) {
+async fn a_status_that_the_table_cannot_hold_is_kept_in_its_outcomes(backend: Backend) {
     for (shape, unsent) in [
         (OldTable::Timestamp, "old WHERE published_at IS NULL"),
         (
@@ -125,7 +125,7 @@ async fn what_the_table_has_no_word_for_is_kept_beside_it(backend: Backend) {
         let old = Adopted::new(backend, shape, &rows).await;
         let sink = Sink::failing("a1", FailureKind::Rejected);
         deliver(&old.outbox, &sink).await;
-        // Another relay must not take the held row, or the failed one, for a new message.
+        // Another relay must not mistake the held row, or the failed one, for a new message.
         old.save("a3 b2").await;
         deliver(&old.outbox, &sink).await;
         assert_eq!(
@@ -170,7 +170,7 @@ async fn what_the_table_has_no_word_for_is_kept_beside_it(backend: Backend) {
     }
 }
 
-async fn a_row_number_that_comes_back_is_another_message(backend: Backend) {
+async fn a_reused_row_number_is_another_message(backend: Backend) {
     let old = Adopted::new(
         backend,
         OldTable::Timestamp,
@@ -194,11 +194,11 @@ async fn a_row_number_that_comes_back_is_another_message(backend: Backend) {
         .map(|d| d.message().id().to_string())
         .collect();
     assert!(!ids[..3].contains(&ids[3]));
-    // Receivers remember these, on every database and in every version.
+    // Receivers remember ids, so this one must be the same on every database and in every version.
     assert_eq!(ids[4], "4d13b741-9313-8af6-8000-000000000002");
 }
 
-async fn a_row_that_someone_cancels_and_revives_goes_once(backend: Backend) {
+async fn a_row_that_someone_cancels_and_revives_is_sent_once(backend: Backend) {
     let old = Adopted::new(
         backend,
         OldTable::Message,
@@ -208,7 +208,7 @@ async fn a_row_that_someone_cancels_and_revives_goes_once(backend: Backend) {
     let sink = Sink::failing("a1", FailureKind::Rejected);
     deliver(&old.outbox, &sink).await;
     sink.rescript(|_, _| Act::Accept);
-    // As those do who are used to the old worker.
+    // People who are used to the old worker cancel and reset rows by hand.
     old.db.execute("UPDATE old SET status = 'CANCELLED' WHERE id = 2; UPDATE old SET status = 'PENDING' WHERE id = 1").await;
     deliver(&old.outbox, &sink).await;
     assert_eq!(
@@ -258,7 +258,7 @@ async fn nothing_is_deleted_until_retention_is_set(backend: Backend) {
     );
 }
 
-async fn odd_rows_stop_no_other(backend: Backend) {
+async fn invalid_rows_stop_no_other_row(backend: Backend) {
     let db = TestDatabase::create(backend).await;
     let (set, instant) = match backend {
         Backend::MySql | Backend::MariaDb => ("CHARACTER SET latin1", "TIMESTAMP(6) NULL"),
@@ -323,7 +323,7 @@ async fn odd_rows_stop_no_other(backend: Backend) {
     );
 }
 
-async fn a_type_of_any_length_fails_alone(backend: Backend) {
+async fn an_event_type_of_any_length_fails_alone(backend: Backend) {
     let db = TestDatabase::create(backend).await;
     db.execute(format!(
         "CREATE TABLE old (id INTEGER PRIMARY KEY, aggregate_id VARCHAR(9), type TEXT, data TEXT, sent_at {}); \
@@ -349,7 +349,7 @@ async fn a_type_of_any_length_fails_alone(backend: Backend) {
     assert!(odd.error_message.unwrap().len() < 1000);
 }
 
-async fn a_flag_or_a_checked_word_can_be_the_status(backend: Backend) {
+async fn a_flag_or_a_checked_value_can_be_the_status(backend: Backend) {
     let (flag, binary) = match backend {
         Backend::MySql | Backend::MariaDb => ("BIT(1)", "BINARY(16)"),
         Backend::Postgres => ("BOOLEAN", "UUID"),
@@ -375,7 +375,7 @@ async fn a_flag_or_a_checked_word_can_be_the_status(backend: Backend) {
             db.execute("CREATE TYPE progress AS ENUM ('new', 'done')")
                 .await;
         }
-        // Its key gives no order, so it gets a row number.
+        // The table's key has no order, so the table gets a row number.
         db.execute(format!("CREATE TABLE old (id {binary} PRIMARY KEY, type TEXT, payload TEXT, {column} {declared})")).await;
         let outbox = adopt(&db, |source| source).await;
         let ids = [MessageId::generate(), MessageId::generate()];
@@ -395,9 +395,9 @@ async fn a_flag_or_a_checked_word_can_be_the_status(backend: Backend) {
                 .await,
             1
         );
-        let story = outbox.operations().show(ids[1].into()).await.unwrap();
+        let details = outbox.operations().show(ids[1].into()).await.unwrap();
         assert_eq!(
-            (story.message.status, story.message.retry_count),
+            (details.message.status, details.message.retry_count),
             (Status::Failed, 3)
         );
     }
