@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::model::{DeliveryRow, DeliveryState, Finished, MessageKey, QueueKey, QueueRow};
 use crate::store::bisection::{Bisection, SMALL_BATCH};
 use crate::store::statuses::DeferredStatuses;
-use crate::store::{Store, read};
+use crate::store::{Store, reader};
 use crate::time::Micros;
 
 /// How many rows one transaction handles. A producer that reuses a deleted message's idempotency
@@ -102,7 +102,7 @@ impl Deletion {
 
 /// Deletes outbox rows, apart from any that the database refuses to delete, as the application's
 /// foreign keys and triggers can make it.
-pub(super) async fn remove_rows(
+pub(super) async fn delete_rows(
     store: &mut impl Store,
     messages: &[MessageKey],
     status: Status,
@@ -142,7 +142,7 @@ async fn delete_completed(
     archive_at: Option<Micros>,
 ) -> Result<Option<Deletion>> {
     let messages = without_deferred(store, messages).await?;
-    let deletion = remove_rows(store, &messages, Status::Completed, archive_at).await?;
+    let deletion = delete_rows(store, &messages, Status::Completed, archive_at).await?;
     if !deletion.deleted.is_empty() {
         store.lock().await?;
         if without_deferred(store, deletion.deleted.clone()).await? != deletion.deleted {
@@ -160,7 +160,7 @@ async fn delete_completed(
 /// queue and has not failed.
 ///
 /// A queue that contains only the failed delivery is deleted with it. A queue that also contains
-/// skipped deliveries stays, and [`wake_orphans`] later makes a relay empty it.
+/// skipped deliveries stays, and [`resume_orphaned_queues`] later makes a relay empty it.
 async fn delete_failed(
     store: &mut impl Store,
     messages: Vec<MessageKey>,
@@ -187,7 +187,7 @@ async fn delete_failed(
         .map(|delivery| delivery.message.id)
         .collect();
     messages.retain(|message| !needed.contains(&message.id));
-    let deletion = remove_rows(store, &messages, Status::Failed, archive_at).await?;
+    let deletion = delete_rows(store, &messages, Status::Failed, archive_at).await?;
     deletion.remove_deliveries(store).await?;
 
     let ids: FxHashSet<_> = deletion.deleted.iter().map(|message| message.id).collect();
@@ -223,7 +223,7 @@ async fn without_followers(store: &mut impl Store, keys: &[QueueKey]) -> Result<
                 (checked..queue.length.min(checked + step)).map(move |ahead| (key, head + ahead))
             };
             let places: Vec<_> = queues.iter().flat_map(next).collect();
-            let rows = read::deliveries_at(store, &places).await?;
+            let rows = reader::deliveries_at(store, &places).await?;
             let open = rows.into_iter().flatten().filter(|row| row.state.is_open());
             followed.extend(open.map(|row| row.queue));
         }
@@ -235,7 +235,7 @@ async fn without_followers(store: &mut impl Store, keys: &[QueueKey]) -> Result<
 /// Checks one page of queues, and makes due any that is held by a message that has been deleted.
 /// The dispatcher then finds that the message is gone, and continues with the next delivery.
 /// Returns the cursor for the next page, or `None` after the last.
-pub(crate) async fn wake_orphans(
+pub(crate) async fn resume_orphaned_queues(
     store: &mut impl Store,
     after: Option<QueueKey>,
     now: Micros,
@@ -247,7 +247,7 @@ pub(crate) async fn wake_orphans(
     let mut orphans = Vec::new();
     for queues in page.chunk_by(|a, b| a.key.destination == b.key.destination) {
         let places: Vec<_> = queues.iter().map(|queue| (queue.key, queue.head)).collect();
-        let firsts = read::deliveries_at(store, &places).await?;
+        let firsts = reader::deliveries_at(store, &places).await?;
         let rows: Vec<_> = firsts
             .iter()
             .flatten()

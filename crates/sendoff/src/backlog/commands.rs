@@ -66,7 +66,7 @@ pub(crate) struct OperatorCommand {
 ///
 /// The caller has begun a transaction and holds the control lock, and commits afterwards. `clock`
 /// is the injected clock's time, if there is one.
-pub(crate) async fn carry_out(
+pub(crate) async fn apply(
     store: &mut impl Store,
     command: OperatorCommand,
     rows: &[RowId],
@@ -130,7 +130,7 @@ pub(crate) async fn carry_out(
             .await?;
     }
     if !stale_destinations.is_empty() {
-        store.raise_version().await?;
+        store.increment_version().await?;
     }
     Ok(changed)
 }
@@ -219,7 +219,7 @@ impl CommandBatch<'_> {
         for destination in failed {
             self.backlog.retry(message.key, destination);
         }
-        Some(self.backlog.update(message.key.id))
+        Some(self.backlog.status_update(message.key.id))
     }
 
     /// Skips the waiting and failed deliveries.
@@ -254,7 +254,7 @@ impl CommandBatch<'_> {
                 self.stale_destinations.insert(destination);
             }
         }
-        let update = self.backlog.update(message.key.id);
+        let update = self.backlog.status_update(message.key.id);
         (!destinations.is_empty()).then_some(StatusUpdate {
             routed_to,
             ..update
@@ -294,7 +294,7 @@ impl CommandBatch<'_> {
         }
         Some(StatusUpdate {
             routed_to: Some(all),
-            ..self.backlog.update(message.key.id)
+            ..self.backlog.status_update(message.key.id)
         })
     }
 }

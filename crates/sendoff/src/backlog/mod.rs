@@ -5,14 +5,14 @@
 //!
 //! - `write` records a relay's changes in one transaction, by the rules in `relay_changes`.
 //! - `commands` retries, skips and replays messages, by the rules in `operator_changes`.
-//! - `removal` skips what a removed or narrowed destination will never receive.
+//! - `destination_removal` skips what a removed or narrowed destination will never receive.
 //! - `cleanup` deletes finished messages when their retention ends.
 
 pub(crate) mod cleanup;
 pub(crate) mod commands;
+pub(crate) mod destination_removal;
 mod operator_changes;
 mod relay_changes;
-pub(crate) mod removal;
 pub(crate) mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -83,7 +83,7 @@ impl Backlog {
     }
 
     /// The status that a message has after the edits so far.
-    pub fn update(&self, message: MessageId) -> StatusUpdate {
+    pub fn status_update(&self, message: MessageId) -> StatusUpdate {
         StatusUpdate {
             reopens: self.reopened.contains(&message),
             ..self.after.status_of(message)

@@ -66,7 +66,7 @@ impl Backlog {
 
     /// Whether an operator skipped the message while the router had it in memory. The skip then
     /// wins over the router's decision.
-    pub fn is_overtaken(&self, message: MessageId) -> bool {
+    pub fn was_skipped_meanwhile(&self, message: MessageId) -> bool {
         self.skipped_meanwhile.contains(&message)
     }
 
@@ -150,8 +150,8 @@ impl Backlog {
 
     /// Drops the deliveries that an earlier routing left outside any queue. A message that is being
     /// routed has those if someone has reset it to `PENDING`.
-    pub fn forget_finished(&mut self, message: MessageId) {
-        if !self.is_overtaken(message) {
+    pub fn drop_finished_deliveries(&mut self, message: MessageId) {
+        if !self.was_skipped_meanwhile(message) {
             let finished = self
                 .after
                 .deliveries
@@ -162,9 +162,9 @@ impl Backlog {
 
     /// Returns each message whose deliveries the changes affect, with its status, and whether that
     /// status differs from the one before the changes.
-    pub fn updates(&self) -> impl Iterator<Item = (MessageKey, StatusUpdate, bool)> {
+    pub fn status_updates(&self) -> impl Iterator<Item = (MessageKey, StatusUpdate, bool)> {
         self.messages.iter().map(|&message| {
-            let update = self.update(message.id);
+            let update = self.status_update(message.id);
             let is_changed = update != self.before.status_of(message.id);
             (message, update, is_changed)
         })

@@ -89,8 +89,8 @@ pub(crate) async fn complete(
 
 /// A row that cannot be deleted now is left to the clean-up, which reports it.
 async fn remove_completed(store: &mut impl Store, completed: &[MessageKey]) -> Result<()> {
-    let removal = cleanup::remove_rows(store, completed, Status::Completed, None).await?;
-    removal.remove_deliveries(store).await
+    let deletion = cleanup::delete_rows(store, completed, Status::Completed, None).await?;
+    deletion.remove_deliveries(store).await
 }
 
 /// Applies the changes to the queues, the deliveries and the postponed messages. Returns the status
@@ -120,12 +120,12 @@ async fn write_backlog(
         };
         match change {
             Change::Postponed { message, .. } | Change::Unroutable { message, .. }
-                if backlog.is_overtaken(message.id) => {}
+                if backlog.was_skipped_meanwhile(message.id) => {}
             Change::Routed { message, to } => {
-                backlog.forget_finished(message.id);
+                backlog.drop_finished_deliveries(message.id);
                 let update = StatusUpdate {
                     routed_to: Some(to.clone()),
-                    ..backlog.update(message.id)
+                    ..backlog.status_update(message.id)
                 };
                 updates.insert(*message, update);
             }
@@ -144,7 +144,7 @@ async fn write_backlog(
                         PostponeReason::Scheduled
                     },
                 };
-                backlog.forget_finished(message.id);
+                backlog.drop_finished_deliveries(message.id);
                 postponed.insert(message.row, Some(row));
                 set_status(message, Status::Processing, *retry_count, error.clone());
             }
@@ -154,7 +154,7 @@ async fn write_backlog(
                 retry_count,
                 error,
             } => {
-                backlog.forget_finished(message.id);
+                backlog.drop_finished_deliveries(message.id);
                 postponed.insert(message.row, None);
                 set_status(message, Status::Failed, *retry_count, Some(error.clone()));
             }
@@ -162,7 +162,7 @@ async fn write_backlog(
         }
     }
     // A message's deliveries decide its status, once all the changes to them are known.
-    for (message, update, is_changed) in backlog.updates() {
+    for (message, update, is_changed) in backlog.status_updates() {
         let routed_to = updates
             .remove(&message)
             .and_then(|earlier| earlier.routed_to);

@@ -15,7 +15,7 @@ use crate::model::{ClusterState, DeliveryState, DestinationId, MessageRow};
 use crate::operations::MessageFilter;
 use crate::operations::sql::{Search, Span};
 use crate::relay::RelayConfig;
-use crate::store::read::MessageReader;
+use crate::store::reader::MessageReader;
 use crate::store::sql::SqlStore;
 use crate::store::{BacklogRows, ClusterRows, Session};
 use crate::{Status, time};

@@ -71,7 +71,7 @@ impl Operations {
         filter: &MessageFilter,
         limit: Option<u64>,
     ) -> Result<Plan> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let cluster = store.cluster().await?;
         let mut search = self.resolve_strictly(&mut store, &cluster, filter).await?;
         refuse_illegal(&mut store, action, &search).await?;
@@ -90,7 +90,7 @@ impl Operations {
             count += rows.len();
             rest = reached.map(|row| span.past(row));
         }
-        let Some((first, last)) = store.end(first_and_last)? else {
+        let Some((first, last)) = store.release(first_and_last)? else {
             let text = format!(
                 "no message that matches the filter is {}, so there is nothing to {action}",
                 requirement(action)
@@ -169,7 +169,7 @@ impl Operations {
             planned_at,
             left,
         } = cursor;
-        let mut store = self.0.writers.take().await?;
+        let mut store = self.0.writers.acquire().await?;
         let cluster = store.cluster().await?;
         // Retention may have removed one of the ids since the plan.
         let (mut search, _) = list::resolve(&mut store, &cluster, filter).await?;
@@ -189,7 +189,7 @@ impl Operations {
                 planned_at,
             };
             let clock = self.0.clock.now();
-            changed = commands::carry_out(&mut *store, command, &rows, clock)
+            changed = commands::apply(&mut *store, command, &rows, clock)
                 .await?
                 .len();
             store.commit().await?;
@@ -199,7 +199,7 @@ impl Operations {
             left: left - changed,
             ..cursor
         });
-        store.end(Batch {
+        store.release(Batch {
             changed: changed as u64,
             next: next.map(|cursor| cursor.to_string()),
         })

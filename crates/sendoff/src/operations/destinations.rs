@@ -3,7 +3,7 @@
 use sendoff_core::MessageId;
 
 use super::{Batch, Operations, bad_cursor};
-use crate::backlog::removal;
+use crate::backlog::destination_removal;
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::model::{ClusterState, DestinationId, DestinationRow, DestinationStatus};
 use crate::store::{self, ClusterRows, Store};
@@ -30,9 +30,9 @@ impl Operations {
     }
 
     async fn set_status(&self, destination: &str, status: DestinationStatus) -> Result<bool> {
-        let mut store = self.0.writers.take().await?;
-        let is_changed = set_standing(&mut *store, destination, status).await?;
-        store.end(is_changed)
+        let mut store = self.0.writers.acquire().await?;
+        let is_changed = set_status(&mut *store, destination, status).await?;
+        store.release(is_changed)
     }
 
     /// Renames a destination. Its backlog and history stay with it.
@@ -45,7 +45,7 @@ impl Operations {
             let text = format!("cannot rename {}: {problem}", quoted(destination));
             return Err(Error::new(ErrorKind::InvalidInput, text));
         }
-        let mut store = self.0.writers.take().await?;
+        let mut store = self.0.writers.acquire().await?;
         let rename = |cluster: &ClusterState| {
             let row = find_unused(cluster, destination, "rename")?;
             if find(cluster, new_name).is_ok() {
@@ -60,7 +60,7 @@ impl Operations {
             })
         };
         update_row(&mut *store, rename).await?;
-        store.end(())
+        store.release(())
     }
 
     /// Drops a destination's old filters, which no running relay has any more, and skips the waiting
@@ -72,15 +72,16 @@ impl Operations {
     /// # Errors
     /// `NotFound` for an unknown destination.
     pub async fn narrow_destination(&self, destination: &str) -> Result<u64> {
-        let mut store = self.0.writers.take().await?;
+        let mut store = self.0.writers.acquire().await?;
         let narrow = |cluster: &ClusterState| {
             let mut row = find(cluster, destination)?.clone();
             row.rules.unserved.clear();
             Ok(row)
         };
         let (row, _) = update_row(&mut *store, narrow).await?;
-        let skipped = removal::skip_unmatched(&mut *store, &row, self.0.clock.now()).await?;
-        store.end(skipped as u64)
+        let skipped =
+            destination_removal::skip_unmatched(&mut *store, &row, self.0.clock.now()).await?;
+        store.release(skipped as u64)
     }
 
     /// Removes a destination, and skips one batch of its waiting and failed deliveries. Call it
@@ -95,7 +96,7 @@ impl Operations {
         destination: &str,
         cursor: Option<&str>,
     ) -> Result<Batch> {
-        let mut store = self.0.writers.take().await?;
+        let mut store = self.0.writers.acquire().await?;
         let (row, after) = match cursor {
             None => (start_removal(&mut *store, destination).await?, None),
             Some(text) => {
@@ -108,9 +109,10 @@ impl Operations {
                 found.ok_or_else(|| bad_cursor(text, "the last batch of this removal"))?
             }
         };
-        let batch = removal::release(&mut *store, &row, after, self.0.clock.now()).await?;
+        let batch =
+            destination_removal::remove_batch(&mut *store, &row, after, self.0.clock.now()).await?;
         let after = batch.after.map(|id| id.to_string()).unwrap_or_default();
-        store.end(Batch {
+        store.release(Batch {
             changed: batch.skipped as u64,
             next: (!batch.is_done).then(|| format!("remove.{}.{after}", row.id)),
         })
@@ -192,7 +194,7 @@ async fn update_row(
 }
 
 /// Pauses or resumes a destination, and returns whether its status changed.
-pub(crate) async fn set_standing(
+pub(crate) async fn set_status(
     store: &mut impl Store,
     name: &str,
     status: DestinationStatus,

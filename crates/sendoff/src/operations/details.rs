@@ -29,7 +29,7 @@ impl Operations {
     /// # Errors
     /// `NotFound` if the message is not in the outbox.
     pub async fn show(&self, message: MessageRef) -> Result<Story> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let cluster = live_cluster(&mut store).await?;
         let search = self
             .resolve_strictly(&mut store, &cluster, &MessageFilter::id(message))
@@ -69,7 +69,7 @@ impl Operations {
         let mut not_routed_to: Vec<_> = others.map(|row| row.name.clone()).collect();
         not_routed_to.sort_unstable();
 
-        store.end(Story {
+        store.release(Story {
             message: summary(&cluster, &metadata, &stored),
             idempotency_key: saved.idempotency_key().map(str::to_owned),
             max_retries: saved.max_retries(),

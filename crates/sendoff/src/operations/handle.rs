@@ -8,7 +8,7 @@ use crate::clock::InjectedClock;
 use crate::db::Connector;
 use crate::schedules::Schedules;
 use crate::store::sql::SqlStore;
-use crate::store::sql::pool::Connections;
+use crate::store::sql::pool::StorePool;
 use crate::time::Micros;
 
 /// Inspects and changes an outbox's messages and destinations. Get it from
@@ -46,9 +46,9 @@ pub struct Operations(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     table: Table,
     pub clock: InjectedClock,
-    pub readers: Connections,
+    pub readers: StorePool,
     /// These have a short idle timeout, because they may hold the lock that relays wait for.
-    pub writers: Connections,
+    pub writers: StorePool,
     schedules: Schedules,
 }
 
@@ -60,8 +60,8 @@ impl Operations {
         schedules: Schedules,
     ) -> Self {
         Self(Arc::new(Shared {
-            readers: Connections::to(&connector, &table, 4, SqlStore::for_reading),
-            writers: Connections::to(&connector, &table, 2, SqlStore::for_commands),
+            readers: StorePool::new(&connector, &table, 4, SqlStore::for_reading),
+            writers: StorePool::new(&connector, &table, 2, SqlStore::for_commands),
             table,
             clock,
             schedules,

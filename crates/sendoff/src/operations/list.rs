@@ -25,7 +25,7 @@ impl Operations {
         let after = paging.start(|cursor| cursor.parse().ok())?;
         let span = after.map_or(all, |row| all.past(row));
 
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let cluster = store.cluster().await?;
         let search = self.resolve_strictly(&mut store, &cluster, filter).await?;
         let (rows, reached) = store.search(&search, span, paging.limit).await?;
@@ -42,7 +42,7 @@ impl Operations {
             let deliveries = deliveries.remove(&metadata.key.id).unwrap_or_default();
             summary(&cluster, metadata, &deliveries)
         };
-        store.end(Page {
+        store.release(Page {
             messages: metadata.iter().map(summarize).collect(),
             next: reached.map(|row| row.to_string()),
         })
@@ -58,7 +58,7 @@ impl Operations {
         filter: &MessageFilter,
         limit: usize,
     ) -> Result<Vec<ErrorGroup>> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let cluster = store.cluster().await?;
         let search = self.resolve_strictly(&mut store, &cluster, filter).await?;
         let name = |(id, group)| ErrorGroup {
@@ -69,7 +69,7 @@ impl Operations {
         let mut groups: Vec<_> = groups.into_iter().map(name).collect();
         groups.sort_by_key(|group| (Reverse(group.failed + group.retrying), group.first_row));
         groups.truncate(limit);
-        store.end(groups)
+        store.release(groups)
     }
 
     /// Like [`resolve`], but an unknown id is an error.

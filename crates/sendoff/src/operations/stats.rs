@@ -21,9 +21,9 @@ impl Operations {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn overview(&self) -> Result<Overview> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let overview = self.read_overview(&mut store, Depth::Bounded).await?;
-        store.end(overview)
+        store.release(overview)
     }
 
     /// Like [`overview`](Self::overview), but with no estimates. Counting millions of rows takes
@@ -33,9 +33,9 @@ impl Operations {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn exact_overview(&self) -> Result<Overview> {
         // Only the writers' connections have a long enough deadline.
-        let mut store = self.0.writers.take().await?;
+        let mut store = self.0.writers.acquire().await?;
         let overview = self.read_overview(&mut store, Depth::Exact).await?;
-        store.end(overview)
+        store.release(overview)
     }
 
     async fn read_overview(&self, store: &mut SqlStore, depth: Depth) -> Result<Overview> {
@@ -65,9 +65,9 @@ impl Operations {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn destinations(&self) -> Result<Vec<DestinationOverview>> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let (cluster, loads) = (live_cluster(&mut store).await?, store.loads().await?);
-        store.end(destinations(&cluster, &loads, self.now(cluster.now)))
+        store.release(destinations(&cluster, &loads, self.now(cluster.now)))
     }
 
     /// Returns the backlog and the lag, and how many messages finished in the last `window`.
@@ -75,7 +75,7 @@ impl Operations {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn sample(&self, window: Duration) -> Result<Sample> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let now = self.now(store.snapshot(None).await?.now);
         let figures = store
             .figures(now, time::span(window), Depth::Sample)
@@ -85,7 +85,7 @@ impl Operations {
             name.strip_suffix("_last_minute")
                 .or((*name == "backlog").then_some(*name))
         };
-        store.end(Sample {
+        store.release(Sample {
             at: figures.at,
             backlog: figures.backlog,
             lag: figures.lag,
@@ -102,10 +102,10 @@ impl Operations {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn activity(&self, window: Duration) -> Result<Activity> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let now = self.now(store.snapshot(None).await?.now);
         let activity = store.activity(now, time::span(window)).await?;
-        store.end(activity)
+        store.release(activity)
     }
 }
 

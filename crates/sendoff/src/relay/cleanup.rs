@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::Shared;
 use super::log::{ErrorLogThrottle, Reminder};
-use crate::backlog::cleanup::{CleanupPass, wake_orphans};
+use crate::backlog::cleanup::{CleanupPass, resume_orphaned_queues};
 use crate::error::Result;
 use crate::model::{QueueKey, RowId};
 use crate::store::{Store, statuses};
@@ -102,7 +102,7 @@ impl<'a> Cleaner<'a> {
                 }
             }
         }
-        let woken = wake_orphans(store, self.queues_cursor, self.shared.now().wall).await;
+        let woken = resume_orphaned_queues(store, self.queues_cursor, self.shared.now().wall).await;
         let outcome = outcome.and(woken.map(|cursor| self.queues_cursor = cursor));
         outcome.and(store.forget_deleted().await)
     }

@@ -9,7 +9,7 @@ use crate::backlog::write::record;
 use crate::engine::{Arrivals, Candidate, NextWrite, Remains};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::StoreSnapshot;
-use crate::store::read::MessageReader;
+use crate::store::reader::MessageReader;
 use crate::store::statuses::{self, DeferredStatuses};
 use crate::store::{Fence, Store, cluster};
 
@@ -206,7 +206,7 @@ impl<S: Store> Rounds<'_, S> {
             );
             match fence? {
                 Fence::Evicted => return Err(Stop::Ended(End::Evicted)),
-                Fence::WentBack => return Err(Stop::Ended(End::WentBack)),
+                Fence::EarlierWriteLost => return Err(Stop::Ended(End::WentBack)),
                 Fence::Open | Fence::AlreadyWritten if is_repeat => {}
                 Fence::Open | Fence::AlreadyWritten => return Ok(()),
             }

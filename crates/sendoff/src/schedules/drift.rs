@@ -41,12 +41,12 @@ impl Schedules {
 
     async fn sync_rules(&self, old_target: Option<&str>, dry_run: bool) -> Result<SyncReport> {
         let runner = self.runner();
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let mut tables = ScheduleTables::new(store.connection());
         let prefix = tables.rule_prefix().await?;
         let ids = tables.ids_of(runner).await?;
         let total = tables.count(&ScheduleFilter::default()).await?;
-        let mut ids = BTreeSet::from_iter(store.end(ids)?);
+        let mut ids = BTreeSet::from_iter(store.release(ids)?);
         let mut report = SyncReport {
             runner,
             checked: ids.len() as u64,

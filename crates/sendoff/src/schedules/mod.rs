@@ -55,7 +55,7 @@ use crate::clock::InjectedClock;
 use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::sql::SqlStore;
-use crate::store::sql::pool::Connections;
+use crate::store::sql::pool::StorePool;
 use crate::{Database, Table, time};
 
 /// The aggregate type of a tick's message. The aggregate id is the schedule's id.
@@ -73,7 +73,7 @@ macro_rules! in_transaction {
     ($schedules:expr, |$tx:ident| $change:expr) => {{
         let mut attempt = 1;
         loop {
-            let mut store = $schedules.0.writers.take().await?;
+            let mut store = $schedules.0.writers.acquire().await?;
             store.connection().begin().await?;
             let (schedules, tables) = ($schedules, ScheduleTables::new(store.connection()));
             let mut $tx = InTransaction { schedules, tables };
@@ -81,7 +81,7 @@ macro_rules! in_transaction {
             match outcome {
                 Ok(value) => {
                     store.connection().commit().await?;
-                    break store.end(value);
+                    break store.release(value);
                 }
                 Err(error) if error.kind() == ErrorKind::Conflict && attempt < MAX_ATTEMPTS => {
                     attempt += 1
@@ -124,8 +124,8 @@ struct Inner {
     table: Table,
     clock: InjectedClock,
     settings: ScheduleSettings,
-    readers: Connections,
-    writers: Connections,
+    readers: StorePool,
+    writers: StorePool,
 }
 
 impl Schedules {
@@ -136,8 +136,8 @@ impl Schedules {
         settings: ScheduleSettings,
     ) -> Self {
         Self(Arc::new(Inner {
-            readers: Connections::to(&connector, &table, 2, SqlStore::for_reading),
-            writers: Connections::to(&connector, &table, 4, SqlStore::for_commands),
+            readers: StorePool::new(&connector, &table, 2, SqlStore::for_reading),
+            writers: StorePool::new(&connector, &table, 4, SqlStore::for_commands),
             connector,
             table,
             clock,

@@ -54,12 +54,12 @@ impl RuleSync {
 
     /// The names of the oldest rules, which a copy shares with its original.
     async fn oldest_rules(&self, desired: &DesiredState) -> crate::error::Result<Vec<String>> {
-        let mut store = self.schedules.0.readers.take().await?;
+        let mut store = self.schedules.0.readers.acquire().await?;
         let runner = self.service.runner();
         let names = ScheduleTables::new(store.connection())
             .rule_names(runner, SAMPLE_SIZE)
             .await?;
-        let mut names = store.end(names)?;
+        let mut names = store.release(names)?;
         // Any other name dates from before the prefix was changed.
         names.retain(|name| {
             let id = name.strip_prefix(&desired.prefix);

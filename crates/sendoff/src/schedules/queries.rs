@@ -39,11 +39,11 @@ impl Schedules {
     /// # Errors
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn count(&self, filter: &ScheduleFilter) -> Result<u64> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let count = ScheduleTables::new(store.connection())
             .count(filter)
             .await?;
-        store.end(count)
+        store.release(count)
     }
 
     /// One page of the schedules that match the filter, ordered by when they were added.
@@ -56,14 +56,14 @@ impl Schedules {
         paging: &Paging,
     ) -> Result<Page<ScheduleSummary>> {
         let after = paging.start(|cursor| cursor.parse().ok())?;
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let rows = ScheduleTables::new(store.connection())
             .page(filter, after, paging)
             .await?;
         let items = rows
             .into_iter()
             .map(|(row, now)| row.into_summary(self.now(now)));
-        store.end(page(items.collect(), paging, |last| last.id.to_string()))
+        store.release(page(items.collect(), paging, |last| last.id.to_string()))
     }
 
     /// One page of a schedule's changes, by default with the newest first. This also works for a
@@ -76,11 +76,11 @@ impl Schedules {
             let (time, entry) = cursor.split_once('.')?;
             time.parse().ok().zip(entry.parse().ok())
         })?;
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let entries = ScheduleTables::new(store.connection())
             .history(id, after, paging)
             .await?;
-        let entries = store.end(entries)?;
+        let entries = store.release(entries)?;
         if entries.is_empty() && after.is_none() {
             self.get(id).await?;
         }
@@ -90,9 +90,9 @@ impl Schedules {
     }
 
     async fn lookup(&self, lookup: Lookup<'_>) -> Result<Option<Schedule>> {
-        let mut store = self.0.readers.take().await?;
+        let mut store = self.0.readers.acquire().await?;
         let found = ScheduleTables::new(store.connection()).get(lookup).await?;
-        store.end(found.map(|(row, now)| row.into_schedule(self.now(now))))
+        store.release(found.map(|(row, now)| row.into_schedule(self.now(now))))
     }
 
     fn now(&self, database_now: Micros) -> Micros {

@@ -99,7 +99,7 @@ impl RuleSync {
     }
 
     pub(super) async fn desired_state(&self, id: i64) -> Result<DesiredState> {
-        let mut store = self.schedules.0.readers.take().await?;
+        let mut store = self.schedules.0.readers.acquire().await?;
         let prefix = ScheduleTables::new(store.connection())
             .rule_prefix()
             .await?;
@@ -107,7 +107,7 @@ impl RuleSync {
         let found = ScheduleTables::new(store.connection())
             .get(Lookup::Id(id))
             .await?;
-        let row = store.end(found)?.map(|(row, _)| row);
+        let row = store.release(found)?.map(|(row, _)| row);
         let row = row.filter(|row| row.runner == self.service.runner());
         let rule = row.as_ref().map(|row| row.rule(&name)).transpose()?;
         Ok(DesiredState {
@@ -168,11 +168,11 @@ impl RuleSync {
         let Some(row) = desired.row.as_ref().filter(|row| row.error != error) else {
             return Ok(());
         };
-        let mut store = self.schedules.0.writers.take().await?;
+        let mut store = self.schedules.0.writers.acquire().await?;
         ScheduleTables::new(store.connection())
             .update_error(row, error.as_deref())
             .await?;
-        store.end(())
+        store.release(())
     }
 
     /// Stores the name of the rule in its schedule, which also ends the status `PENDING`.

@@ -8,11 +8,11 @@ use tokio::time::{Instant, sleep};
 
 use super::run::{LEASE, millis, pick};
 use crate::backlog::commands::{self, OperatorCommand};
-use crate::backlog::removal;
+use crate::backlog::destination_removal;
 use crate::error::Result;
 use crate::model::{DestinationId, DestinationStatus, RowId};
 use crate::operations::Action;
-use crate::operations::destinations::{set_standing, start_removal};
+use crate::operations::destinations::{set_status, start_removal};
 use crate::store::Session;
 use crate::store::memory::{MemoryStore, OUTSIDE, Server, State};
 use crate::time::Micros;
@@ -137,7 +137,7 @@ impl Operator {
         };
         self.store.begin().await?;
         self.store.lock().await?;
-        let changed = commands::carry_out(&mut self.store, command, rows, None).await?;
+        let changed = commands::apply(&mut self.store, command, rows, None).await?;
         let result = self.store.commit().await;
         let done_at = result.is_ok().then(|| self.now());
         self.history
@@ -152,7 +152,7 @@ impl Operator {
 
     async fn set(&mut self, index: usize, status: DestinationStatus) -> Result<()> {
         let began_at = self.now();
-        let result = set_standing(&mut self.store, &self.destinations[index], status).await;
+        let result = set_status(&mut self.store, &self.destinations[index], status).await;
         self.history.push(CommandRecord {
             command: Command::Set(status),
             destination: Some(index as DestinationId + 1),
@@ -169,7 +169,7 @@ impl Operator {
         if is_there {
             let row = start_removal(&mut self.store, UNSERVED_DESTINATION).await?;
             assert!(
-                removal::release(&mut self.store, &row, None, None)
+                destination_removal::remove_batch(&mut self.store, &row, None, None)
                     .await?
                     .is_done
             );

@@ -53,7 +53,7 @@ pub(crate) async fn update<T>(
         store.put_destination(row).await?;
     }
     if is_changed {
-        store.raise_version().await?;
+        store.increment_version().await?;
         cluster.version += 1;
     }
     store.commit().await?;
@@ -65,6 +65,6 @@ pub(crate) async fn leave(store: &mut impl Store, id: RelayId) -> Result<()> {
     store.begin().await?;
     store.lock().await?;
     store.remove_relay(id, Micros::MAX).await?;
-    store.raise_version().await?;
+    store.increment_version().await?;
     store.commit().await
 }

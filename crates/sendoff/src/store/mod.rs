@@ -7,7 +7,7 @@ pub(crate) mod bisection;
 pub(crate) mod cluster;
 #[cfg(test)]
 pub(crate) mod memory;
-pub(crate) mod read;
+pub(crate) mod reader;
 pub(crate) mod sql;
 pub(crate) mod statuses;
 
@@ -42,7 +42,7 @@ pub(crate) enum Fence {
     /// The relay has lost its lease.
     Evicted,
     /// The database has lost an earlier write that had committed, as it can after a failover.
-    WentBack,
+    EarlierWriteLost,
 }
 
 impl Fence {
@@ -52,7 +52,7 @@ impl Fence {
         match last {
             None => Some(Self::Evicted),
             Some(last) if last >= write => Some(Self::AlreadyWritten),
-            Some(last) => (last + 1 < write).then_some(Self::WentBack),
+            Some(last) => (last + 1 < write).then_some(Self::EarlierWriteLost),
         }
     }
 }
@@ -140,7 +140,7 @@ pub(crate) trait ClusterRows {
     fn removed_destinations(&mut self) -> impl StoreFuture<Vec<DestinationId>>;
 
     /// Adds one to the cluster state's version, which makes every relay read that state again.
-    fn raise_version(&mut self) -> impl StoreFuture<()>;
+    fn increment_version(&mut self) -> impl StoreFuture<()>;
 
     /// Stores a destination under its id.
     fn put_destination(&mut self, row: &DestinationRow) -> impl StoreFuture<()>;

@@ -50,7 +50,7 @@ async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
 async fn large_messages_are_read_within_a_budget(mut fixture: impl Fixture) {
     let large = format!("\"{}\"", "x".repeat(5 << 20));
     fixture.save(&["1", &large, &large, "4"]).await;
-    let (mut store, mut reader) = (fixture.store(LEASE), read::MessageReader::default());
+    let (mut store, mut reader) = (fixture.store(LEASE), reader::MessageReader::default());
     let sizes = |rows: Vec<Option<MessageRow>>| -> Vec<_> {
         rows.into_iter()
             .map(|row| row.map(|row| row.record.message.payload().len()))

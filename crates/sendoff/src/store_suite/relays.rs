@@ -103,7 +103,7 @@ async fn a_gap_in_the_writes_shows_that_the_database_went_back(mut fixture: impl
         message,
         to: vec![1],
     }];
-    assert_eq!(write(&mut store, 3, routed).await, Fence::WentBack);
+    assert_eq!(write(&mut store, 3, routed).await, Fence::EarlierWriteLost);
     assert_eq!(states(&mut store, &[message]).await, [(Status::Pending, 0)]);
     assert_eq!(store.snapshot(Some(7)).await.unwrap().last_write, Some(1));
     assert_eq!(store.snapshot(Some(8)).await.unwrap().last_write, None);
@@ -141,7 +141,7 @@ async fn a_silent_holder_loses_the_lock(fixture: impl Fixture) {
     let (mut frozen, mut other) = (fixture.store(Duration::from_secs(10)), fixture.store(LEASE));
     frozen.begin().await.unwrap();
     frozen.lock().await.unwrap();
-    frozen.raise_version().await.unwrap();
+    frozen.increment_version().await.unwrap();
     let before = other.snapshot(None).await.unwrap().version;
     // Nothing can take SQLite's lock from a process that lives.
     if !fixture.has_row_locks() {

@@ -103,7 +103,7 @@ impl ClusterRows for SqlStore {
         self.connection.fetch(sql, |row| row.int(0)).await
     }
 
-    async fn raise_version(&mut self) -> Result<()> {
+    async fn increment_version(&mut self) -> Result<()> {
         let sql = format!(
             "UPDATE {} SET version = version + 1 WHERE id = 1",
             self.connection.name("_control")

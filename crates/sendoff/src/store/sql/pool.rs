@@ -11,15 +11,15 @@ use crate::db::Connector;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Session;
 
-pub(crate) struct Connections {
+pub(crate) struct StorePool {
     open: Box<dyn Fn() -> SqlStore + Send + Sync>,
     idle: Mutex<Vec<SqlStore>>,
     /// Limits how many stores are in use at once.
     permits: Semaphore,
 }
 
-impl Connections {
-    pub fn to(
+impl StorePool {
+    pub fn new(
         connector: &Arc<dyn Connector>,
         table: &Table,
         size: usize,
@@ -38,7 +38,7 @@ impl Connections {
     }
 
     /// Waits for a free store, and checks its connection and the schema.
-    pub async fn take(&self) -> Result<PooledStore<'_>> {
+    pub async fn acquire(&self) -> Result<PooledStore<'_>> {
         let permit = self.permits.acquire().await;
         let permit =
             permit.map_err(|closed| Error::new(ErrorKind::Unreachable, closed.to_string()))?;
@@ -77,13 +77,13 @@ impl Connections {
 /// and so rolls back any transaction.
 pub(crate) struct PooledStore<'a> {
     store: SqlStore,
-    pool: &'a Connections,
+    pool: &'a StorePool,
     _permit: SemaphorePermit<'a>,
 }
 
 impl PooledStore<'_> {
     /// Returns the store to the pool, and returns `Ok(value)` for the caller's last line.
-    pub fn end<T>(self, value: T) -> Result<T> {
+    pub fn release<T>(self, value: T) -> Result<T> {
         self.pool.idle().push(self.store);
         Ok(value)
     }

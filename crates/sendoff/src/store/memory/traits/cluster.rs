@@ -23,7 +23,7 @@ impl ClusterRows for MemoryStore {
         Ok(rows.iter().map(|row| row.id).collect())
     }
 
-    async fn raise_version(&mut self) -> Result<()> {
+    async fn increment_version(&mut self) -> Result<()> {
         self.call(|state, tx| {
             let next = version(state, tx) + 1;
             state.version.set(tx, (), Some(next))

@@ -25,7 +25,7 @@ pub(crate) struct RemovalBatch {
 /// The destination is already `Removing`, so no relay sends to it or appends to its queues. The
 /// queues and the deliveries can therefore be handled in separate pages that need not match.
 /// `clock` is the injected clock's time, if there is one.
-pub(crate) async fn release(
+pub(crate) async fn remove_batch(
     store: &mut impl Store,
     destination: &DestinationRow,
     after: Option<MessageId>,
@@ -60,7 +60,7 @@ pub(crate) async fn release(
         backlog.abandon(delivery_key(row), at);
         // A message that someone has reset to `PENDING` is left for the router.
         if row.state.is_open() && message.record.status != Status::Pending {
-            updates.push((row.message, backlog.update(row.message.id)));
+            updates.push((row.message, backlog.status_update(row.message.id)));
         }
     }
     backlog.write(store).await?;
@@ -114,9 +114,7 @@ pub(crate) async fn skip_unmatched(
             };
             store.begin().await?;
             store.lock().await?;
-            skipped += commands::carry_out(store, command, &rows, clock)
-                .await?
-                .len();
+            skipped += commands::apply(store, command, &rows, clock).await?.len();
             store.commit().await?;
         }
     }
