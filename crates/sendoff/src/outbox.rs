@@ -8,6 +8,7 @@ use sqlx::{Pool, Transaction};
 use crate::clock::{Clock, InjectedClock};
 use crate::db::{Connection, Connector, Producer};
 use crate::error::{Error, ErrorKind, Result};
+use crate::operations::sql::find_by_aggregate;
 use crate::relay::WakeSignal;
 use crate::schedules::{ScheduleSettings, Schedules};
 use crate::store::sql::SqlStore;
@@ -245,9 +246,8 @@ impl<DB: Database> Outbox<DB> {
         after_row: i64,
         limit: u32,
     ) -> Result<Vec<Record>> {
-        SqlStore::new(self.connection())
-            .find_by_aggregate(aggregate_type, aggregate_id, after_row, limit)
-            .await
+        let store = SqlStore::new(self.connection());
+        find_by_aggregate(store, aggregate_type, aggregate_id, after_row, limit).await
     }
 
     /// Returns the handle for inspecting, retrying and skipping messages, and for an operator's

@@ -13,8 +13,9 @@ use crate::error::{ErrorKind, Result};
 use crate::json::instant;
 use crate::model::{ClusterState, DeliveryState, DestinationId, MessageRow};
 use crate::operations::MessageFilter;
-use crate::operations::sql::{Search, Span};
+use crate::operations::sql::Search;
 use crate::relay::RelayConfig;
+use crate::source::Span;
 use crate::store::reader::MessageReader;
 use crate::store::sql::SqlStore;
 use crate::store::{BacklogRows, ClusterRows, Session};
@@ -129,7 +130,7 @@ pub(super) async fn run(mut store: SqlStore, config: &RelayConfig, limit: usize)
         });
         let mut rest = Some(Span::all(true));
         while let Some(span) = rest {
-            let (rows, reached) = store.search(&search, span, ROWS_PER_SEARCH).await?;
+            let (rows, reached) = search.find(&mut store, span, ROWS_PER_SEARCH).await?;
             rest = reached.map(|row| span.past(row));
             let mut unread = rows.as_slice();
             while !unread.is_empty() {

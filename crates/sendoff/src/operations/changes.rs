@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use super::sql::{Search, Span};
+use super::sql::Search;
 use super::{Action, Batch, MessageFilter, Operations, Plan, bad_cursor, list};
 use crate::Status;
 use crate::backlog::commands::{self, BATCH_SIZE, OperatorCommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::RowId;
+use crate::source::Span;
 use crate::store::sql::SqlStore;
 use crate::store::statuses::DeferredStatuses;
 use crate::store::{ClusterRows, MessageRows, Session};
@@ -81,9 +82,8 @@ impl Operations {
         let (mut count, mut first_and_last) = (0, None);
         let mut rest = Some(Span::all(true));
         while let Some(span) = rest.filter(|_| count < limit) {
-            let (rows, reached) = store
-                .search(&search, span, COUNT_PAGE_SIZE.min(limit - count))
-                .await?;
+            let wanted = COUNT_PAGE_SIZE.min(limit - count);
+            let (rows, reached) = search.find(&mut store, span, wanted).await?;
             if let Some((&first, &last)) = rows.first().zip(rows.last()) {
                 first_and_last = Some((first_and_last.map_or(first, |(first, _)| first), last));
             }
@@ -174,7 +174,7 @@ impl Operations {
         // Retention may have removed one of the ids since the plan.
         let (mut search, _) = list::resolve(&mut store, &cluster, filter).await?;
         search.filter.eligible_for = Some(action);
-        let (rows, reached) = store.search(&search, span, BATCH_SIZE.min(left)).await?;
+        let (rows, reached) = search.find(&mut store, span, BATCH_SIZE.min(left)).await?;
 
         let mut changed = 0;
         if !rows.is_empty() {
@@ -182,7 +182,7 @@ impl Operations {
             store.lock().await?;
             // The first search ran without the lock, so check that its rows still match.
             search.rows = Some(rows);
-            let (rows, _) = store.search(&search, span, BATCH_SIZE).await?;
+            let (rows, _) = search.find(&mut store, span, BATCH_SIZE).await?;
             let command = OperatorCommand {
                 action,
                 destination: search.destination,
@@ -229,13 +229,10 @@ fn requirement(action: Action) -> &'static str {
 }
 
 async fn all_rows(store: &mut SqlStore, search: &Search) -> Result<Vec<RowId>> {
-    let (mut found, mut rest) = (Vec::new(), Some(Span::all(true)));
-    while let Some(span) = rest {
-        let (rows, reached) = store.search(search, span, COUNT_PAGE_SIZE).await?;
-        found.extend(rows);
-        rest = reached.map(|row| span.past(row));
-    }
-    Ok(found)
+    let (span, no_limit) = (Span::all(true), usize::MAX);
+    search
+        .find_all(store, span, COUNT_PAGE_SIZE, no_limit)
+        .await
 }
 
 /// Fails if the filter names a message by id and the action does not apply to it. A caller who

@@ -1,7 +1,5 @@
 //! Assembles the details of one message, and the remedies for whatever is holding it up.
 
-use sendoff_core::limits;
-
 use super::list::{not_found, summary};
 use super::stats::{describe, live_cluster};
 use super::{
@@ -11,9 +9,10 @@ use super::{
 use crate::Status;
 use crate::error::Result;
 use crate::model::{
-    ClusterState, DeliveryRow, DeliveryState, DestinationId, HEADER_TEXT_BYTES, MessageMetadata,
-    NOWHERE, QueueKey, QueueRow,
+    ClusterState, DeliveryRow, DeliveryState, DestinationId, MessageMetadata, NOWHERE, QueueKey,
+    QueueRow,
 };
+use crate::source::MAX_MESSAGE_BYTES;
 use crate::store::sql::SqlStore;
 use crate::store::statuses::DeferredStatuses;
 use crate::store::{BacklogRows, MessageRows};
@@ -37,10 +36,7 @@ impl Operations {
         let rows = search.rows.unwrap_or_default();
         let deferred = DeferredStatuses::read(&mut *store, &rows).await?;
         let metadata = deferred.metadata(&mut *store, &rows).await?.pop();
-        let full_row = store
-            .messages(&rows, limits::PAYLOAD_BYTES + HEADER_TEXT_BYTES)
-            .await?
-            .pop();
+        let full_row = store.messages(&rows, MAX_MESSAGE_BYTES).await?.pop();
         let (metadata, full_row) = metadata
             .zip(full_row)
             .ok_or_else(|| not_found(message, self.table()))?;

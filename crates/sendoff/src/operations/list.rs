@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::sql::{Search, Span};
+use super::sql::{Search, error_groups};
 use super::{
     ErrorGroup, MessageFilter, MessageRef, MessageSummary, Operations, Page, Paging, destinations,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{ClusterState, DeliveryRow, DeliveryState, MessageMetadata, RowId};
+use crate::source::Span;
 use crate::store::sql::SqlStore;
 use crate::store::{BacklogRows, ClusterRows, MessageRows, statuses};
 use crate::{Status, Table};
@@ -28,7 +29,7 @@ impl Operations {
         let mut store = self.0.readers.acquire().await?;
         let cluster = store.cluster().await?;
         let search = self.resolve_strictly(&mut store, &cluster, filter).await?;
-        let (rows, reached) = store.search(&search, span, paging.limit).await?;
+        let (rows, reached) = search.find(&mut store, span, paging.limit).await?;
         let mut metadata = statuses::metadata(&mut *store, &rows).await?;
         if !paging.oldest_first {
             metadata.reverse();
@@ -65,7 +66,7 @@ impl Operations {
             destination: cluster.destination(id).map(|row| row.known_as().to_owned()),
             ..group
         };
-        let groups = store.error_groups(&search, limit).await?;
+        let groups = error_groups::read(&mut store, &search, limit).await?;
         let mut groups: Vec<_> = groups.into_iter().map(name).collect();
         groups.sort_by_key(|group| (Reverse(group.failed + group.retrying), group.first_row));
         groups.truncate(limit);
@@ -117,7 +118,7 @@ pub(super) async fn resolve(
             MessageRef::Row(row) => rows.push(row),
         }
     }
-    let mut keys = store.keys_of(&ids).await?;
+    let mut keys = store.source().keys_of(&ids).await?;
     keys.extend(store.message_keys(&rows).await?);
     let known: FxHashSet<_> = (keys.iter())
         .flat_map(|key| [MessageRef::Id(key.id), MessageRef::Row(key.row)])

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::sql::{Depth, Load};
+use super::sql::activity;
+use super::sql::counts::{self, Counter, DestinationCounts, Precision};
 use super::{
     Activity, DestinationOverview, DestinationState, Operations, Overview, RelayOverview, Sample,
     Stall,
@@ -22,7 +23,7 @@ impl Operations {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn overview(&self) -> Result<Overview> {
         let mut store = self.0.readers.acquire().await?;
-        let overview = self.read_overview(&mut store, Depth::Bounded).await?;
+        let overview = self.read_overview(&mut store, Precision::Bounded).await?;
         store.release(overview)
     }
 
@@ -34,15 +35,17 @@ impl Operations {
     pub async fn exact_overview(&self) -> Result<Overview> {
         // Only the writers' connections have a long enough deadline.
         let mut store = self.0.writers.acquire().await?;
-        let overview = self.read_overview(&mut store, Depth::Exact).await?;
+        let overview = self.read_overview(&mut store, Precision::Exact).await?;
         store.release(overview)
     }
 
-    async fn read_overview(&self, store: &mut SqlStore, depth: Depth) -> Result<Overview> {
+    async fn read_overview(&self, store: &mut SqlStore, precision: Precision) -> Result<Overview> {
         let cluster = live_cluster(store).await?;
         let now = self.now(cluster.now);
-        let mut overview = store.figures(now, 60 * SECOND, depth).await?;
-        overview.destinations = destinations(&cluster, &store.loads().await?, now);
+        let mut counter = Counter::new(store).await?;
+        let mut overview = counter.overview(now, 60 * SECOND, precision).await?;
+        let all_counts = counts::by_destination(store).await?;
+        overview.destinations = destinations(&cluster, &all_counts, now);
         overview.relays = (cluster.relays.iter())
             .map(|relay| RelayOverview {
                 id: format!("{:016x}", relay.id),
@@ -66,8 +69,9 @@ impl Operations {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn destinations(&self) -> Result<Vec<DestinationOverview>> {
         let mut store = self.0.readers.acquire().await?;
-        let (cluster, loads) = (live_cluster(&mut store).await?, store.loads().await?);
-        store.release(destinations(&cluster, &loads, self.now(cluster.now)))
+        let cluster = live_cluster(&mut store).await?;
+        let all_counts = counts::by_destination(&mut store).await?;
+        store.release(destinations(&cluster, &all_counts, self.now(cluster.now)))
     }
 
     /// Returns the backlog and the lag, and how many messages finished in the last `window`.
@@ -77,8 +81,9 @@ impl Operations {
     pub async fn sample(&self, window: Duration) -> Result<Sample> {
         let mut store = self.0.readers.acquire().await?;
         let now = self.now(store.snapshot(None).await?.now);
-        let figures = store
-            .figures(now, time::span(window), Depth::Sample)
+        let mut counter = Counter::new(&mut store).await?;
+        let overview = counter
+            .overview(now, time::span(window), Precision::Sample)
             .await?;
         // Translate the names of the overview's fields to those of the sample's.
         let own_name = |name: &&'static str| {
@@ -86,13 +91,13 @@ impl Operations {
                 .or((*name == "backlog").then_some(*name))
         };
         store.release(Sample {
-            at: figures.at,
-            backlog: figures.backlog,
-            lag: figures.lag,
+            at: overview.at,
+            backlog: overview.backlog,
+            lag: overview.lag,
             window,
-            completed: figures.completed_last_minute,
-            failed: figures.failed_last_minute,
-            estimated: figures.estimated.iter().filter_map(own_name).collect(),
+            completed: overview.completed_last_minute,
+            failed: overview.failed_last_minute,
+            estimated: overview.estimated.iter().filter_map(own_name).collect(),
         })
     }
 
@@ -104,7 +109,7 @@ impl Operations {
     pub async fn activity(&self, window: Duration) -> Result<Activity> {
         let mut store = self.0.readers.acquire().await?;
         let now = self.now(store.snapshot(None).await?.now);
-        let activity = store.activity(now, time::span(window)).await?;
+        let activity = activity::read(&mut store, now, time::span(window)).await?;
         store.release(activity)
     }
 }
@@ -141,15 +146,15 @@ pub(super) fn describe(cluster: &ClusterState, row: &DestinationRow) -> Destinat
 
 fn destinations(
     cluster: &ClusterState,
-    loads: &BTreeMap<DestinationId, Load>,
+    all_counts: &BTreeMap<DestinationId, DestinationCounts>,
     now: Micros,
 ) -> Vec<DestinationOverview> {
     let count = |row: &DestinationRow| {
-        let load = loads.get(&row.id).copied().unwrap_or_default();
+        let counts = all_counts.get(&row.id).copied().unwrap_or_default();
         DestinationOverview {
-            waiting: load.waiting,
-            failed: load.failed,
-            lag: load
+            waiting: counts.waiting,
+            failed: counts.failed,
+            lag: counts
                 .due_since
                 .map(|since| time::duration(now.saturating_sub(since))),
             ..describe(cluster, row)

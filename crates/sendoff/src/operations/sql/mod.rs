@@ -1,10 +1,12 @@
-//! The queries that only operations make.
+//! The queries that only operations need.
+//!
+//! They read the outbox through the source's view, which has the same columns for a native table
+//! and an adopted one.
 
-pub(crate) mod conditions;
-mod figures;
-mod groups;
+pub(super) mod activity;
+mod conditions;
+pub(super) mod counts;
+pub(super) mod error_groups;
 mod search;
 
-pub(crate) use self::conditions::Search;
-pub(crate) use self::figures::{Depth, Load};
-pub(crate) use self::search::Span;
+pub(crate) use self::search::{Search, find_by_aggregate};

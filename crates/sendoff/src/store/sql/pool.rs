@@ -54,7 +54,7 @@ impl StorePool {
             None => {
                 let mut store = (self.open)();
                 store.check_schema().await?;
-                store.require_fit().await?;
+                store.source().verify().await?;
                 store
             }
         };

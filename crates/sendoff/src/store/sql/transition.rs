@@ -6,11 +6,10 @@ use sendoff_core::MessageId;
 use super::SqlStore;
 use crate::db::{Access, Dialect, checks, migrate};
 use crate::error::{ErrorKind, Result};
-use crate::model::{MessageKey, RowId};
-use crate::source::{self, AnySource, RowSearch, View};
-use crate::store::MessageRows;
+use crate::model::MessageKey;
+use crate::source::{self, AnySource, View};
 use crate::time::Micros;
-use crate::{Adoption, Finding, Record, Status};
+use crate::{Adoption, Finding, Status};
 
 pub(crate) struct OldLayout(View);
 
@@ -111,49 +110,5 @@ impl SqlStore {
         self.source().verify().await?;
         self.fit().await?;
         Ok(is_migrated)
-    }
-    pub async fn adopted_candidates(
-        &mut self,
-        _: &OldLayout,
-        search: &crate::operations::sql::Search,
-        span: crate::operations::sql::Span,
-        limit: usize,
-    ) -> Result<Option<Vec<RowId>>> {
-        let search = RowSearch {
-            aggregate_type: search.filter.aggregate_type.as_deref(),
-            aggregate_id: search.filter.aggregate_id.as_deref(),
-            statuses: &search.statuses(),
-            span: source::Span {
-                after: span.after,
-                before: span.before,
-                oldest_first: span.oldest_first,
-            },
-            limit,
-        };
-        self.source().candidates(&search).await
-    }
-    pub async fn adopted_aggregate(
-        &mut self,
-        kind: &str,
-        id: &str,
-        after_row: RowId,
-        limit: usize,
-    ) -> Result<Vec<Record>> {
-        use crate::operations::sql::{Search, Span};
-        let search = Search::by(crate::operations::MessageFilter {
-            aggregate_type: Some(kind.to_owned()),
-            aggregate_id: Some(id.to_owned()),
-            ..Default::default()
-        });
-        let (mut rows, mut rest) = (Vec::new(), Some(Span::all(true).past(after_row)));
-        while let Some(span) = rest.filter(|_| rows.len() < limit) {
-            let (found, reached) = self.search(&search, span, limit - rows.len()).await?;
-            rows.extend(found);
-            rest = reached.map(|row| span.past(row));
-        }
-        let mut found = self.messages(&rows, source::MAX_MESSAGE_BYTES).await?;
-        found.sort_by_key(|row| row.record.row);
-        self.connection.close().await;
-        Ok(found.into_iter().map(|row| row.record).collect())
     }
 }

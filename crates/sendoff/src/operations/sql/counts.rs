@@ -1,0 +1,282 @@
+//! Counts messages. No database counts millions of rows quickly, so large counts are estimated.
+
+use std::collections::BTreeMap;
+
+use crate::Status;
+use crate::db::Connection;
+use crate::db::dialect::list;
+use crate::db::driver::Row;
+use crate::error::Result;
+use crate::model::{DestinationId, RowId};
+use crate::operations::Overview;
+use crate::source::View;
+use crate::store::MessageRows;
+use crate::store::sql::SqlStore;
+use crate::time::{self, Micros};
+
+/// The most rows of one status that are counted exactly. For a recent window it is a tenth of this.
+const COUNT_LIMIT: u64 = 200_000;
+/// An estimate reads `RUNS` evenly spaced runs, each of `RUN_LENGTH` consecutive row numbers.
+const RUNS: RowId = 40;
+const RUN_LENGTH: RowId = 50;
+/// How many of the oldest pending rows are checked for a scheduled time in the future. The router
+/// soon moves such rows out of `PENDING`, so there are seldom more.
+const PENDING_CHECKED: usize = 2_000;
+
+/// How much of an overview is counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Precision {
+    /// Like `Bounded`, but leaves `completed`, `failed` and `held` at zero.
+    Sample,
+    /// Counts up to a limit, and estimates beyond it.
+    Bounded,
+    Exact,
+}
+
+/// A set of messages to count.
+#[derive(Clone, Copy)]
+struct Tally {
+    status: Status,
+    /// If set, only the messages that finished after this time.
+    since: Option<Micros>,
+}
+
+impl Tally {
+    fn limit(self) -> u64 {
+        self.since.map_or(COUNT_LIMIT, |_| COUNT_LIMIT / 10)
+    }
+}
+
+/// Counts the messages in the outbox.
+pub(crate) struct Counter<'a> {
+    connection: &'a mut Connection,
+    view: View,
+}
+
+impl<'a> Counter<'a> {
+    pub async fn new(store: &'a mut SqlStore) -> Result<Self> {
+        let view = store.source().view().await?;
+        let connection = store.connection();
+        Ok(Self { connection, view })
+    }
+
+    /// Reads an overview without its destinations, relays and stalls. The "last minute" fields cover
+    /// `window`.
+    ///
+    /// One statement reads all the counts, so that they agree with each other. Unless `precision` is
+    /// exact, each count stops just past its limit, and is then replaced by an estimate.
+    pub async fn overview(
+        &mut self,
+        now: Micros,
+        window: Micros,
+        precision: Precision,
+    ) -> Result<Overview> {
+        let (tally, since) = (|status, since| Tally { status, since }, Some(now - window));
+        // Each name is that of a field of the overview.
+        let mut tallies = vec![
+            ("pending", tally(Status::Pending, None)),
+            ("processing", tally(Status::Processing, None)),
+            ("completed_last_minute", tally(Status::Completed, since)),
+            ("failed_last_minute", tally(Status::Failed, since)),
+        ];
+        let (mut counts, mut estimated) = (BTreeMap::new(), Vec::new());
+        let mut columns = self.waiting_columns(now).to_vec();
+        if precision == Precision::Sample {
+            columns.push("0".into());
+        } else {
+            columns.push(self.held_column());
+            tallies.push(("failed", tally(Status::Failed, None)));
+            // Most outboxes keep far more completed messages than the limit. Estimating them first
+            // saves counting up to the limit for nothing.
+            let completed = tally(Status::Completed, None);
+            let estimate = match precision {
+                Precision::Bounded => self.estimate(completed).await?,
+                Precision::Sample | Precision::Exact => 0,
+            };
+            if estimate > 2 * COUNT_LIMIT {
+                counts.insert("completed", estimate);
+                estimated.push("completed");
+            } else {
+                tallies.push(("completed", completed));
+            }
+        }
+        let (is_exact, first_tally) = (precision == Precision::Exact, columns.len());
+        columns.extend((tallies.iter()).map(|&(_, tally)| self.count_column(tally, is_exact)));
+
+        let sql = format!("SELECT {}", columns.join(", "));
+        let read = |row: &dyn Row| (0..columns.len()).map(|i| row.optional_int(i)).collect();
+        let rows = self.connection.fetch(sql, read).await?.pop();
+        let values: Vec<Option<i64>> = rows.unwrap_or_default();
+        let value = |column: usize| values.get(column).copied().flatten();
+        let number = |column| value(column).map_or(0, i64::unsigned_abs);
+        let oldest_due = value(0).into_iter().chain(value(1)).min();
+        let (scheduled, held) = (number(2) + number(3), number(4));
+
+        for (column, (name, tally)) in (first_tally..).zip(tallies) {
+            let count = if is_exact || number(column) <= tally.limit() {
+                number(column)
+            } else if name == "processing" && scheduled > COUNT_LIMIT / 10 {
+                // The backlog is this count minus the scheduled messages. If those are many, the
+                // error of an estimate could be as large as the backlog itself.
+                self.count(tally, true).await?
+            } else {
+                estimated.push(name);
+                self.estimate(tally).await?
+            };
+            counts.insert(name, count);
+        }
+        if estimated.contains(&"pending") || estimated.contains(&"processing") {
+            estimated.push("backlog");
+        }
+        let count = |name| counts.get(name).copied().unwrap_or(0);
+        Ok(Overview {
+            at: time::to_system(now),
+            pending: count("pending"),
+            processing: count("processing"),
+            completed: count("completed"),
+            failed: count("failed"),
+            held,
+            scheduled,
+            backlog: (count("pending") + count("processing")).saturating_sub(scheduled),
+            lag: oldest_due.map(|since| time::duration(now.saturating_sub(since))),
+            completed_last_minute: count("completed_last_minute"),
+            failed_last_minute: count("failed_last_minute"),
+            estimated,
+            destinations: Vec::new(),
+            relays: Vec::new(),
+            stalls: Vec::new(),
+        })
+    }
+
+    /// Counts the messages that reached `status` after `since`, or estimates a large number.
+    pub async fn finished_since(&mut self, status: Status, since: Micros) -> Result<u64> {
+        let since = Some(since);
+        let tally = Tally { status, since };
+        match self.count(tally, false).await? {
+            count if count <= tally.limit() => Ok(count),
+            _ => self.estimate(tally).await,
+        }
+    }
+
+    /// Four columns: when the oldest due message became due, for `PENDING` and for `PROCESSING`; and
+    /// how many messages are scheduled for later, for the same two statuses.
+    fn waiting_columns(&self, now: Micros) -> [String; 4] {
+        let view = &self.view;
+        let (created, scheduled) = (view.micros("created_at"), view.micros("scheduled_at"));
+        let (pending, oldest_first) = (view.by_status(Status::Pending), view.oldest_first());
+        let due_since = |status| {
+            let outbox = view.by_status(status);
+            format!(
+                "(SELECT CASE WHEN {scheduled} > {created} THEN {scheduled} ELSE {created} END FROM {outbox} \
+                 WHERE status = '{status}' AND (scheduled_at IS NULL OR {scheduled} <= {now}) {oldest_first} LIMIT 1)"
+            )
+        };
+        [
+            due_since(Status::Pending),
+            due_since(Status::Processing),
+            format!(
+                "(SELECT COUNT(*) FROM (SELECT scheduled_at FROM {pending} WHERE status = 'PENDING' \
+                 {oldest_first} LIMIT {PENDING_CHECKED}) oldest WHERE {scheduled} > {now})"
+            ),
+            format!(
+                "(SELECT COUNT(*) FROM {} WHERE due_at > {now} AND reason <> 'UNMATCHED')",
+                self.connection.name("_scheduled")
+            ),
+        ]
+    }
+
+    /// Counts the messages that wait behind the head of a held queue, which has no due time.
+    fn held_column(&self) -> String {
+        format!(
+            "(SELECT COUNT(DISTINCT d.message_id) FROM {} l JOIN {} d ON d.place > l.head AND d.place < l.head + l.length \
+             AND d.destination = l.destination AND d.line = l.line WHERE l.due_at IS NULL AND l.length > 1 AND d.state = 'WAITING')",
+            self.connection.name("_lines"),
+            self.connection.name("_deliveries"),
+        )
+    }
+
+    /// Unless `is_exact`, the count stops one past the tally's limit.
+    fn count_column(&self, tally: Tally, is_exact: bool) -> String {
+        let rows = self.view.rows_with(tally.status, tally.since);
+        match is_exact {
+            true => format!("(SELECT COUNT(*) {rows})"),
+            false => format!(
+                "(SELECT COUNT(*) FROM (SELECT 1 AS one {rows} LIMIT {}) counted)",
+                tally.limit() + 1
+            ),
+        }
+    }
+
+    async fn count(&mut self, tally: Tally, is_exact: bool) -> Result<u64> {
+        let column = self.count_column(tally, is_exact);
+        Ok(self.connection.fetch_number(&column).await?.unsigned_abs())
+    }
+
+    /// Estimates a count that is above the tally's limit, and never returns less than that.
+    ///
+    /// It divides the row numbers, from the tally's first row to the table's last, into equal parts,
+    /// and reads a short run from the middle of each part. The fraction of those row numbers that
+    /// belong to the tally is assumed to hold for the whole range.
+    async fn estimate(&mut self, tally: Tally) -> Result<u64> {
+        let (view, connection) = (&self.view, &mut *self.connection);
+        let Tally { status, since } = tally;
+        let (rows, oldest_first) = (view.rows_with(status, since), view.oldest_first());
+        let first = format!("(SELECT id {rows} {oldest_first} LIMIT 1)");
+        let first = connection.fetch_number(&first).await?;
+        let last = format!("MAX({}) FROM {}", view.row_column(), connection.name(""));
+        let last = connection.fetch_number(&last).await?;
+
+        let stride = (last.saturating_sub(first) / RUNS).max(RUN_LENGTH);
+        let start = |run| first.saturating_add(run * stride + (stride - RUN_LENGTH) / 2);
+        let sample = (0..RUNS).flat_map(|run| start(run)..start(run).saturating_add(RUN_LENGTH));
+        let hits = format!(
+            "COUNT(*) FROM {} WHERE id IN ({}) AND {}",
+            view.by_row(),
+            list(sample),
+            view.has_status(view.dialect().unindexed_status(), status, since),
+        );
+        let estimate = connection.fetch_number(&hits).await?.saturating_mul(stride) / RUN_LENGTH;
+        Ok(estimate.unsigned_abs().max(tally.limit() + 1))
+    }
+}
+
+/// One destination's part of the backlog.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct DestinationCounts {
+    pub waiting: u64,
+    pub failed: u64,
+    /// When the oldest waiting message became due.
+    pub due_since: Option<Micros>,
+}
+
+/// Counts the waiting and failed deliveries of each destination that has any.
+pub(crate) async fn by_destination(
+    store: &mut SqlStore,
+) -> Result<BTreeMap<DestinationId, DestinationCounts>> {
+    let view = store.source().view().await?;
+    // A failed delivery's row can outlive the failure, if someone deletes the message, or resets
+    // it and it is then delivered. The subquery leaves such rows out.
+    let sql = format!(
+        "SELECT destination, COUNT(CASE WHEN state = 'WAITING' THEN 1 END), COUNT(CASE WHEN state = 'FAILED' THEN 1 END), \
+         MIN(CASE WHEN state = 'WAITING' THEN row_id END) FROM {} d WHERE state = 'WAITING' OR (state = 'FAILED' AND \
+         (SELECT o.status FROM {} WHERE o.id = d.row_id) <> 'COMPLETED') GROUP BY destination",
+        store.connection().name("_deliveries"),
+        view.by_row_as_o(),
+    );
+    let read = |row: &dyn Row| Ok((row.int(0)?, row.int(1)?, row.int(2)?, row.optional_int(3)?));
+    let rows = store.connection().fetch(sql, read).await?;
+    let oldest: Vec<_> = rows.iter().filter_map(|&(.., oldest)| oldest).collect();
+    let messages = store.metadata(&oldest).await?;
+    let counts = |(id, waiting, failed, oldest): (_, i64, i64, _)| {
+        let oldest = messages.iter().find(|found| Some(found.key.row) == oldest);
+        let message = oldest.map(|found| &found.record.message);
+        let due_since = message.and_then(|m| m.scheduled_at().max(Some(m.created_at())));
+        let counts = DestinationCounts {
+            waiting: waiting.unsigned_abs(),
+            failed: failed.unsigned_abs(),
+            due_since: due_since.map(time::from_system),
+        };
+        (id, counts)
+    };
+    Ok(rows.into_iter().map(counts).collect())
+}

@@ -1,0 +1,91 @@
+//! Counts messages by their last error.
+
+use super::Search;
+use crate::Status;
+use crate::db::dialect::list;
+use crate::db::driver::Row;
+use crate::error::Result;
+use crate::model::{DestinationId, NOWHERE};
+use crate::operations::ErrorGroup;
+use crate::source::Conditions;
+use crate::store::sql::SqlStore;
+use crate::time;
+
+/// Returns the `limit` largest groups of deliveries, followed by the `limit` largest groups of
+/// unrouted messages, whose destination is [`NOWHERE`]. The caller fills in the destinations' names.
+pub(crate) async fn read(
+    store: &mut SqlStore,
+    search: &Search,
+    limit: usize,
+) -> Result<Vec<(DestinationId, ErrorGroup)>> {
+    let view = store.source().view().await?;
+    let connection = store.connection();
+    let (dialect, limit) = (connection.dialect, limit.min(1_000_000));
+    let [mut on_routed, mut on_unrouted] = [(); 2].map(|()| search.conditions(connection, &view));
+    if let Some(rows) = search.rows.as_ref().filter(|rows| !rows.is_empty()) {
+        let only_rows = format!("o.id IN ({})", list(rows));
+        on_routed.add(&only_rows);
+        on_unrouted.add(only_rows);
+    }
+
+    let mut conditions = Conditions::new(dialect);
+    conditions.add("g.error IS NOT NULL AND g.state IN ('WAITING', 'FAILED')");
+    if let Some(id) = search.destination {
+        conditions.add(format!("g.destination + 0 = {id}"));
+    }
+    if let Some(text) = &search.filter.error {
+        conditions.add_text(dialect.contains("g.error"), text);
+    }
+    // Unlike a join, a count makes the planner read the deliveries first and look up each message.
+    conditions.add_nested(on_routed, |matches| {
+        format!(
+            "(SELECT COUNT(*) FROM {} WHERE o.id = g.row_id AND o.{} IN ('PROCESSING', 'FAILED') AND {matches}) > 0",
+            view.by_row_as_o(),
+            dialect.unindexed_status(),
+        )
+    });
+    let start = format!(
+        "SELECT g.destination, g.error, COUNT(CASE WHEN g.state = 'FAILED' THEN 1 END), COUNT(*), \
+         MIN(g.row_id), MAX(COALESCE(g.tried_at, g.first_failed_at)) FROM {} g",
+        connection.name("_deliveries")
+    );
+    let end = format!("GROUP BY g.destination, g.error ORDER BY 4 DESC, 5 LIMIT {limit}");
+    let sql = conditions.between(&start, &end);
+    let mut groups = connection.look_up(sql, group).await?;
+    if search.destination.is_some() {
+        return Ok(groups);
+    }
+
+    // A message that no destination matches has no deliveries, so its error is in its own row.
+    let unrouted = format!(
+        "SELECT id FROM {} WHERE status = 'FAILED' AND routed_to IS NULL \
+         UNION ALL SELECT row_id FROM {} WHERE reason = 'UNMATCHED'",
+        view.by_status(Status::Failed),
+        connection.name("_scheduled"),
+    );
+    let start = format!(
+        "SELECT {NOWHERE}, o.error_message, COUNT(CASE WHEN o.status = 'FAILED' THEN 1 END), COUNT(*), MIN(o.id), {} \
+         FROM ({unrouted}) u {} {} ON o.id = u.id",
+        view.micros("MAX(o.processed_at)"),
+        dialect.ordered_join(),
+        view.by_row_as_o(),
+    );
+    on_unrouted.add("o.error_message IS NOT NULL");
+    let end = format!("GROUP BY o.error_message ORDER BY 4 DESC, 5 LIMIT {limit}");
+    let sql = on_unrouted.between(&start, &end);
+    groups.extend(connection.look_up(sql, group).await?);
+    Ok(groups)
+}
+
+fn group(row: &dyn Row) -> sqlx::Result<(DestinationId, ErrorGroup)> {
+    let (failed, all) = (row.int(2)?.unsigned_abs(), row.int(3)?.unsigned_abs());
+    let group = ErrorGroup {
+        error: row.text(1)?.to_owned(),
+        destination: None,
+        failed,
+        retrying: all.saturating_sub(failed),
+        first_row: row.int(4)?,
+        last_failed_at: row.optional_int(5)?.map(time::to_system),
+    };
+    Ok((row.int(0)?, group))
+}
