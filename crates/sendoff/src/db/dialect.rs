@@ -43,11 +43,6 @@ impl Dialect {
         }
     }
 
-    #[allow(dead_code)]
-    pub(crate) fn is_mysql(self) -> bool {
-        matches!(self, Self::MySql | Self::MariaDb)
-    }
-
     pub(crate) fn capabilities(self) -> &'static Capabilities {
         &self.definition().capabilities
     }
