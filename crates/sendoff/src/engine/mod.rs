@@ -1,247 +1,500 @@
-//! A relay's decisions, as plain functions of its state, an event and the time. No I/O.
-//!
-//! The relay works in rounds: it writes the journal, then reads. Sends go on meanwhile, and add to
-//! the next journal. So every read sees all that was decided of a line before the round, and the
-//! journal holds exactly what the read has missed.
+//! Every decision that a relay makes, as plain functions of its state, an event and the time.
+//! Nothing here does I/O: the loops in `relay/` do that, and report the results to [`Engine`].
 
-mod backoff;
-mod caution;
 mod cluster;
-mod dispatcher;
-mod health;
-mod in_flight;
-mod intake;
-mod loading;
-mod pacer;
-mod queues;
-mod recovery;
-mod registry;
-mod rounds;
-mod routing;
-mod sending;
-mod settling;
+mod dispatch;
+mod message;
+mod notice;
+mod round_timer;
+mod router;
 mod write_buffer;
-mod writes;
 
-use std::sync::Arc;
+use sendoff_core::Failure;
 
-use sendoff_core::SavedMessage;
-
-pub(crate) use self::dispatcher::DestinationConfig;
-use self::dispatcher::Dispatcher;
-use self::in_flight::InFlightMessages;
-pub(crate) use self::intake::Candidate;
-use self::intake::Intake;
-pub(crate) use self::recovery::Remains;
-use self::recovery::Trust;
-pub(crate) use self::registry::register;
-pub(crate) use self::routing::Arrivals;
-use self::routing::Route;
-use self::sending::IsolatedSend;
-pub(crate) use self::write_buffer::Entry;
+use self::cluster::{Evicted, Membership};
+pub(crate) use self::cluster::{StoredState, register};
+pub(crate) use self::dispatch::DestinationConfig;
+use self::dispatch::{Dispatchers, QueuePosition, SendBatch};
+pub(crate) use self::notice::Notice;
+use self::round_timer::RoundTimer;
+use self::router::Router;
+pub(crate) use self::router::{Candidate, CandidateMessages};
 use self::write_buffer::WriteBuffer;
-pub(crate) use self::writes::NextWrite;
+pub(crate) use self::write_buffer::{NextWrite, NumberedWrite};
 use crate::RelaySettings;
-use crate::model::{Claims, DestinationId, RelayId};
-use crate::time::{self, Micros};
+use crate::error::{Error, ErrorKind};
+use crate::model::{
+    ClusterState, MessageKey, PostponedRow, QueueEntry, QueueKey, QueueQuery, QueueRow, RelayId,
+    RelayRow, Scan, StoreSnapshot,
+};
+use crate::time::Micros;
 
-/// The present, on the clocks that the engine uses.
+/// The current time, on each of the clocks that the engine uses.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
-    /// This process's monotonic clock: for the lease, polling, probes and rates.
+    /// This process's monotonic clock, which times the lease, polling, probes and rate limits.
     pub mono: Micros,
-    /// The database's clock, or the injected one: for every time that is stored.
+    /// The database's clock, or the injected clock. Every stored time is on this clock.
     pub wall: Micros,
-    /// For the minimum age: the injected clock, or else `mono`. The estimate of the database's
-    /// clock will not do, because it jumps ahead when a slow reading is corrected.
+    /// The clock for the `min_age` setting: the injected clock, or else `mono`. `wall` will not
+    /// do, because it is an estimate that jumps ahead when a slow reading is corrected.
     pub age: Micros,
 }
 
-/// Something worth a line in the log. Destinations are given by the index of their [`DestinationConfig`].
-pub(crate) enum Notice {
-    FailureCounted {
-        /// `None` if no destination matched.
-        destination: Option<usize>,
-        message: Arc<SavedMessage>,
-        retry_count: u32,
-        /// `None` if the message has failed for good.
-        next_attempt: Option<Micros>,
-        reason: String,
-    },
-    Down {
-        destination: usize,
-        reason: String,
-    },
-    Up {
-        destination: usize,
-    },
-    /// It seemed to be down, and the messages that failed there are gone.
-    RanDry {
-        destination: usize,
-    },
-    /// A message was routed to the destination of this name, which no running relay has.
-    Unserved(String),
-    /// A message waits for a relay whose filter for its destination takes it.
-    UnservedMessage {
-        destination: usize,
-        reason: String,
-    },
-    ClaimsChanged(Claims),
+/// What the router and the dispatchers both borrow from the engine to act on a decision.
+struct Effects<'a> {
+    writes: &'a mut WriteBuffer,
+    notices: &'a mut Vec<Notice>,
+    jitter: &'a mut fastrand::Rng,
 }
 
-/// The state of a relay for the length of one lease.
+/// The state of a relay for the length of one lease. It composes four parts:
+///
+/// - [`Membership`] has the lease, claims this relay's share of the work, and detects a failover.
+/// - [`Router`] finds new messages, and puts each in a queue for every destination that it matches.
+/// - [`Dispatchers`] send from those queues, decide retries and detect outages.
+/// - [`WriteBuffer`] collects what the last two have decided, until it is written to the store.
+///
+/// A `poll_*` method returns what the caller should do next, and a `handle_*` method reports what
+/// has happened. Times that are returned are on the monotonic clock unless stated otherwise.
+///
+/// # Calling order
+///
+/// Three loops drive the engine, and their calls interleave at every `await`.
+///
+/// **The round loop** makes one call to the store at a time. When `poll_round_time` has come, it
+/// goes through these steps in order, and skips a step whose `poll_*` returns nothing:
+///
+/// | Step | Ask | Report |
+/// |---|---|---|
+/// | 1. Start | | `handle_round_start`, then `poll_last_round` |
+/// | 2. Write | `poll_write` | `handle_write_result` |
+/// | 3. Scan | `poll_scan` | `handle_scan` |
+/// | 4. Coordinate | `poll_snapshot` | `handle_snapshot` |
+/// | | `poll_coordination`, `propose_claims` | `handle_cluster_state` |
+/// | 5. Load the backlog | `poll_queue_queries` | `handle_due_queues`, `handle_deliveries` |
+/// | 6. Route | `poll_unmatched`, `poll_postponed` | `handle_unmatched`, `handle_postponed` |
+/// | | `poll_candidates`, `poll_queues_to_check` | `handle_messages` |
+/// | 7. End | | `handle_round_end` |
+///
+/// Before step 1, a new relay joins the cluster with `propose_claims`, and a relay whose last round
+/// failed calls `check_stored_state` and `handle_verified`.
+///
+/// The write must come before the reads. A read then reflects every change to a queue from before
+/// the round, and the write buffer holds exactly the changes that the read has missed.
+///
+/// **The send loop** calls `poll_batch` at any time, and reports every batch to
+/// `handle_batch_results` or `handle_batch_cancelled`.
+///
+/// **The completion writers** call `poll_completions` when `poll_completions_time` has come, and
+/// report to `handle_write_result`.
+///
+/// So a healthy message passes through `handle_scan`, `handle_messages`, `poll_batch`,
+/// `handle_batch_results` and `poll_completions`.
 pub(crate) struct Engine {
-    id: RelayId,
-    settings: RelaySettings,
-    random: fastrand::Rng,
+    membership: Membership,
+    router: Router,
+    dispatchers: Dispatchers,
+    writes: WriteBuffer,
+    timer: RoundTimer,
     notices: Vec<Notice>,
-    /// Set when the relay is told to stop: the time at which sends in flight are cancelled.
-    cancel_at: Option<Micros>,
-
-    /// No send runs from this time on, because others may then take over.
-    lease_end: Micros,
-    /// Since when every round has failed.
-    failing_since: Option<Micros>,
-    /// `None` until the relay has joined.
-    cluster_version: Option<i64>,
-    trust: Trust,
-    published: Claims,
-    /// The destinations held here that have deaths counted against them.
-    accused: Vec<DestinationId>,
-
-    is_router: bool,
-    routes: Vec<Route>,
-    /// Whether the unmatched messages have yet to be held against these routes.
-    has_new_routes: bool,
-    intake: Intake,
-    ledger: InFlightMessages,
-    last_routed: Micros,
-
-    dispatchers: Vec<Dispatcher>,
-    solo: IsolatedSend,
-    turn: usize,
-
-    write_buffer: WriteBuffer,
-    last_completions: Micros,
-    reads_back_until: Micros,
-    last_round: Micros,
-    /// Until this time a quiet router's rounds take no pulse.
-    quiet_until: Micros,
-    loaded_in_round: usize,
-    rounds_unrouted: u32,
+    jitter: fastrand::Rng,
 }
 
 impl Engine {
     pub fn new(
         id: RelayId,
         settings: &RelaySettings,
-        configs: &[DestinationConfig],
+        destinations: &[DestinationConfig],
         seed: u64,
     ) -> Self {
         Self {
-            id,
-            settings: settings.clone(),
-            random: fastrand::Rng::with_seed(seed),
+            membership: Membership::new(id, settings),
+            router: Router::new(settings),
+            dispatchers: Dispatchers::new(destinations, settings),
+            writes: WriteBuffer::new(settings.batch_size),
+            timer: RoundTimer::new(settings),
             notices: Vec::new(),
-            cancel_at: None,
-            lease_end: 0,
-            failing_since: None,
-            cluster_version: None,
-            published: Claims::default(),
-            accused: Vec::new(),
-            is_router: false,
-            routes: Vec::new(),
-            has_new_routes: true,
-            trust: Trust::Full,
-            reads_back_until: 0,
-            intake: Intake::new(settings),
-            ledger: InFlightMessages::default(),
-            last_routed: 0,
-            dispatchers: configs
-                .iter()
-                .map(|config| Dispatcher::new(config.clone(), settings))
-                .collect(),
-            solo: IsolatedSend::None,
-            turn: 0,
-            write_buffer: WriteBuffer::default(),
-            last_completions: Micros::MIN / 2,
-            last_round: Micros::MIN / 2,
-            quiet_until: Micros::MIN,
-            loaded_in_round: 0,
-            rounds_unrouted: 0,
+            jitter: fastrand::Rng::with_seed(seed),
         }
     }
 
-    pub fn has_joined(&self) -> bool {
-        self.cluster_version.is_some()
+    // ---- State, which any loop may read at any time
+
+    pub fn membership(&self) -> &Membership {
+        &self.membership
     }
 
-    pub fn is_router(&self) -> bool {
-        self.is_router
+    pub fn writes(&self) -> &WriteBuffer {
+        &self.writes
     }
 
-    pub fn end_round(&mut self, has_failed: bool, now: Now) {
-        if has_failed {
-            self.distrust_snapshot();
-        }
-        self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now.mono));
+    /// Whether no message and no unwritten change is in memory.
+    pub fn is_idle(&self) -> bool {
+        self.dispatchers.is_empty() && self.router.intake.is_empty() && self.writes.is_written()
     }
 
-    /// A relay that can renew and do nothing else must let another take over.
-    pub fn should_renew(&self, now: Now) -> bool {
-        let lease = time::span(self.settings.lease);
-        self.has_joined()
-            && self
-                .failing_since
-                .is_none_or(|since| now.mono - since < lease)
+    // ---- Events that can come at any time
+
+    /// A producer has just committed, so the next scan should not wait for the poll interval.
+    pub fn handle_wake_up(&mut self) {
+        self.router.intake.wake();
     }
 
-    /// Notes a renewal that was asked for at this time. A tenth is kept back for clock drift.
-    pub fn renewed(&mut self, asked_at: Micros) {
-        let lease = time::span(self.settings.lease);
-        self.lease_end = self.lease_end.max(asked_at + lease - lease / 10);
+    pub fn handle_renewal(&mut self, asked_at: Micros) {
+        self.membership.lease.extend(asked_at);
     }
 
-    pub fn lease_end(&self) -> Micros {
-        self.lease_end
+    /// From now on the relay starts no send, and reads no message.
+    pub fn handle_shutdown(&mut self, now: Now) {
+        self.membership.begin_shutdown(now);
     }
 
-    pub fn take_notices(&mut self) -> Vec<Notice> {
+    pub fn poll_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
     }
 
-    /// Starts nothing more. The end of the shutdown timeout is kept for the last write.
-    pub fn stop(&mut self, now: Now) {
-        let timeout = time::span(self.settings.shutdown_timeout);
-        self.cancel_at
-            .get_or_insert(now.mono + timeout - (timeout / 2).min(2 * time::SECOND));
+    // ---- Before a round
+
+    pub fn poll_round_time(&self, now: Now) -> Micros {
+        let (dispatchers, is_router) = (&self.dispatchers, self.membership.is_router());
+        let mut next = self.timer.next_poll(is_router, dispatchers);
+        if self.writes.needs_round(self.membership.must_flush()) {
+            next = next.min(self.timer.next_write(&self.writes, dispatchers));
+        }
+        next = next.min(self.poll_sends_end().unwrap_or(next));
+        if self.wants_messages(now) {
+            next = next.min(self.router.intake.next_work(now).unwrap_or(next));
+        }
+        next
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.cancel_at.is_some()
+    /// Compares this relay's memory with the writable server. `cluster` and `snapshot` must have
+    /// been read under the lock, after the write numbered `confirmed` had committed.
+    pub fn check_stored_state(
+        &self,
+        cluster: &ClusterState,
+        snapshot: &StoreSnapshot,
+        confirmed: u64,
+    ) -> StoredState {
+        let claims = self.membership.claims(&self.dispatchers, &self.writes);
+        let destinations = self.router.destinations();
+        (self.membership).check_stored_state(cluster, snapshot, confirmed, &claims, destinations)
     }
 
-    /// When a stopping relay is done with its sends: at once if none is in flight.
-    pub fn sends_end_at(&self) -> Option<Micros> {
-        let in_flight = self
-            .dispatchers
-            .iter()
-            .any(|dispatcher| !dispatcher.in_flight.is_empty());
-        self.cancel_at.map(|at| if in_flight { at } else { 0 })
+    /// This relay's own commits have survived, but those of producers and operators may not have,
+    /// and a new server may have given the numbers of lost rows to other messages. So the relay
+    /// keeps nothing in memory but the sends in flight, and reads everything again.
+    pub fn handle_verified(&mut self) {
+        self.membership.begin_reload();
+        (self.dispatchers).unload_all(&mut self.router.in_flight, &mut self.writes);
+        self.router.restart();
     }
 
-    /// Journals every acceptance that only memory knows of, so that the next relay repeats none.
-    /// Untouched aggregates simply stay `PENDING`.
-    pub fn wind_up(&mut self) {
-        self.store_aggregates_with(|routed| routed.owed.len() < routed.to.len());
+    // ---- Step 1: start
+
+    pub fn handle_round_start(&mut self, now: Now) {
+        self.timer.start_round(now);
+        (self.dispatchers).start_round(&mut self.router.in_flight, &mut self.writes, now);
     }
 
-    /// Whether nothing is in memory.
-    pub fn is_idle(&self) -> bool {
-        let no_queues = self
-            .dispatchers
-            .iter()
-            .all(|dispatcher| dispatcher.queues.count() == 0);
-        no_queues && self.intake.is_empty() && self.write_buffer.is_written()
+    /// Whether the relay is to leave after this round's write. That write then includes every
+    /// acceptance that only memory knows of, so that the next relay repeats no delivery.
+    /// Aggregates that no destination has accepted anything of simply stay `PENDING`.
+    pub fn poll_last_round(&mut self, now: Now) -> bool {
+        let is_last = self.poll_sends_end().is_some_and(|at| at <= now.mono);
+        if is_last {
+            let (in_flight, writes) = (&mut self.router.in_flight, &mut self.writes);
+            (self.dispatchers).store_aggregates(in_flight, writes, |m| m.is_accepted_anywhere());
+        }
+        is_last
+    }
+
+    // ---- Step 2: write
+
+    pub fn poll_write(&mut self) -> NextWrite {
+        if !self.writes.needs_round(self.membership.must_flush()) {
+            return NextWrite::None;
+        }
+        self.timer.expire_snapshot();
+        self.writes.take_for_round()
+    }
+
+    /// `has_committed` is false if the write failed, or if its reply was lost.
+    pub fn handle_write_result(&mut self, write: NumberedWrite, has_committed: bool) {
+        if has_committed {
+            self.writes.confirm(write.number);
+            self.router.intake.handle_committed(&write.changes);
+        } else {
+            self.writes.repeat_later(write);
+        }
+    }
+
+    // ---- Step 3: scan
+
+    /// How many pending row numbers to scan for, if a scan is due.
+    pub fn poll_scan(&mut self, now: Now) -> Option<usize> {
+        self.router.intake.forget_committed();
+        let is_due = (self.router.intake.next_scan(now)).is_some_and(|at| at <= now.mono);
+        (is_due && self.wants_messages(now)).then(|| self.router.intake.start_scan())
+    }
+
+    pub fn handle_scan(&mut self, scan: &Scan, took: Micros, now: Now) {
+        if scan.version.is_some() && scan.version != self.membership.cluster_version() {
+            self.timer.expire_snapshot();
+        }
+        let is_pending_again = self.router.intake.handle_scan(&scan.rows, took, now);
+        // Either the write was undone, which reading completions back will show, or this scan
+        // came from a replica, which a snapshot will show.
+        if is_pending_again {
+            self.timer.expire_snapshot();
+            self.writes.start_reading_back(now);
+        }
+    }
+
+    // ---- Step 4: coordinate
+
+    /// Whether this round needs a new snapshot. A round without one goes straight to step 6.
+    pub fn poll_snapshot(&mut self, now: Now) -> bool {
+        (self.timer).poll_snapshot(self.membership.is_router(), &self.dispatchers, now)
+    }
+
+    pub fn handle_snapshot(&mut self, snapshot: &StoreSnapshot, asked_at: Now) {
+        if snapshot.any_deferred {
+            self.writes.start_reading_back(asked_at);
+        }
+    }
+
+    /// Whether the cluster state has changed, or this relay has a change to make to it.
+    pub fn poll_coordination(&self, snapshot: &StoreSnapshot) -> bool {
+        (self.membership).must_coordinate(snapshot, &self.dispatchers, &self.writes)
+    }
+
+    /// Edits the cluster state, which the caller has locked and cleared of the `expired` relays.
+    /// The engine itself does not change yet, because the edit may never commit.
+    pub fn propose_claims(
+        &self,
+        cluster: &mut ClusterState,
+        expired: &[RelayRow],
+    ) -> Result<(), Evicted> {
+        (self.membership).propose(cluster, expired, &self.dispatchers, &self.writes)
+    }
+
+    /// The proposal has committed, in a call that began at `asked_at`.
+    pub fn handle_cluster_state(&mut self, cluster: &ClusterState, asked_at: Micros, now: Now) {
+        self.membership.accept(cluster, asked_at, &mut self.notices);
+        self.router.set_routes(cluster, &self.dispatchers);
+        let shards_of = |destination: &_| self.membership.assignment(cluster, destination);
+        let (in_flight, writes) = (&mut self.router.in_flight, &mut self.writes);
+        (self.dispatchers).assign(cluster, shards_of, in_flight, writes, now);
+    }
+
+    /// The cluster state has changed again since the proposal, so the round ends early.
+    pub fn handle_stale_cluster_state(&mut self) {
+        self.timer.expire_snapshot();
+    }
+
+    // ---- Step 5: load the backlog. `destination` is an index into the configs given to `new`.
+
+    /// The snapshot shows no stored queue at all, so there is nothing to search for.
+    pub fn handle_empty_backlog(&mut self, now: Now) {
+        for dispatcher in self.dispatchers.iter_mut() {
+            (self.notices).extend(dispatcher.handle_empty_backlog(&self.writes, now));
+        }
+    }
+
+    /// The searches to make, in order, until one of them yields positions to read.
+    pub fn poll_queue_queries(&self, destination: usize, now: Now) -> Vec<QueueQuery> {
+        if self.membership.is_stopping() {
+            return Vec::new();
+        }
+        self.dispatchers[destination].queue_queries(now)
+    }
+
+    /// Returns the positions to read in the queues that a search has found.
+    pub fn handle_due_queues(
+        &mut self,
+        destination: usize,
+        query: &QueueQuery,
+        found: &[QueueRow],
+        now: Now,
+    ) -> Vec<QueuePosition> {
+        let dispatcher = &mut self.dispatchers[destination];
+        dispatcher.handle_due_queues(query, found, &self.writes, &mut self.notices, now)
+    }
+
+    /// `found` has what is at the first `found.len()` of the positions.
+    pub fn handle_deliveries(
+        &mut self,
+        destination: usize,
+        positions: &[QueuePosition],
+        found: Vec<QueueEntry>,
+        now: Now,
+    ) {
+        self.timer.count_loaded(found.len());
+        self.dispatchers[destination].load(positions, found, &mut self.writes, now);
+    }
+
+    // ---- Step 6: route
+
+    /// If the routes have changed, the messages that matched no destination must be read again.
+    /// Returns a time on the wall clock by which all of them are due.
+    pub fn poll_unmatched(&self, now: Now) -> Option<Micros> {
+        (self.router.unmatched_due_by(now)).filter(|_| self.membership.is_router())
+    }
+
+    pub fn handle_unmatched(&mut self, unmatched: Vec<MessageKey>) {
+        self.router.handle_unmatched(unmatched);
+    }
+
+    /// How many postponed messages to ask for, if any are due.
+    pub fn poll_postponed(&self, snapshot: &StoreSnapshot, now: Now) -> Option<usize> {
+        let is_due = snapshot.first_postponed.is_some_and(|at| at <= now.wall);
+        (self.router.intake.postponed_limit()).filter(|_| is_due && self.wants_messages(now))
+    }
+
+    pub fn handle_postponed(&mut self, due: &[PostponedRow]) {
+        self.router.intake.handle_postponed(due);
+    }
+
+    /// The rows to read and route in this round.
+    pub fn poll_candidates(&mut self, now: Now) -> Vec<Candidate> {
+        if !self.timer.poll_routing_turn(&self.dispatchers) || !self.wants_messages(now) {
+            return Vec::new();
+        }
+        self.router.intake.candidates(now).collect()
+    }
+
+    /// The queues whose stored length the router must know to route these messages, sorted.
+    pub fn poll_queues_to_check(&self, messages: &CandidateMessages) -> Vec<QueueKey> {
+        self.router.queues_to_check(messages, &self.dispatchers)
+    }
+
+    /// Routes the messages. `stored` has the rows of those `checked` queues that exist. `checked`
+    /// is `None` if the snapshot shows no stored queue at all.
+    pub fn handle_messages(
+        &mut self,
+        messages: CandidateMessages,
+        checked: Option<&[QueueKey]>,
+        stored: &[QueueRow],
+        now: Now,
+    ) {
+        let (router, dispatchers, mut effects) = self.split();
+        router.route(messages, checked, stored, dispatchers, &mut effects, now);
+    }
+
+    // ---- Step 7: end
+
+    pub fn handle_round_end(&mut self, error: Option<&Error>, now: Now) {
+        self.membership.lease.count_round(error.is_some(), now);
+        if let Some(error) = error {
+            self.timer.expire_snapshot();
+            // After anything but a lock conflict, the next connection may reach another server.
+            if error.kind() != ErrorKind::Conflict {
+                self.membership.require_verification();
+            }
+        }
+    }
+
+    // ---- The send loop
+
+    /// The next batch to send, if one may start now.
+    pub fn poll_batch(&mut self, now: Now) -> Option<SendBatch> {
+        if !self.membership.lease.is_valid(now) {
+            return None;
+        }
+        // Its attempt has already been counted, so it is sent even during a shutdown.
+        let isolated = self.dispatchers.take_recorded_batch(&self.writes);
+        if isolated.is_some() || self.membership.is_stopping() {
+            return isolated;
+        }
+        let (router, dispatchers, mut effects) = self.split();
+        dispatchers.next_batch(&mut router.in_flight, &mut effects, now)
+    }
+
+    /// When [`Self::poll_batch`] will return a batch, if only time has to pass for that.
+    pub fn poll_batch_time(&self, now: Now) -> Option<Micros> {
+        let may_send = self.membership.lease.is_valid(now) && !self.membership.is_stopping();
+        self.dispatchers.next_batch_time().filter(|_| may_send)
+    }
+
+    /// During a shutdown, when to cancel the sends in flight. That is at once if there are none.
+    pub fn poll_sends_end(&self) -> Option<Micros> {
+        let cancel_at = self.membership.cancel_sends_at()?;
+        Some(if self.dispatchers.is_sending() {
+            cancel_at
+        } else {
+            0
+        })
+    }
+
+    /// `results` has one result for each of the batch's deliveries.
+    pub fn handle_batch_results(
+        &mut self,
+        batch: &SendBatch,
+        results: &[Result<(), Failure>],
+        now: Now,
+    ) {
+        let (router, dispatchers, mut effects) = self.split();
+        dispatchers.handle_results(batch, results, &mut router.in_flight, &mut effects, now);
+    }
+
+    /// The batch was cancelled because the lease ran out.
+    pub fn handle_batch_cancelled(&mut self, batch: &SendBatch, now: Now) {
+        let (router, dispatchers, mut effects) = self.split();
+        dispatchers.handle_cancelled(batch, &mut router.in_flight, &mut effects, now);
+    }
+
+    // ---- The completion writers
+
+    /// When the writer numbered `writer`, of `writers` in all, should call
+    /// [`Self::poll_completions`], if only time has to pass for that.
+    pub fn poll_completions_time(&self, writer: u64, writers: u64) -> Option<Micros> {
+        let is_for_round = self.writes.needs_round(self.membership.must_flush());
+        (self.writes.completions_due(writer, writers)).filter(|_| !is_for_round)
+    }
+
+    pub fn poll_completions(&mut self, now: Now) -> NumberedWrite {
+        self.writes.take_completions(now)
+    }
+
+    // ---- Draining an outbox in an application's test, between steps 6 and 7
+
+    /// Moves whatever waits for a paused destination to the backlog, so that the relay can be idle.
+    pub fn unload_paused(&mut self, now: Now) {
+        (self.dispatchers).unload_paused(&mut self.router.in_flight, &mut self.writes, now);
+    }
+
+    /// For each destination that this relay sends to: the search for the queue that is due next,
+    /// and the time on the wall clock before which the destination is sent nothing.
+    pub fn poll_next_due_queries(&self, now: Now) -> Vec<(QueueQuery, Micros)> {
+        let dispatchers = self.dispatchers.iter();
+        dispatchers.filter_map(|d| d.next_due_query(now)).collect()
+    }
+
+    /// The injected clock has jumped, and the destinations' pauses are to pass with it.
+    pub fn handle_clock_jump(&mut self, by: Micros) {
+        for dispatcher in self.dispatchers.iter_mut() {
+            dispatcher.health.shorten_pause(by);
+        }
+    }
+
+    // ---- Private
+
+    /// Whether to read new messages. They stay `PENDING` while reading them would gain nothing.
+    fn wants_messages(&self, now: Now) -> bool {
+        self.membership.is_router()
+            && !self.membership.is_stopping()
+            && !self.writes.are_completions_behind()
+            && self.router.has_demand(&self.dispatchers, now)
+    }
+
+    fn split(&mut self) -> (&mut Router, &mut Dispatchers, Effects<'_>) {
+        let effects = Effects {
+            writes: &mut self.writes,
+            notices: &mut self.notices,
+            jitter: &mut self.jitter,
+        };
+        (&mut self.router, &mut self.dispatchers, effects)
     }
 }

@@ -1,132 +1,202 @@
-//! The changes that the engine has decided on, and the store has not been given yet.
+//! The changes that the engine has decided on and the store has not yet confirmed.
+//!
+//! Changes are handed out in numbered writes, which commit in the order of their numbers. A write
+//! of nothing but completions changes no queue, so no read depends on it, and a completion writer
+//! makes it while the rounds go on. Any other write is made by a round, before its reads.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::Now;
 use crate::model::{Change, Outcome, QueueKey};
+use crate::time::{MILLISECOND, Micros, SECOND};
 
-/// What the unwritten changes do to one line. Added to a row that was just read, it gives the
-/// line's true state.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Delta {
-    pub appended: i64,
-    pub popped: i64,
-    /// Its first delivery has changed, so what was read of it is stale.
-    pub rescheduled: bool,
+/// How long changes are collected, so that one write carries many.
+pub(super) const WRITE_DELAY: Micros = 25 * MILLISECOND;
+/// How long completions are read back after a sign that one did not take effect.
+const READ_BACK_TIME: Micros = 60 * SECOND;
+
+/// Changes to commit in one transaction. The store uses the number to ignore a repeat.
+pub(crate) struct NumberedWrite {
+    pub number: u64,
+    pub changes: Vec<Change>,
 }
 
-/// A write's number, and its changes.
-pub(crate) type Entry = (u64, Vec<Change>);
+/// What a round must do before it reads.
+pub(crate) enum NextWrite {
+    None,
+    /// Wait for a completion writer to finish, and ask again.
+    Wait,
+    /// Repeat a write that may not have committed, and ask again.
+    Repeat(NumberedWrite),
+    Write(NumberedWrite),
+}
 
-#[derive(Default)]
-pub(super) struct WriteBuffer {
+/// What the buffered changes do to one stored queue. Applied to a queue's row that has just been
+/// read, it yields the true state of the queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct QueueEdits {
+    pub appended: i64,
+    pub popped: i64,
+    /// The queue's first delivery has failed, so the due time that was read is out of date.
+    pub is_rescheduled: bool,
+}
+
+pub(crate) struct WriteBuffer {
+    batch_size: usize,
     changes: Vec<Change>,
-    /// How many of them are not `Routed`. Without any, each of those is a completion.
-    others: usize,
-    deltas: FxHashMap<QueueKey, Delta>,
-    /// How many writes have been handed out, and how many of them the store has confirmed.
-    taken: u64,
-    confirmed: u64,
-    /// The writes that must be repeated, by number.
-    returned: BTreeMap<u64, Vec<Change>>,
+    /// Whether every buffered change is `Routed`. With no `Append` after it, each is a completion.
+    has_only_completions: bool,
+    edits: FxHashMap<QueueKey, QueueEdits>,
+    /// The numbers of the last write that was handed out, and of the last that has committed.
+    last_taken: u64,
+    last_confirmed: u64,
+    /// The writes that may not have committed, by number.
+    to_repeat: BTreeMap<u64, Vec<Change>>,
+    completions_taken_at: Micros,
+    read_back_until: Micros,
 }
 
 impl WriteBuffer {
-    pub fn push(&mut self, change: Change) {
-        match change {
-            // A rejoin may do nothing. To count too many only keeps a message off the direct path.
-            Change::Append { queue, .. } | Change::Rejoin { queue, .. } => {
-                self.delta_mut(queue).appended += 1
-            }
-            Change::Vanished { queue, .. } | Change::Passed { queue, .. } => {
-                self.delta_mut(queue).popped += 1
-            }
-            Change::Attempt { queue, outcome, .. } => {
-                let delta = self.delta_mut(queue);
-                match outcome {
-                    Outcome::Starting => {}
-                    Outcome::Delivered | Outcome::Release => delta.popped += 1,
-                    Outcome::RetryAt(_) | Outcome::Hold => delta.rescheduled = true,
-                }
-            }
-            Change::Routed { .. }
-            | Change::Postponed { .. }
-            | Change::Resumed { .. }
-            | Change::Unroutable { .. } => {}
+    pub(super) fn new(batch_size: usize) -> Self {
+        Self {
+            batch_size,
+            changes: Vec::new(),
+            has_only_completions: true,
+            edits: FxHashMap::default(),
+            last_taken: 0,
+            last_confirmed: 0,
+            to_repeat: BTreeMap::new(),
+            completions_taken_at: Micros::MIN / 2,
+            read_back_until: 0,
         }
-        self.others += usize::from(!matches!(change, Change::Routed { .. }));
+    }
+
+    pub(super) fn push(&mut self, change: Change) {
+        if let Some((queue, _)) = change.subject() {
+            let edits = self.edits.entry(queue).or_default();
+            match change {
+                // The store may ignore a rejoin. Counting too many is safe, because it only keeps
+                // a message off the direct path.
+                Change::Append { .. } | Change::Rejoin { .. } => edits.appended += 1,
+                Change::Vanished { .. } | Change::Passed { .. } => edits.popped += 1,
+                Change::Attempt { outcome, .. } => match outcome {
+                    Outcome::Starting => {}
+                    Outcome::Delivered | Outcome::Release => edits.popped += 1,
+                    Outcome::RetryAt(_) | Outcome::Hold => edits.is_rescheduled = true,
+                },
+                Change::Routed { .. }
+                | Change::Postponed { .. }
+                | Change::Resumed { .. }
+                | Change::Unroutable { .. } => {}
+            }
+        }
+        self.has_only_completions &= matches!(change, Change::Routed { .. });
         self.changes.push(change);
     }
 
-    fn delta_mut(&mut self, queue: QueueKey) -> &mut Delta {
-        self.deltas.entry(queue).or_default()
+    pub(super) fn edits(&self, queue: QueueKey) -> QueueEdits {
+        self.edits.get(&queue).copied().unwrap_or_default()
     }
 
-    pub fn delta(&self, queue: QueueKey) -> Delta {
-        self.deltas.get(&queue).copied().unwrap_or_default()
+    /// The queues with changes that are yet to be written, or to be written again.
+    pub(super) fn unwritten_queues(&self) -> impl Iterator<Item = QueueKey> {
+        let repeated = (self.to_repeat.values().flatten()).filter_map(Change::subject);
+        (self.edits.keys().copied()).chain(repeated.map(|(queue, _)| queue))
     }
 
-    /// The lines of the changes that are yet to be written, or to be written again.
-    pub fn queues(&self) -> impl Iterator<Item = QueueKey> {
-        let returned = self.returned.values().flatten().filter_map(Change::subject);
-        (self.deltas.keys().copied()).chain(returned.map(|(queue, _)| queue))
+    pub(super) fn has_only_completions(&self) -> bool {
+        self.has_only_completions
     }
 
-    pub fn len(&self) -> usize {
-        self.changes.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty()
-    }
-
-    /// The number of the write that will carry what is pushed now.
-    pub fn next_write(&self) -> u64 {
-        self.taken + 1
-    }
-
-    pub fn is_confirmed(&self, write: u64) -> bool {
-        self.confirmed >= write
-    }
-
-    pub fn last_confirmed(&self) -> u64 {
-        self.confirmed
-    }
-
-    pub fn has_only_completions(&self) -> bool {
-        self.others == 0
-    }
-
-    pub fn unconfirmed(&self) -> u64 {
-        self.taken - self.confirmed
-    }
-
+    /// Whether every change so far has committed.
     pub fn is_written(&self) -> bool {
-        self.is_empty() && self.unconfirmed() == 0
+        self.changes.is_empty() && self.unconfirmed() == 0
     }
 
-    pub fn take(&mut self) -> Entry {
-        self.deltas.clear();
-        self.others = 0;
-        self.taken += 1;
-        (self.taken, std::mem::take(&mut self.changes))
+    /// The number of the last write that has committed. All earlier writes have committed too.
+    pub fn last_confirmed(&self) -> u64 {
+        self.last_confirmed
     }
 
-    pub fn confirm(&mut self, write: u64) {
-        self.confirmed = write;
+    /// The number of the write that will carry a change that is pushed now.
+    pub(super) fn next_number(&self) -> u64 {
+        self.last_taken + 1
     }
 
-    pub fn give_back(&mut self, (write, changes): Entry) {
-        self.returned.insert(write, changes);
+    fn unconfirmed(&self) -> u64 {
+        self.last_taken - self.last_confirmed
     }
 
-    pub fn has_returned(&self) -> bool {
-        !self.returned.is_empty()
+    /// Whether the next write is for a round to make. With `must_flush` even completions are, so
+    /// that the round knows when the last of them has committed.
+    pub(super) fn needs_round(&self, must_flush: bool) -> bool {
+        !self.to_repeat.is_empty() || !self.has_only_completions || must_flush && !self.is_written()
     }
 
-    /// The write to repeat, once it is its turn.
-    pub fn take_returned(&mut self) -> Option<Entry> {
-        self.returned.remove_entry(&(self.confirmed + 1))
+    /// Whether there is no point in waiting for more changes.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.changes.len() >= self.batch_size || !self.to_repeat.is_empty()
+    }
+
+    pub(super) fn take_for_round(&mut self) -> NextWrite {
+        match self.to_repeat.remove_entry(&(self.last_confirmed + 1)) {
+            Some((number, changes)) => NextWrite::Repeat(NumberedWrite { number, changes }),
+            None if self.unconfirmed() > 0 => NextWrite::Wait,
+            None => NextWrite::Write(self.take()),
+        }
+    }
+
+    /// Whether a full batch of completions is waiting for a writer. Reading more messages then
+    /// would only add to the deliveries that a crash repeats.
+    pub(super) fn are_completions_behind(&self) -> bool {
+        self.has_only_completions && self.changes.len() >= self.batch_size
+    }
+
+    /// When a completion writer should take the buffer. Every writer but the first works only on
+    /// full batches, so a lightly loaded relay never opens their connections.
+    pub(super) fn completions_due(&self, writer: u64, writers: u64) -> Option<Micros> {
+        let busy_writers = self.unconfirmed();
+        if self.changes.is_empty() || busy_writers >= writers {
+            None
+        } else if self.are_completions_behind() {
+            Some(0)
+        } else {
+            (writer == 0 && busy_writers == 0).then_some(self.completions_taken_at + WRITE_DELAY)
+        }
+    }
+
+    pub(super) fn take_completions(&mut self, now: Now) -> NumberedWrite {
+        self.completions_taken_at = now.mono;
+        self.take()
+    }
+
+    fn take(&mut self) -> NumberedWrite {
+        self.edits.clear();
+        self.has_only_completions = true;
+        self.last_taken += 1;
+        NumberedWrite {
+            number: self.last_taken,
+            changes: std::mem::take(&mut self.changes),
+        }
+    }
+
+    pub(super) fn confirm(&mut self, number: u64) {
+        self.last_confirmed = number;
+    }
+
+    pub(super) fn repeat_later(&mut self, write: NumberedWrite) {
+        self.to_repeat.insert(write.number, write.changes);
+    }
+
+    pub(super) fn start_reading_back(&mut self, now: Now) {
+        self.read_back_until = now.mono + READ_BACK_TIME;
+    }
+
+    /// Whether a completion writer must read the rows that it has updated, to see that the update
+    /// took effect. Normally it only counts them, which is cheaper.
+    pub fn must_read_back(&self, now: Now) -> bool {
+        now.mono < self.read_back_until
     }
 }

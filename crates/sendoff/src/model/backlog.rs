@@ -3,29 +3,30 @@
 use super::{DestinationId, MessageKey, MessageRow, Shards};
 use crate::time::Micros;
 
-/// Names a line: the deliveries that one destination must take in order.
+/// Identifies a queue: the deliveries that must reach one destination in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QueueKey {
     pub destination: DestinationId,
-    /// Of the aggregate, or of the message where the destination is unordered. Never negative.
+    /// The hash of the aggregate, or of the message id if the destination is unordered. It is
+    /// never negative.
     pub hash: i64,
 }
 
-/// A line that has deliveries. They hold the positions `head..head + length`.
+/// A stored queue, which is never empty. Its deliveries are at the positions `head..head + length`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct QueueRow {
     pub key: QueueKey,
     pub head: i64,
     pub length: i64,
-    /// When its first delivery may be sent. `None` while a failed one holds it.
+    /// When its first delivery may be sent. `None` while a failed delivery holds the queue.
     pub due_at: Option<Micros>,
     /// Whether its first delivery has failed before.
     pub tried: bool,
 }
 
 impl QueueRow {
-    /// Positions start from the hash, so that lines all but never share one, and runs of many
-    /// lines can be read with one list of positions.
+    /// Positions start from the hash, so that two queues almost never use the same position. The
+    /// deliveries of many queues can then be read with a single list of positions.
     pub fn empty(key: QueueKey) -> Self {
         Self {
             key,
@@ -41,7 +42,7 @@ impl QueueRow {
     }
 }
 
-/// A search among one destination's lines.
+/// A search among one destination's queues.
 #[derive(Clone, Debug)]
 pub(crate) struct QueueQuery {
     pub destination: DestinationId,
@@ -53,9 +54,9 @@ pub(crate) struct QueueQuery {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum QueueSearch {
-    /// Those that are due, longest due first.
+    /// The queues that are due, longest due first.
     Oldest,
-    /// Those that became due after a time and have not been tried, newest first.
+    /// The queues that became due after a time and have had no attempt, newest first.
     NewestUntried { after: Micros },
     /// The same, oldest first.
     OldestUntried { after: Micros },
@@ -64,15 +65,16 @@ pub(crate) enum QueueSearch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DeliveryState {
     Waiting,
-    /// Only a delivery that met a failure or an operator is kept once delivered.
+    /// A delivered row is kept only if the delivery has failed before, or an operator changed it.
     Delivered,
     Failed,
-    /// It keeps its position until its line passes it, because a relay may have it in memory.
+    /// A skipped delivery keeps its position until it reaches the front of its queue, because a
+    /// relay may have it in memory.
     Skipped,
 }
 
 impl DeliveryState {
-    /// Whether it keeps its message from being completed.
+    /// Whether the delivery keeps its message from being completed.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Waiting | Self::Failed)
     }
@@ -83,7 +85,7 @@ impl DeliveryState {
 pub(crate) struct DeliveryRow {
     pub message: MessageKey,
     pub queue: QueueKey,
-    /// `None` once it has left its line, and while it waits for the router to let it join.
+    /// `None` once it has left its queue, and while it waits for the router to let it rejoin.
     pub position: Option<i64>,
     pub state: DeliveryState,
     pub progress: Progress,
@@ -92,7 +94,7 @@ pub(crate) struct DeliveryRow {
 }
 
 impl DeliveryRow {
-    /// One that has not been tried, and is in no line yet.
+    /// A delivery that has had no attempt, and has no position yet.
     pub fn new(message: MessageKey, queue: QueueKey) -> Self {
         Self {
             message,
@@ -122,7 +124,7 @@ pub(crate) struct OperatorMarks {
     pub skipped_at: Option<Micros>,
 }
 
-/// A message that waits outside every line, for the router.
+/// A message that waits outside every queue, until the router reads it again at `due_at`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct PostponedRow {
     pub message: MessageKey,
@@ -135,25 +137,46 @@ pub(crate) enum PostponeReason {
     Scheduled,
     /// No destination has matched it.
     Unmatched,
-    /// It has been routed, and an operator wants some of its deliveries back in their lines.
+    /// It has been routed, and an operator wants some of its deliveries back in their queues.
     Rejoining,
 }
 
-/// What is at a position of a line. Either part is missing if someone has deleted it.
+/// The delivery at a position of a queue, and its message. Either is `None` if it was deleted.
 pub(crate) type QueueEntry = (Option<DeliveryRow>, Option<MessageRow>);
 
 /// What is known of a delivery's attempts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Progress {
     pub attempts: u32,
-    /// The failures that were charged to the message.
+    /// How many failures have counted towards the retry limit.
     pub retry_count: u32,
     /// When the last attempt began.
     pub tried_at: Option<Micros>,
-    /// When it first met a failure that may be its own fault.
+    /// When the first failure happened that may have been the message's own fault.
     pub first_failed_at: Option<Micros>,
-    /// It was seen to fail while others got through.
+    /// Whether the last attempt failed while the destination was accepting other messages.
     pub blamed: bool,
-    /// Its last attempt was recorded beforehand, and no outcome followed.
+    /// Whether the last attempt was recorded before it was made, and no result followed. The
+    /// message may then have crashed the relay.
     pub suspect: bool,
+}
+
+impl Progress {
+    pub fn with_attempt(self, started_at: Micros) -> Self {
+        Self {
+            attempts: self.attempts.saturating_add(1),
+            tried_at: Some(started_at),
+            suspect: false,
+            ..self
+        }
+    }
+
+    /// Adds a failure that counts towards the retry limit.
+    pub fn with_counted_failure(self, now: Micros) -> Self {
+        Self {
+            retry_count: self.retry_count.saturating_add(1),
+            first_failed_at: self.first_failed_at.or(Some(now)),
+            ..self
+        }
+    }
 }

@@ -4,13 +4,13 @@ use crate::time::Micros;
 /// One thing for the store to record. A relay's changes are applied in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
-    /// The router is done with a message. Each destination that is still owed it gets an
-    /// `Append` in the same write, so without any it is completed.
+    /// A message leaves `PENDING`. An `Append` follows in the same write for each destination that
+    /// has not accepted it yet. If none follows, this change is the message's **completion**.
     Routed {
         message: MessageKey,
         to: Vec<DestinationId>,
     },
-    /// A message waits outside every line: for its time, or for a destination to match it.
+    /// A message waits outside every queue, for its scheduled time or for a destination to match it.
     Postponed {
         message: MessageKey,
         until: Micros,
@@ -25,22 +25,23 @@ pub(crate) enum Change {
         retry_count: u32,
         error: String,
     },
-    /// A delivery joins the end of a line.
+    /// A delivery joins the end of a queue.
     Append {
         queue: QueueKey,
         message: MessageKey,
     },
-    /// Likewise, if an operator has asked for that. Otherwise nothing happens.
+    /// A delivery joins the end of a queue again, if an operator has asked for that. Otherwise
+    /// nothing happens.
     Rejoin {
         queue: QueueKey,
         message: MessageKey,
     },
-    /// A line's first delivery was found skipped, and leaves it unsent.
+    /// A queue's first delivery has been skipped by an operator, and leaves the queue unsent.
     Passed {
         queue: QueueKey,
         message: MessageKey,
     },
-    /// What became of an attempt at a line's first delivery.
+    /// The result of an attempt at a queue's first delivery.
     Attempt {
         queue: QueueKey,
         message: MessageKey,
@@ -48,7 +49,7 @@ pub(crate) enum Change {
         progress: Progress,
         error: Option<String>,
     },
-    /// The message at a line's first position is no longer in the outbox.
+    /// The message at a queue's first position is no longer in the outbox.
     Vanished {
         queue: QueueKey,
         position: i64,
@@ -57,7 +58,7 @@ pub(crate) enum Change {
 }
 
 impl Change {
-    /// The line and the message that a change to the backlog is about.
+    /// The queue and the message that a change to the backlog is about.
     pub fn subject(&self) -> Option<(QueueKey, Option<MessageKey>)> {
         match *self {
             Self::Append { queue, message }
@@ -75,12 +76,13 @@ impl Change {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// About to be sent, and charged in advance in case it kills the process.
+    /// The attempt is about to be made. It is counted as a failure in advance, in case the message
+    /// crashes the process.
     Starting,
     Delivered,
     RetryAt(Micros),
-    /// Failed, and keeps its place at the front.
+    /// The delivery has failed for good, and holds the rest of its queue behind it.
     Hold,
-    /// Failed, and lets its line go on.
+    /// The delivery has failed for good, and leaves its queue so that the rest can be sent.
     Release,
 }

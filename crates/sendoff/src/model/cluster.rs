@@ -1,4 +1,4 @@
-//! Who is running, which destinations exist, and who holds what.
+//! The cluster state: the relays, their leases and claims, and the registered destinations.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::DestinationId;
 use crate::time::Micros;
 
-/// Random, and used for one lease only, so it is also the fencing token.
+/// A relay picks a new random id for each lease, so the id also serves as a fencing token.
 pub(crate) type RelayId = i64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ClusterState {
-    /// Rises with every change to the relays or destinations, but not with a renewal.
+    /// Increases with every change to the relays or destinations, except the renewal of a lease.
     pub version: i64,
     /// The database's time.
     pub now: Micros,
@@ -29,7 +29,7 @@ impl ClusterState {
             .filter(|row| !row.status.is_removed())
     }
 
-    /// Where a message would be routed now.
+    /// The destinations that a message would be routed to now.
     pub fn matching(&self, message: &Message) -> Vec<DestinationId> {
         let matching = self.registered().filter(|row| row.rules.matches(message));
         matching.map(|row| row.id).collect()
@@ -41,7 +41,6 @@ impl ClusterState {
 
     /// Leaves out the relays whose lease has expired. Their rows stay in the database until
     /// another relay evicts them.
-    #[allow(dead_code)]
     pub fn without_expired_relays(mut self) -> Self {
         self.relays.retain(|relay| relay.expires_at >= self.now);
         self
@@ -53,7 +52,6 @@ impl ClusterState {
     }
 
     /// The reason for the destination's outage, if a relay reports one.
-    #[allow(dead_code)]
     pub fn outage(&self, destination: &str) -> Option<&str> {
         let mut relays = self.relays.iter();
         let reason = relays.find_map(|relay| relay.claims.outages.get(destination));
@@ -61,7 +59,7 @@ impl ClusterState {
     }
 }
 
-/// A relay's lease. What it claims is its own for as long as this row exists.
+/// A relay's lease. No other relay takes over its claims for as long as this row exists.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RelayRow {
     pub id: RelayId,
@@ -86,13 +84,14 @@ pub(crate) struct DestinationSpec {
     pub shards: usize,
 }
 
+/// The work that one relay, and no other, is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Claims {
     pub router: bool,
-    /// The shards that it holds, by destination name.
+    /// The shards that the relay sends from, by destination name.
     pub shards: BTreeMap<String, Vec<usize>>,
-    /// Why a destination that it holds is down, by name.
+    /// The reason for each outage that the relay has detected, by destination name.
     pub outages: BTreeMap<String, String>,
 }
 
@@ -101,20 +100,21 @@ pub(crate) struct DestinationRow {
     pub id: DestinationId,
     pub name: String,
     pub rules: RoutingRules,
-    /// For each shard, how many relays in a row have died soon after taking it over.
+    /// For each shard, how many relays in a row have crashed soon after claiming it.
     pub crash_counts: Vec<u32>,
     pub status: DestinationStatus,
-    /// Rises when an operator skips what a relay may have in memory. It then reads all afresh.
+    /// Increases when an operator skips deliveries that a relay may have in memory. The relay then
+    /// loads the destination's queues again.
     pub epoch: i64,
 }
 
 impl DestinationRow {
-    /// What a removed destination's row is called, which frees its name. No real name has a `#`.
+    /// The row is renamed to this on removal, which frees its name. No real name contains a `#`.
     pub fn name_when_removed(&self, name: &str) -> String {
         format!("#{} {name}", self.id).chars().take(64).collect()
     }
 
-    /// Its name, or the one that it had before it was removed.
+    /// The destination's name, or the name that it had before it was removed.
     pub fn known_as(&self) -> &str {
         self.name
             .split_once(' ')
@@ -125,9 +125,9 @@ impl DestinationRow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DestinationStatus {
     Active,
-    /// No relay holds it, so its messages go to the backlog.
+    /// No relay claims its shards, so its messages go to the backlog.
     Paused,
-    /// Nothing is routed to it, and what it was owed is being skipped.
+    /// Nothing is routed to it, and its waiting deliveries are being skipped.
     Removing,
     /// Its row stays, so that its id is never used again.
     Removed,
@@ -139,7 +139,8 @@ impl DestinationStatus {
     }
 }
 
-/// How a destination is routed to, merged from the offers of the running relays.
+/// Which messages a destination gets and how they are queued, merged from the running relays'
+/// [`DestinationSpec`]s.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RoutingRules {
     pub filters: Vec<Filter>,
@@ -156,7 +157,7 @@ impl RoutingRules {
         self.all_filters().any(|filter| filter.matches(message))
     }
 
-    /// The patterns that only the unserved filters have, for people.
+    /// The patterns that only the unserved filters have, in a form to show to an operator.
     pub fn unserved_events(&self) -> Vec<String> {
         let mut patterns = BTreeSet::new();
         for Filter { events, aggregates } in &self.unserved {
@@ -190,8 +191,8 @@ pub(crate) struct Filter {
     pub aggregates: Vec<String>,
 }
 
-/// The aggregate type of the messages that keep the rules of schedules in step. They are Sendoff's
-/// own, so no pattern matches them but this very name.
+/// The aggregate type of the messages that announce a changed schedule. These messages are
+/// internal to Sendoff, so no wildcard matches them: a filter must list this exact name.
 pub(crate) const RULE_CHANGES: &str = "sendoff.schedule";
 
 impl Filter {
@@ -206,13 +207,15 @@ impl Filter {
 
     /// Whether it matches every message that `other` does.
     pub fn covers(&self, other: &Self) -> bool {
-        // A star in the other pattern is text that only a star in this one can stand for.
-        let covers = |ours: &[String], theirs: &String| match theirs.as_str() {
-            RULE_CHANGES => ours.contains(theirs),
-            _ => ours.iter().any(|pattern| pattern_matches(pattern, theirs)),
+        // The other filter's patterns are treated as text, so only a star can match a star in them.
+        let covers = |patterns: &[String], text: &String| match text.as_str() {
+            RULE_CHANGES => patterns.contains(text),
+            _ => patterns
+                .iter()
+                .any(|pattern| pattern_matches(pattern, text)),
         };
-        (other.events.iter()).all(|theirs| covers(&self.events, theirs))
-            && (other.aggregates.iter()).all(|theirs| covers(&self.aggregates, theirs))
+        (other.events.iter()).all(|event| covers(&self.events, event))
+            && (other.aggregates.iter()).all(|aggregate| covers(&self.aggregates, aggregate))
     }
 }
 
@@ -231,7 +234,7 @@ pub(crate) fn pattern_matches(pattern: &str, text: &str) -> bool {
         .is_some()
 }
 
-/// Some of a destination's shards. A line's shard is its hash modulo `of`.
+/// Some of a destination's shards. A queue's shard is its hash modulo `of`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Shards {
     pub of: usize,
@@ -239,9 +242,18 @@ pub(crate) struct Shards {
 }
 
 impl Shards {
+    /// The shard of a queue, whether or not it is one of these. `None` if `of` is zero.
+    pub fn shard_of(&self, hash: i64) -> Option<usize> {
+        Some(hash.unsigned_abs().checked_rem(self.of as u64)? as usize)
+    }
+
+    /// Whether a queue is in one of these shards.
     pub fn contains(&self, hash: i64) -> bool {
-        let shard = hash.unsigned_abs().checked_rem(self.of as u64);
-        shard.is_some_and(|shard| self.numbers.contains(&(shard as usize)))
+        (self.shard_of(hash)).is_some_and(|shard| self.numbers.contains(&shard))
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        (self.numbers.iter()).all(|shard| other.numbers.contains(shard))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -259,16 +271,21 @@ impl Shards {
     }
 }
 
-/// One cheap read that tells a relay which other reads are worth making.
+/// The result of one cheap query, from which a relay knows which other reads are worth making.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct StoreSnapshot {
+    /// As in [`ClusterState`].
     pub version: i64,
     pub now: Micros,
+    /// When the first lease expires.
     pub first_expiry: Option<Micros>,
+    /// When the first postponed message is due.
     pub first_postponed: Option<Micros>,
+    /// Whether the backlog has any queue.
     pub any_queues: bool,
+    /// Whether any status is waiting to be written to its outbox row.
     pub any_deferred: bool,
-    /// The number of the asking relay's last write, if that relay is in the roster.
+    /// The number of the asking relay's last write, if that relay is in the cluster state.
     pub last_write: Option<u64>,
 }
 

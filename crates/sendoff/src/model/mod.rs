@@ -30,14 +30,14 @@ pub(crate) type DestinationId = i64;
 /// The most stored text that headers within the limits can need, with every byte escaped.
 pub(crate) const HEADER_TEXT_BYTES: usize = 8 * limits::HEADER_BYTES;
 
-/// Names a message. Row numbers come back after `TRUNCATE`, so the id goes with the number.
+/// Identifies a message. The row number is not enough, because numbers are reused after `TRUNCATE`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct MessageKey {
     pub row: RowId,
     pub id: MessageId,
 }
 
-/// Stands for the destination in the record of a skipped message that none matched.
+/// Used as the destination id when an operator skips a message that no destination matches.
 pub(crate) const NOWHERE: DestinationId = 0;
 
 /// An outbox row without its payload and headers.
@@ -53,7 +53,7 @@ pub(crate) struct MessageMetadata {
 #[derive(Debug, Default)]
 pub(crate) struct Scan {
     pub rows: Vec<RowId>,
-    /// The roster's version in that snapshot, if there are rows.
+    /// The version of the cluster state in that snapshot, if there are rows.
     pub version: Option<i64>,
 }
 
@@ -63,9 +63,9 @@ pub(crate) struct MessageRow {
     pub record: Record,
     /// The stored size of the payload and the headers.
     pub bytes: usize,
-    /// Whether those two were left out, for being larger than was asked for.
+    /// Whether the payload and the headers were left out, because they exceed the read's limit.
     pub omitted: bool,
-    /// Why it can be sent nowhere.
+    /// Why the message cannot be sent to any destination.
     pub defect: Option<String>,
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::json::instant;
 use crate::time::{self, Micros};
 
-/// Something that makes no progress, as a relay stores it for the commands to show.
+/// A [`Stall`] as a relay stores it, so that other processes can show it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StallRow {
     pub kind: StallKind,
@@ -20,9 +20,9 @@ pub(crate) struct StallRow {
 pub struct Stall {
     /// The kind of its cause.
     pub kind: StallKind,
-    /// The destination whose messages they are, if it is only one's.
+    /// The destination, if the stall affects only one.
     pub destination: Option<String>,
-    /// It has lasted at least since this time.
+    /// The stall has lasted at least since this time.
     #[serde(serialize_with = "instant")]
     pub since: SystemTime,
     /// What is stuck, why, and what to do about it.
@@ -45,15 +45,15 @@ impl Stall {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StallKind {
-    /// The relay keeps meeting an error of the database.
+    /// The relay keeps getting a database error.
     DatabaseError,
-    /// Messages are accepted, and the database does not show it.
+    /// Destinations accept messages, but the database does not record that.
     NotRecorded,
     /// So many rows cannot be updated that no new message is read.
     TooManyStuckRows,
     /// One row cannot be updated. Its status waits in a side table, and delivery goes on.
     StuckRow,
-    /// Messages wait for a relay that has their destination, or whose filter takes them.
+    /// Messages wait for a relay that has their destination, or whose filter matches them.
     Unserved,
     /// Nothing that the relay has seen explains it.
     #[serde(other)]
@@ -71,7 +71,7 @@ impl StallKind {
         Self::Unknown,
     ];
 
-    /// The word that JSON and the metrics have for it.
+    /// The name of this kind in JSON and in the metrics.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::DatabaseError => "database_error",
@@ -83,7 +83,8 @@ impl StallKind {
         }
     }
 
-    /// The cause in words that quote nothing from the database, and so can be shown to anyone.
+    /// A description of the cause that quotes nothing from the database, and so is safe to show to
+    /// anyone.
     pub fn summary(self) -> &'static str {
         match self {
             Self::DatabaseError => "it keeps meeting an error of the database",

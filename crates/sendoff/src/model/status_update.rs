@@ -12,7 +12,7 @@ pub(crate) struct StatusUpdate {
     pub error: Option<String>,
     /// `None` leaves the column as it is.
     pub routed_to: Option<Vec<DestinationId>>,
-    /// Whether it applies even to a completed message, as a replay does.
+    /// Whether the update applies even to a completed message, as a replay does.
     pub reopens: bool,
 }
 
@@ -32,7 +32,7 @@ impl StatusUpdate {
     }
 }
 
-/// A summary that its outbox row could not take.
+/// A status update that is kept in a side table, because its outbox row could not be updated.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct DeferredStatus {
     pub message: MessageKey,
@@ -45,7 +45,7 @@ pub(crate) struct DeferredStatus {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Locking {
     None,
-    /// It locks them until the commit, and leaves out those that someone else has locked.
+    /// The read locks its rows until the commit, and leaves out rows that are already locked.
     SkipLocked,
 }
 

@@ -1,4 +1,5 @@
-//! Applies retention, and writes the statuses that had to wait. The loop runs only on the router's relay.
+//! The clean-up loop: applies retention, writes deferred statuses, and frees the held queues whose
+//! failed message has been deleted. Only the relay that is the router does this.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -14,11 +15,11 @@ use crate::model::{QueueKey, RowId};
 use crate::store::{Store, statuses};
 use crate::{FailedAction, Status, time};
 
-/// Each message that had to stay puts the next pass off by this much, so that many of them are
-/// not read again and again.
+/// Each expired message that a pass has to keep delays the next pass by this much, so that a large
+/// number of them is not read again and again.
 const REST_PER_KEPT: Duration = Duration::from_millis(2);
-/// Deferred statuses are tried under the relays' lock, so a try that leaves some is followed by
-/// this many times its length of rest.
+/// Deferred statuses are written under the lock that all relays share. So when some cannot be
+/// written, the clean-up leaves them for this many times as long as it has just spent on them.
 const REST_FACTOR: time::Micros = 4;
 
 pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallible {
@@ -27,7 +28,7 @@ pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallibl
     let mut error_log = ErrorLogThrottle::new("the clean-up");
     loop {
         sleep(interval).await;
-        if shared.engine().is_router() {
+        if shared.engine().membership().is_router() {
             match cleaner.clean(&mut store).await {
                 Ok(()) => error_log.clear(),
                 Err(error) => drop(error_log.report(&error)),
@@ -38,6 +39,7 @@ pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallibl
 
 pub(super) struct Cleaner<'a> {
     shared: &'a Shared<'a>,
+    /// For completed messages, and for failed messages.
     next_pass: [time::Micros; 2],
     queues_cursor: Option<QueueKey>,
     next_deferred: time::Micros,
@@ -59,6 +61,7 @@ impl<'a> Cleaner<'a> {
         }
     }
 
+    /// Cleans until every page of the queues has been checked.
     pub async fn clean_all(mut self, store: &mut impl Store) -> Result<()> {
         loop {
             self.clean(store).await?;
@@ -68,8 +71,8 @@ impl<'a> Cleaner<'a> {
         }
     }
 
-    /// Applies retention, and looks at one page of the lines. A step that keeps failing, say for
-    /// want of a right on the archive, does not keep the others from running.
+    /// Runs each step once, and checks one page of the queues. A step that fails, for example
+    /// because a privilege on the archive table is missing, does not stop the other steps.
     async fn clean(&mut self, store: &mut impl Store) -> Result<()> {
         let mut outcome = self.write_deferred(store).await;
         let settings = &self.shared.setup.settings;
@@ -97,7 +100,7 @@ impl<'a> Cleaner<'a> {
                 if self.refusals.is_due() {
                     warn!(
                         error,
-                        "the clean-up leaves a row in place, and goes on with the others"
+                        "the clean-up cannot remove a row, and continues with the other rows"
                     );
                 }
             }
@@ -112,15 +115,16 @@ impl<'a> Cleaner<'a> {
         if started.mono < self.next_deferred {
             return Ok(());
         }
-        let tried = statuses::write_deferred(store, self.deferred_cursor, started.wall).await?;
-        self.deferred_cursor = tried.0;
-        if let Some(left) = tried.1 {
+        let (cursor, unwritten) =
+            statuses::write_deferred(store, self.deferred_cursor, started.wall).await?;
+        self.deferred_cursor = cursor;
+        if let Some(unwritten) = unwritten {
             let now = self.shared.now().mono;
             self.next_deferred = now + REST_FACTOR * (now - started.mono);
             if self.deferrals.is_due() {
                 warn!(
-                    error = left.describe(),
-                    "a status waits in a side table until its row can be updated; delivery goes on"
+                    error = unwritten.describe(),
+                    "an outbox row cannot be updated, so its status is kept in a side table for now; delivery continues"
                 );
             }
         }

@@ -1,7 +1,8 @@
-//! Records the direct path's completions, while the rounds go on reading.
+//! Writes the completions of the direct path, while the rounds go on reading.
 //!
 //! That `UPDATE` is most of what a healthy message costs, and a database runs a statement on one
-//! core. So under load several lanes work at once, each on its own connection, and commit in turn.
+//! core. So under load several writers work at once, each on its own connection. They commit in
+//! the order of their writes' numbers.
 
 use std::convert::Infallible;
 
@@ -13,38 +14,45 @@ use super::log::ErrorLogThrottle;
 use crate::backlog::write::complete;
 use crate::store::Store;
 
-/// While one commits, two can work.
-const LANES: u64 = 3;
+/// While one writer commits, two can be updating rows.
+const WRITERS: u64 = 3;
 
 pub(super) async fn run<S: Store>(open: impl Fn() -> S, shared: &Shared<'_>) -> Infallible {
-    let lanes = if open().has_one_writer() { 1 } else { LANES };
-    let run = |lane| Box::pin(run_lane(open(), lane, lanes, shared));
-    select_all((0..lanes).map(run).collect::<Vec<_>>()).await.0
+    let writers = if open().has_one_writer() { 1 } else { WRITERS };
+    let run = |writer| Box::pin(write_completions(open(), writer, writers, shared));
+    select_all((0..writers).map(run)).await.0
 }
 
-async fn run_lane(mut store: impl Store, lane: u64, lanes: u64, shared: &Shared<'_>) -> Infallible {
+async fn write_completions(
+    mut store: impl Store,
+    writer: u64,
+    writers: u64,
+    shared: &Shared<'_>,
+) -> Infallible {
     let mut error_log = ErrorLogThrottle::new("the relay");
     loop {
-        let (now, due) = (shared.now(), shared.engine().completions_due(lane, lanes));
+        let now = shared.now();
+        let due = shared.engine().poll_completions_time(writer, writers);
         if due.is_none_or(|at| at > now.mono) {
-            shared.wait(&shared.wake_lanes, due).await;
+            shared.wait(&shared.wake_completion_writers, due).await;
             continue;
         }
-        let entry = shared.engine().take_completions(now);
-        let write = shared.write(entry);
+        let completions = shared.engine().poll_completions(now);
+        let write = shared.prepare_write(completions);
         shared.wake_rounds.notify_one();
 
-        let turn = async {
-            while !shared.engine().is_next_write(write.number) {
-                shared.wake_lanes.notified().await;
+        let earlier_writes = async {
+            while shared.engine().writes().last_confirmed() + 1 < write.number {
+                shared.wake_completion_writers.notified().await;
             }
         };
-        // It holds locks meanwhile, and the write before it may be waiting for those.
-        let turn = async { timeout(write.lease / 10, turn).await.is_ok() };
-        let reads_back = shared.engine().reads_back(now);
-        let outcome = complete(&mut store, &write, reads_back, now.wall, turn).await;
-        // The rounds repeat what did not commit, and find out why.
-        shared.written(write, matches!(outcome, Ok(true)));
+        // The wait is limited because this write holds row locks meanwhile, and an earlier write
+        // may be waiting for them.
+        let turn = async { timeout(write.lease / 10, earlier_writes).await.is_ok() };
+        let must_read_back = shared.engine().writes().must_read_back(now);
+        let outcome = complete(&mut store, &write, must_read_back, now.wall, turn).await;
+        // A round repeats a write that did not commit, and finds out why it did not.
+        shared.finish_write(write, matches!(outcome, Ok(true)));
         match outcome {
             Ok(_) => error_log.clear(),
             Err(error) => sleep(error_log.report(&error)).await,

@@ -12,13 +12,16 @@ use crate::time;
 
 /// How a lease ended.
 pub(super) enum End {
+    /// The relay has shut down and left the cluster.
     Left,
+    /// The lease expired, and another relay removed this one from the cluster.
     Evicted,
-    /// The database has lost commits of this relay's.
-    WentBack,
+    /// The database has lost some of this relay's commits.
+    CommitsLost,
 }
 
-/// Runs one lease after another. A relay that has lost its lease starts afresh, as a new one.
+/// Runs one lease after another. A relay that has lost its lease joins the cluster again under a
+/// new id, with nothing in memory.
 pub(super) async fn run<S: Store>(
     open: impl Fn() -> S,
     setup: &Setup,
@@ -33,18 +36,19 @@ pub(super) async fn run<S: Store>(
         let span = tracing::error_span!("relay", table = %setup.table, relay = %format_args!("{:016x}", shared.id));
         let lease = run_lease(&open, &shared, until, is_first, shutdown.as_mut());
         let end = lease.instrument(span.clone()).await;
-        let is_stopping = shared.engine().is_stopping();
-        // Its sends are cancelled, so the others need not wait for its lease to run out.
-        if matches!(end, Ok(End::WentBack) | Err(_)) && shared.engine().has_joined() && !is_stopping
-        {
+        let is_stopping = shared.engine().membership().is_stopping();
+        let has_joined = shared.engine().membership().has_joined();
+        // This relay's sends have been cancelled, so others need not wait for its lease to expire.
+        if matches!(end, Ok(End::CommitsLost) | Err(_)) && has_joined && !is_stopping {
             let _ = store::cluster::leave(&mut open(), shared.id).await;
         }
         let why = match end? {
             End::Left => return Ok(()),
             End::Evicted => {
-                "the lease ran out and another relay took over; what was in flight may be repeated"
+                "the lease ran out and another relay took over; messages that were being sent may be \
+                 delivered again"
             }
-            End::WentBack => {
+            End::CommitsLost => {
                 "the database went back, as in a failover to a replica that lags; the relay starts \
                  again from what is stored, and repeats the messages whose completion was lost"
             }
@@ -58,6 +62,8 @@ pub(super) async fn run<S: Store>(
     }
 }
 
+/// Runs all of the loops in this one task. After `shutdown` they go on until the last round has
+/// ended, or until the shutdown timeout.
 async fn run_lease<S: Store>(
     open: impl Fn() -> S,
     shared: &Shared<'_>,
@@ -81,42 +87,42 @@ async fn run_lease<S: Store>(
         () = shutdown => {}
         end = &mut loops => return end,
     }
-    if !shared.engine().has_joined() {
+    if !shared.engine().membership().has_joined() {
         return Ok(End::Left);
     }
     shared.stop();
     let limit = shared.setup.settings.shutdown_timeout;
     timeout(limit, loops).await.unwrap_or_else(|_| {
         let text = format!(
-            "the database did not take the relay's last write within the shutdown_timeout of {limit:?}; \
+            "the database did not confirm the relay's last write within the shutdown_timeout of {limit:?}; \
              nothing is lost, but another relay may repeat the last messages"
         );
         Err(Error::new(ErrorKind::Unreachable, text))
     })
 }
 
-/// Renews the lease on a connection of its own, so that a slow round cannot cost it. Ends when
-/// the lease is lost.
+/// Renews the lease on a connection of its own, so that a slow round cannot make it expire.
+/// Returns when the relay has been evicted.
 async fn renew(mut store: impl Store, shared: &Shared<'_>) {
     let lease = shared.setup.settings.lease;
     let mut wait = lease / 5;
     loop {
         sleep(wait).await;
         let asked_at = shared.now();
-        if !shared.engine().should_renew(asked_at) {
+        if !shared.engine().membership().should_renew(asked_at) {
             continue;
         }
-        // Sooner than other calls, to leave time for another try within the lease.
+        // This times out sooner than other calls, to leave time for a retry within the lease.
         match timeout(lease * 3 / 10, store.renew(shared.id, time::span(lease))).await {
             Ok(Ok(true)) => {
-                shared.engine().renewed(asked_at.mono);
+                shared.engine().handle_renewal(asked_at.mono);
                 shared.wake_sends.notify_one();
                 wait = lease / 5;
             }
-            // The rounds end by themselves, and may be the ones that have just left.
-            Ok(Ok(false)) if shared.engine().is_stopping() => {}
+            // The last round may just have left the cluster, and ends the lease itself.
+            Ok(Ok(false)) if shared.engine().membership().is_stopping() => {}
             Ok(Ok(false)) => return,
-            // The rounds meet the same trouble, and report it.
+            // The rounds get the same error, and log it.
             Ok(Err(_)) | Err(_) => wait = lease / 20,
         }
     }

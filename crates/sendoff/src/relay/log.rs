@@ -1,4 +1,4 @@
-//! What a relay logs. An idle relay logs nothing, and no line has a payload.
+//! What a relay logs. An idle relay logs nothing, and a payload is never logged.
 
 use std::time::Duration;
 
@@ -9,8 +9,8 @@ use super::Setup;
 use crate::engine::{Notice, Now};
 use crate::{Error, time};
 
-/// How often an error that lasts is logged again.
-const REMINDER: Duration = Duration::from_secs(30);
+/// How often a problem that lasts is logged again.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
     let name = |index: &usize| setup.targets[*index].name.as_str();
@@ -50,7 +50,7 @@ pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
                 ),
             }
         }
-        Notice::Down {
+        Notice::OutageBegan {
             destination,
             reason,
         } => warn!(
@@ -58,19 +58,22 @@ pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
             error = reason.as_str(),
             "the destination is down; its messages wait in order until it accepts one"
         ),
-        Notice::Up { destination } => {
-            info!(destination = name(destination), "the destination is back")
+        Notice::OutageEnded { destination } => {
+            info!(
+                destination = name(destination),
+                "the destination is up again"
+            )
         }
-        Notice::RanDry { destination } => info!(
+        Notice::OutageDismissed { destination } => info!(
             destination = name(destination),
-            "no message waits for the destination any more, so it no longer counts as down"
+            "the destination is no longer reported as down, because no message is waiting for it"
         ),
-        Notice::Unserved(name) => warn!(
+        Notice::UnservedDestination(name) => warn!(
             destination = name.as_str(),
             "messages wait for a registered destination that no running relay sends to; start one \
-             that does, or retire the name with `sendoff destination remove`"
+             that does, or remove the destination with `sendoff destination remove`"
         ),
-        // It comes for every message, so the watchdog reports it.
+        // This would be logged for every message, so the watchdog reports it instead.
         Notice::UnservedMessage { .. } => {}
         Notice::ClaimsChanged(claims) => {
             let sending = claims
@@ -87,13 +90,14 @@ pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
     }
 }
 
-/// Paces the log lines about something that lasts.
+/// Limits how often a problem that lasts is logged.
 #[derive(Default)]
 pub(super) struct Reminder(Option<Instant>);
 
 impl Reminder {
+    /// Whether to log the problem now. If so, the next interval starts.
     pub fn is_due(&mut self) -> bool {
-        let is_due = self.0.is_none_or(|at| at.elapsed() > REMINDER);
+        let is_due = self.0.is_none_or(|at| at.elapsed() > REMINDER_INTERVAL);
         if is_due {
             self.0 = Some(Instant::now());
         }
@@ -101,11 +105,12 @@ impl Reminder {
     }
 }
 
-/// A loop's run of database errors, logged without a line for each.
+/// Logs a loop's database errors without a line for each repeat, and paces the loop's retries.
 pub(super) struct ErrorLogThrottle {
     subject: &'static str,
     errors: u32,
-    logged: Option<(String, Instant)>,
+    last_error: Option<String>,
+    reminder: Reminder,
 }
 
 impl ErrorLogThrottle {
@@ -113,31 +118,32 @@ impl ErrorLogThrottle {
         Self {
             subject,
             errors: 0,
-            logged: None,
+            last_error: None,
+            reminder: Reminder::default(),
         }
     }
 
-    /// Logs the error if it is news, and gives the time to wait before the next try.
+    /// Logs the error if it is new or a reminder is due. Returns the time to wait before a retry.
     pub fn report(&mut self, error: &Error) -> Duration {
         let text = error.to_string();
-        if self
-            .logged
-            .as_ref()
-            .is_none_or(|(last, at)| *last != text || at.elapsed() > REMINDER)
-        {
+        if self.last_error.as_ref() != Some(&text) {
+            self.reminder = Reminder::default();
+        }
+        if self.reminder.is_due() {
             warn!(
                 error = text,
                 "{} met a database error, and keeps trying", self.subject
             );
-            self.logged = Some((text, Instant::now()));
         }
+        self.last_error = Some(text);
         self.errors = self.errors.saturating_add(1);
         Duration::from_millis(10 << self.errors.min(6))
     }
 
+    /// Call this after each success.
     pub fn clear(&mut self) {
-        if self.logged.take().is_some() {
-            info!("{} reaches the database again", self.subject);
+        if self.last_error.take().is_some() {
+            info!("{} can use the database again", self.subject);
         }
         self.errors = 0;
     }

@@ -1,4 +1,5 @@
-//! The loop that reads the store, one call at a time: write, coordinate, load, route.
+//! The round loop, which does all of a relay's reading, one call to the store at a time.
+//! [`Engine`](crate::engine::Engine) lists the steps of a round.
 
 use std::time::Duration;
 
@@ -6,7 +7,7 @@ use super::cleanup::Cleaner;
 use super::log::ErrorLogThrottle;
 use super::{End, Shared, Until, test_drain};
 use crate::backlog::write::record;
-use crate::engine::{Arrivals, Candidate, NextWrite, Remains};
+use crate::engine::{Candidate, CandidateMessages, NextWrite, StoredState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::StoreSnapshot;
 use crate::store::reader::MessageReader;
@@ -18,17 +19,25 @@ const READS_FROM_A_REPLICA: &str = "a read missed what this relay had just writt
     statements there";
 
 /// Why a round stopped early.
-enum Stop {
-    Ended(End),
+enum Interruption {
+    LeaseEnded(End),
     Failed(Error),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for Interruption {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
+impl From<End> for Interruption {
+    fn from(end: End) -> Self {
+        Self::LeaseEnded(end)
+    }
+}
+
+/// Runs rounds until the lease ends, or an error is fatal. `is_starting` is true until the first
+/// round of the process succeeds.
 pub(super) async fn run(
     store: impl Store,
     shared: &Shared<'_>,
@@ -36,46 +45,46 @@ pub(super) async fn run(
     mut is_starting: bool,
 ) -> Result<End> {
     let (monitor, lease) = (&shared.setup.monitor, shared.setup.settings.lease);
-    let readers = (0..=shared.setup.targets.len())
-        .map(|_| MessageReader::default())
-        .collect();
+    let targets = shared.setup.targets.iter();
     let mut rounds = Rounds {
         store,
         shared,
         until,
         snapshot: StoreSnapshot::default(),
-        readers,
+        new_messages: MessageReader::default(),
+        backlog_readers: targets.map(|_| MessageReader::default()).collect(),
     };
     let mut error_log = ErrorLogThrottle::new("the relay");
     loop {
-        // Longer than a call can take before it times out.
+        // This is longer than a call to the store can last before it times out.
         monitor.set_alive(5 * lease + Duration::from_secs(60));
         let (outcome, now) = (rounds.round().await, shared.now());
-        shared.engine().end_round(outcome.is_err(), now);
         shared.log_notices();
         let error = match outcome {
-            Err(Stop::Ended(end)) => return Ok(end),
-            Err(Stop::Failed(error)) => error,
-            Ok(()) => {
-                is_starting = false;
-                error_log.clear();
-                monitor.set_ready(lease);
-                rounds.wait().await;
-                continue;
-            }
+            Ok(()) => None,
+            Err(Interruption::Failed(error)) => Some(error),
+            Err(Interruption::LeaseEnded(end)) => return Ok(end),
+        };
+        shared.engine().handle_round_end(error.as_ref(), now);
+        let Some(error) = error else {
+            is_starting = false;
+            error_log.clear();
+            monitor.set_ready(lease);
+            rounds.wait().await;
+            continue;
         };
         let is_fatal = match error.kind() {
             ErrorKind::SchemaTooNew => true,
-            // At the start it is a mistake in the set-up. Later someone may be about to correct it.
+            // At the start this is a mistake in the set-up. Later, someone may be about to fix it.
             ErrorKind::AccessDenied | ErrorKind::Settings if is_starting => true,
-            // A test should fail, and not hang.
-            _ => matches!(until, Until::Settled(_)) && shared.engine().keeps_failing(now),
+            // An application's test should fail rather than hang.
+            _ => {
+                matches!(until, Until::Settled(_))
+                    && shared.engine().membership().lease.keeps_failing(now)
+            }
         };
         if is_fatal {
             return Err(error);
-        }
-        if error.kind() != ErrorKind::Conflict {
-            shared.engine().doubt();
         }
         monitor.round_failed(&error);
         tokio::time::sleep(error_log.report(&error).min(lease / 10)).await;
@@ -87,8 +96,9 @@ struct Rounds<'a, S> {
     shared: &'a Shared<'a>,
     until: Until,
     snapshot: StoreSnapshot,
-    /// One for each destination, and the last for the router.
-    readers: Vec<MessageReader>,
+    new_messages: MessageReader,
+    /// One for each destination.
+    backlog_readers: Vec<MessageReader>,
 }
 
 impl<S: Store> Rounds<'_, S> {
@@ -97,7 +107,7 @@ impl<S: Store> Rounds<'_, S> {
         tokio::task::coop::consume_budget().await;
         loop {
             let now = self.shared.now();
-            let at = self.shared.engine().next_round(now);
+            let at = self.shared.engine().poll_round_time(now);
             if at <= now.mono {
                 return;
             }
@@ -105,108 +115,94 @@ impl<S: Store> Rounds<'_, S> {
         }
     }
 
-    async fn round(&mut self) -> Result<(), Stop> {
+    async fn round(&mut self) -> Result<(), Interruption> {
         let shared = self.shared;
-        if !shared.engine().has_joined() {
+        if !shared.engine().membership().has_joined() {
             self.coordinate().await?;
         }
-        if shared.engine().is_in_doubt() {
+        if shared.engine().membership().must_verify() {
             self.verify().await?;
-            shared.engine().recover();
+            shared.engine().handle_verified();
         }
         let now = shared.now();
-        shared.engine().start_round(now);
-        let is_last = shared
-            .engine()
-            .sends_end_at()
-            .is_some_and(|at| at <= now.mono);
-        if is_last {
-            shared.engine().wind_up();
-        }
+        shared.engine().handle_round_start(now);
+        let is_last = shared.engine().poll_last_round(now);
         self.write().await?;
         if is_last {
             cluster::leave(&mut self.store, shared.id).await?;
             self.store.close().await;
-            return Err(Stop::Ended(End::Left));
+            return Err(End::Left.into());
         }
 
         self.scan().await?;
         let now = shared.now();
-        // After the scan, so that a message is routed by a roster no older than itself.
-        if shared.engine().wants_snapshot(now) || self.until != Until::Shutdown {
+        // The snapshot comes after the scan, so that a message is routed to every destination that
+        // was registered before the message was committed.
+        if shared.engine().poll_snapshot(now) || self.until != Until::Shutdown {
             self.take_snapshot().await?;
-            if shared.engine().must_coordinate(&self.snapshot) {
+            if shared.engine().poll_coordination(&self.snapshot) {
                 let version = self.coordinate().await?;
-                // What was read before may be from before another relay's last write.
+                // The first snapshot may lack the last write of a relay whose work this relay has
+                // just taken over.
                 self.take_snapshot().await?;
                 if self.snapshot.version != version {
-                    shared.engine().distrust_snapshot();
+                    shared.engine().handle_stale_cluster_state();
                     return Ok(());
                 }
             }
-            self.load().await?;
+            self.load_backlog().await?;
         }
         self.route().await?;
 
-        if let Until::Settled(end) = self.until {
-            test_drain::step(&mut self.store, shared, end).await?;
-        }
-        let is_idle = self.until == Until::Empty && shared.engine().is_idle();
-        if is_idle && !self.store.has_work(shared.now().wall).await? {
-            // A short run would otherwise never clean up, nor notice a line that was freed.
-            Cleaner::new(shared).clean_all(&mut self.store).await?;
-            if !self.store.has_work(shared.now().wall).await? {
-                shared.stop();
-            }
+        match self.until {
+            Until::Shutdown => {}
+            Until::Empty => self.stop_if_empty().await?,
+            Until::Settled(end) => test_drain::step(&mut self.store, shared, end).await?,
         }
         Ok(())
     }
 
-    /// Ends the lease unless the writable server has all that this relay has committed.
-    async fn verify(&mut self) -> Result<(), Stop> {
+    /// Ends the lease unless the writable server has everything that this relay has committed. The
+    /// reads are made under the lock, so that no proxy sends them to a replica.
+    async fn verify(&mut self) -> Result<(), Interruption> {
         let (shared, store) = (self.shared, &mut self.store);
-        let confirmed = shared.engine().last_confirmed();
+        let confirmed = shared.engine().writes().last_confirmed();
         store.begin().await?;
         store.lock().await?;
-        let (cluster, snapshot) = (
-            store.cluster().await?,
-            store.snapshot(Some(shared.id)).await?,
-        );
+        let cluster = store.cluster().await?;
+        let snapshot = store.snapshot(Some(shared.id)).await?;
         store.commit().await?;
         let engine = shared.engine();
-        Err(Stop::Ended(
-            match engine.remains(&cluster, &snapshot, confirmed) {
-                Remains::All => return Ok(()),
-                Remains::Less => End::WentBack,
-                // It has left, and did not hear the reply.
-                Remains::Nothing if engine.is_stopping() && engine.is_written() => End::Left,
-                Remains::Nothing => End::Evicted,
-            },
-        ))
+        let may_have_left = engine.membership().is_stopping() && engine.writes().is_written();
+        match engine.check_stored_state(&cluster, &snapshot, confirmed) {
+            StoredState::Intact => Ok(()),
+            StoredState::CommitsLost => Err(End::CommitsLost.into()),
+            // The relay has left the cluster, and the reply to that was lost.
+            StoredState::Absent if may_have_left => Err(End::Left.into()),
+            StoredState::Absent => Err(End::Evicted.into()),
+        }
     }
 
-    /// Writes what is left over from a write that failed, and then what the reads depend on.
-    async fn write(&mut self) -> Result<(), Stop> {
+    /// Repeats any writes that have failed, and then writes the changes that the reads depend on.
+    async fn write(&mut self) -> Result<(), Interruption> {
         let shared = self.shared;
         loop {
-            let next_write = shared.engine().next_write();
-            let (write, is_repeat) = match next_write {
+            let next = shared.engine().poll_write();
+            let (write, is_repeat) = match next {
                 NextWrite::None => return Ok(()),
                 NextWrite::Wait => {
                     shared.wake_rounds.notified().await;
                     continue;
                 }
-                NextWrite::Repeat(entry) => (shared.write(entry), true),
-                NextWrite::Write(entry) => (shared.write(entry), false),
+                NextWrite::Repeat(write) => (shared.prepare_write(write), true),
+                NextWrite::Write(write) => (shared.prepare_write(write), false),
             };
             let fence = record(&mut self.store, &write, shared.now().wall).await;
-            shared.written(
-                write,
-                matches!(fence, Ok(Fence::Open | Fence::AlreadyWritten)),
-            );
+            let has_committed = matches!(fence, Ok(Fence::Open | Fence::AlreadyWritten));
+            shared.finish_write(write, has_committed);
             match fence? {
-                Fence::Evicted => return Err(Stop::Ended(End::Evicted)),
-                Fence::EarlierWriteLost => return Err(Stop::Ended(End::WentBack)),
+                Fence::Evicted => return Err(End::Evicted.into()),
+                Fence::EarlierWriteLost => return Err(End::CommitsLost.into()),
                 Fence::Open | Fence::AlreadyWritten if is_repeat => {}
                 Fence::Open | Fence::AlreadyWritten => return Ok(()),
             }
@@ -215,7 +211,7 @@ impl<S: Store> Rounds<'_, S> {
 
     async fn scan(&mut self) -> Result<()> {
         let (shared, started) = (self.shared, self.shared.now());
-        let Some(limit) = shared.engine().start_reading(started) else {
+        let Some(limit) = shared.engine().poll_scan(started) else {
             return Ok(());
         };
         let scan = match self.snapshot.any_deferred {
@@ -223,62 +219,70 @@ impl<S: Store> Rounds<'_, S> {
             false => self.store.pending(limit).await?,
         };
         let now = shared.now();
-        shared.engine().scanned(&scan, now.mono - started.mono, now);
+        shared
+            .engine()
+            .handle_scan(&scan, now.mono - started.mono, now);
         Ok(())
     }
 
-    async fn take_snapshot(&mut self) -> Result<(), Stop> {
+    async fn take_snapshot(&mut self) -> Result<(), Interruption> {
         let (shared, asked_at) = (self.shared, self.shared.now());
-        let confirmed = shared.engine().last_confirmed();
+        let confirmed = shared.engine().writes().last_confirmed();
         self.snapshot = self.store.snapshot(Some(shared.id)).await?;
-        if shared.engine().is_outdated(&self.snapshot, confirmed) {
+        if shared
+            .engine()
+            .membership()
+            .is_outdated(&self.snapshot, confirmed)
+        {
+            // If the writable server has what the snapshot lacks, it came from a replica.
             self.verify().await?;
             return Err(Error::new(ErrorKind::Settings, READS_FROM_A_REPLICA).into());
         }
-        if self.snapshot.any_deferred {
-            shared.engine().distrust_completions(asked_at);
-        }
-        shared.sync(self.snapshot.now, asked_at.mono);
+        shared.engine().handle_snapshot(&self.snapshot, asked_at);
+        shared.sync_clock(self.snapshot.now, asked_at.mono);
         Ok(())
     }
 
-    /// Gives the roster's version.
-    async fn coordinate(&mut self) -> Result<i64, Stop> {
+    /// Updates this relay's claims, and returns the new version of the cluster state.
+    async fn coordinate(&mut self) -> Result<i64, Interruption> {
         let (shared, asked_at) = (self.shared, self.shared.now().mono);
-        let propose = |cluster: &mut _, dead: &[_]| shared.engine().propose(cluster, dead);
+        let propose =
+            |cluster: &mut _, expired: &[_]| shared.engine().propose_claims(cluster, expired);
         let (cluster, proposal) =
             cluster::update(&mut self.store, Some(shared.id), propose).await?;
-        proposal.map_err(|_| Stop::Ended(End::Evicted))?;
-        shared.sync(cluster.now, asked_at);
+        proposal.map_err(|_| End::Evicted)?;
+        shared.sync_clock(cluster.now, asked_at);
         let now = shared.now();
-        shared.engine().adopt(&cluster, asked_at, now);
+        shared
+            .engine()
+            .handle_cluster_state(&cluster, asked_at, now);
         shared.wake_sends.notify_one();
         Ok(cluster.version)
     }
 
-    async fn load(&mut self) -> Result<()> {
+    async fn load_backlog(&mut self) -> Result<()> {
         let shared = self.shared;
         if !self.snapshot.any_queues {
             let now = shared.now();
-            shared.engine().no_queues(now);
+            shared.engine().handle_empty_backlog(now);
             return Ok(());
         }
-        for index in 0..shared.setup.targets.len() {
+        for (destination, reader) in self.backlog_readers.iter_mut().enumerate() {
             let now = shared.now();
-            let queries = shared.engine().queue_queries(index, now);
+            let queries = shared.engine().poll_queue_queries(destination, now);
             for query in queries {
                 let queues = self.store.search_queues(&query).await?;
-                let slots = shared.engine().slots_to_read(index, &query, &queues, now);
-                if !slots.is_empty() {
-                    let places: Vec<_> = slots
-                        .iter()
-                        .map(|slot| (slot.queue, slot.position))
-                        .collect();
-                    let found = self.readers[index]
-                        .deliveries(&mut self.store, &places)
-                        .await?;
+                let positions =
+                    shared
+                        .engine()
+                        .handle_due_queues(destination, &query, &queues, now);
+                if !positions.is_empty() {
+                    let keys: Vec<_> = positions.iter().map(|at| (at.queue, at.position)).collect();
+                    let found = reader.deliveries(&mut self.store, &keys).await?;
                     let now = shared.now();
-                    shared.engine().load(index, &slots, found, now);
+                    shared
+                        .engine()
+                        .handle_deliveries(destination, &positions, found, now);
                     shared.wake_sends.notify_one();
                     break;
                 }
@@ -288,46 +292,60 @@ impl<S: Store> Rounds<'_, S> {
     }
 
     async fn route(&mut self) -> Result<()> {
-        let (shared, now, snapshot) = (self.shared, self.shared.now(), self.snapshot);
-        let horizon = shared.engine().unmatched_horizon(now);
-        if let Some(due_by) = horizon {
+        let (shared, now) = (self.shared, self.shared.now());
+        let due_by = shared.engine().poll_unmatched(now);
+        if let Some(due_by) = due_by {
             let unmatched = self.store.unmatched(due_by).await?;
-            shared.engine().route_first(unmatched);
+            shared.engine().handle_unmatched(unmatched);
         }
-        let limit = shared.engine().postponed_limit(&snapshot, now);
+        let limit = shared.engine().poll_postponed(&self.snapshot, now);
         if let Some(limit) = limit {
             let due = self.store.postponed(now.wall, limit).await?;
-            shared.engine().resume(&due);
+            shared.engine().handle_postponed(&due);
         }
-        let candidates = shared.engine().candidates(now);
+        let candidates = shared.engine().poll_candidates(now);
         if candidates.is_empty() {
             return Ok(());
         }
-        let rows: Vec<_> = candidates.iter().map(|candidate| candidate.row()).collect();
-        // An operator may have postponed a row, and deferred its status, since the pulse.
-        let is_new = |candidate: &Candidate| matches!(candidate, Candidate::Pending(_));
-        let deferred = match snapshot.any_deferred || !candidates.iter().all(is_new) {
-            true => DeferredStatuses::read(&mut self.store, &rows).await?,
-            false => DeferredStatuses::default(),
-        };
-        let reader = &mut self.readers[shared.setup.targets.len()];
-        let mut found = reader.messages(&mut self.store, &rows).await?;
-        for row in found.iter_mut().flatten() {
-            deferred.apply(row.key(), &mut row.record);
-        }
-        let arrivals = Arrivals::new(&candidates, found);
-        let checked = snapshot
-            .any_queues
-            .then(|| shared.engine().queues_to_check(&arrivals));
-        let stored = self
-            .store
-            .queues(checked.as_deref().unwrap_or_default())
-            .await?;
+        let messages = self.read_messages(&candidates).await?;
+        let checked =
+            (self.snapshot.any_queues).then(|| shared.engine().poll_queues_to_check(&messages));
+        let checked = checked.as_deref();
+        let stored = self.store.queues(checked.unwrap_or_default()).await?;
         let now = shared.now();
         shared
             .engine()
-            .route(arrivals, checked.as_deref(), &stored, now);
+            .handle_messages(messages, checked, &stored, now);
         shared.wake_sends.notify_one();
+        Ok(())
+    }
+
+    async fn read_messages(&mut self, candidates: &[Candidate]) -> Result<CandidateMessages> {
+        let rows: Vec<_> = candidates.iter().map(|candidate| candidate.row()).collect();
+        // An operator may have postponed a row, and deferred its status, since the snapshot.
+        let is_new = |candidate: &Candidate| matches!(candidate, Candidate::Pending(_));
+        let deferred = match self.snapshot.any_deferred || !candidates.iter().all(is_new) {
+            true => DeferredStatuses::read(&mut self.store, &rows).await?,
+            false => DeferredStatuses::default(),
+        };
+        let mut found = self.new_messages.messages(&mut self.store, &rows).await?;
+        for row in found.iter_mut().flatten() {
+            deferred.apply(row.key(), &mut row.record);
+        }
+        Ok(CandidateMessages::new(candidates, found))
+    }
+
+    async fn stop_if_empty(&mut self) -> Result<()> {
+        let shared = self.shared;
+        let is_idle = shared.engine().is_idle();
+        if is_idle && !self.store.has_work(shared.now().wall).await? {
+            // A short run would otherwise never clean up, nor notice that a held queue is free
+            // because its failed message was deleted.
+            Cleaner::new(shared).clean_all(&mut self.store).await?;
+            if !self.store.has_work(shared.now().wall).await? {
+                shared.stop();
+            }
+        }
         Ok(())
     }
 }

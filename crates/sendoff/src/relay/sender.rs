@@ -1,4 +1,5 @@
-//! Calls a destination, and gets one result for each message whatever it does.
+//! Calls a destination, and returns one result for each delivery even if the call panics, times
+//! out, or returns the wrong number of results.
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -30,25 +31,26 @@ impl<D: Destination> Sender for D {
         timeout: Duration,
     ) -> BoxFuture<'a, Vec<Result<(), Failure>>> {
         async move {
-            let excuse = Excuse::default();
-            let with_excuse = |delivery: &Delivery| delivery.clone().with_excuse(excuse.clone());
-            let batch = Vec::from_iter(batch.iter().map(with_excuse));
-            // Inside the block, so that a panic before the first await is caught too.
-            let call = AssertUnwindSafe(async { Destination::send(self, &batch).await });
-            // It outlives the timeout, since its excuse can rest on what it holds.
+            // The call is inside the block, so that a panic before its first await is caught too.
+            let call = AssertUnwindSafe(async { Destination::send(self, batch).await });
+            // After a timeout the excuse reports whether the call was still connecting. That can
+            // depend on what the call holds, so the call must outlive the timeout.
             let mut call = pin!(call.catch_unwind());
             let error = |reason: String| Failure::new(FailureKind::Error, reason);
             let failure = match tokio::time::timeout(timeout, &mut call).await {
                 Ok(Ok(results)) if results.len() == batch.len() => return results,
                 Ok(Ok(results)) => error(format!(
-                    "the destination gave {} results for {} messages",
+                    "the destination returned {} results for {} messages",
                     results.len(),
                     batch.len()
                 )),
                 Ok(Err(panic)) => error(format!("panicked: {}", panic_text(&*panic))),
-                Err(_) => excuse.get().unwrap_or_else(|| {
-                    error(format!("no answer within the timeout of {timeout:?}"))
-                }),
+                Err(_) => {
+                    let excuse = batch.first().and_then(Delivery::excuse);
+                    excuse.and_then(Excuse::get).unwrap_or_else(|| {
+                        error(format!("no answer within the timeout of {timeout:?}"))
+                    })
+                }
             };
             vec![Err(failure); batch.len()]
         }

@@ -1,4 +1,4 @@
-//! The loop that sends batches, each in a task of its own.
+//! The send loop, which sends each batch in a task of its own.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,13 +9,15 @@ use tracing::Instrument;
 
 use super::Shared;
 
+/// Starts every batch that may start, waits for a result or a wake-up, and reports the results.
+/// It also cancels the sends in flight when the lease ends, or when a shutdown cannot wait longer.
 pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
     let (mut tasks, cancel) = (JoinSet::new(), Arc::new(Notify::new()));
     loop {
         let now = shared.now();
         let (next_at, end_at, lease_end) = {
             let mut engine = shared.engine();
-            while let Some(batch) = engine.next_batch(now) {
+            while let Some(batch) = engine.poll_batch(now) {
                 let target = &shared.setup.targets[batch.destination];
                 let (sender, timeout) = (target.sender.clone(), target.settings.timeout);
                 #[cfg(feature = "opentelemetry")]
@@ -36,26 +38,27 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
                 tasks.spawn(send.in_current_span());
             }
             (
-                engine.next_batch_at(now),
-                engine.sends_end_at(),
-                engine.lease_end(),
+                engine.poll_batch_time(now),
+                engine.poll_sends_end(),
+                engine.membership().lease.end(),
             )
         };
         shared.log_notices();
         shared.wake_rounds.notify_one();
-        shared.wake_lanes.notify_waiters();
+        shared.wake_completion_writers.notify_waiters();
         if end_at.is_some_and(|at| at <= now.mono) {
             if !tasks.is_empty() {
                 tracing::warn!(
                     sends = tasks.len(),
-                    "cancelled the sends in flight to stop in time; they will be repeated"
+                    "cancelled the sends in flight to meet the shutdown_timeout; their messages will be sent again"
                 );
             }
             drop(tasks);
             return std::future::pending().await;
         }
 
-        // Another relay may take over from now on, and a send of ours could land after its sends.
+        // Another relay may take over from now on, and a send from this relay could then arrive
+        // after that relay's later messages.
         if lease_end <= now.mono {
             cancel.notify_waiters();
         }
@@ -68,14 +71,14 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
             () = shared.wait(&shared.wake_sends, wake_at) => None,
         };
         while let Some(done) = next {
-            // A task ends in no other way unless the runtime is shutting down.
             let (monitor, now) = (&shared.setup.monitor, shared.now());
             match done {
                 Ok((Some(results), batch, started)) => {
                     monitor.sent(batch.destination, &batch.deliveries, &results, started, now);
-                    shared.engine().finish(&batch, &results, now);
+                    shared.engine().handle_batch_results(&batch, &results, now);
                 }
-                Ok((None, batch, _)) => shared.engine().cancel(&batch, now),
+                Ok((None, batch, _)) => shared.engine().handle_batch_cancelled(&batch, now),
+                // A task fails only while the runtime is shutting down, since panics are caught.
                 Err(_) => {}
             }
             next = tasks.try_join_next();

@@ -1,3 +1,5 @@
+//! What the loops of one lease share: the engine, the clock, and the means to wake each other.
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -6,17 +8,18 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Setup, log};
 use crate::backlog::write::Write;
-use crate::engine::{Engine, Entry, Now};
+use crate::engine::{Engine, Now, NumberedWrite};
 use crate::model::RelayId;
 use crate::time::{self, Micros};
 
-/// What the loops of one lease share. They run in one task, and lock nothing across an await.
+/// The loops run in one task and hold no lock across an await, so the locks are never contended.
+/// They exist only so that the task is `Send`.
 pub(super) struct Shared<'a> {
     pub setup: &'a Setup,
     pub id: RelayId,
     pub wake_rounds: Notify,
     pub wake_sends: Notify,
-    pub wake_lanes: Notify,
+    pub wake_completion_writers: Notify,
     engine: Mutex<Engine>,
     origin: Instant,
     /// The database's time at `origin`. This machine's own wall clock is never consulted.
@@ -31,7 +34,7 @@ impl<'a> Shared<'a> {
             id,
             wake_rounds: Notify::new(),
             wake_sends: Notify::new(),
-            wake_lanes: Notify::new(),
+            wake_completion_writers: Notify::new(),
             engine: Mutex::new(Engine::new(
                 id,
                 &setup.settings,
@@ -62,13 +65,15 @@ impl<'a> Shared<'a> {
         }
     }
 
-    /// Takes a reading of the database's clock from a call that began at `asked_at`. The estimate
-    /// errs on the early side, so that nothing becomes due before its time.
-    pub fn sync(&self, database_now: Micros, asked_at: Micros) {
-        let (lowest, highest) = (
-            database_now - self.now().mono,
-            database_now - asked_at + time::MILLISECOND,
-        );
+    /// Updates the estimate of the database's clock, which read `database_now` at some moment
+    /// between `asked_at` and now.
+    ///
+    /// That gives a lowest and a highest possible offset. The estimate is the greatest of the lowest
+    /// offsets so far, so that it is never ahead and nothing becomes due early. It moves back only
+    /// when a reading shows that it is too high.
+    pub fn sync_clock(&self, database_now: Micros, asked_at: Micros) {
+        let lowest = database_now - self.now().mono;
+        let highest = database_now - asked_at + time::MILLISECOND;
         let mut offset = self.offset();
         *offset = Some(
             offset
@@ -89,7 +94,7 @@ impl<'a> Shared<'a> {
         }
     }
 
-    pub fn write(&self, (number, changes): Entry) -> Write {
+    pub fn prepare_write(&self, NumberedWrite { number, changes }: NumberedWrite) -> Write {
         let settings = &self.setup.settings;
         Write {
             relay: self.id,
@@ -100,31 +105,29 @@ impl<'a> Shared<'a> {
         }
     }
 
-    /// Tells the engine, and every loop, how a write ended.
-    pub fn written(&self, write: Write, has_committed: bool) {
+    /// Reports the result of a write to the engine, and wakes every loop.
+    pub fn finish_write(&self, write: Write, has_committed: bool) {
         if has_committed && write.remove_completed {
             self.setup.monitor.deleted(&write.changes);
         }
-        let entry = (write.number, write.changes);
-        if has_committed {
-            self.engine().recorded(entry);
-        } else {
-            self.engine().not_recorded(entry);
-        }
+        let Write {
+            number, changes, ..
+        } = write;
+        (self.engine()).handle_write_result(NumberedWrite { number, changes }, has_committed);
         self.wake_rounds.notify_one();
         self.wake_sends.notify_one();
-        self.wake_lanes.notify_waiters();
+        self.wake_completion_writers.notify_waiters();
     }
 
     pub fn stop(&self) {
         let now = self.now();
-        self.engine().stop(now);
+        self.engine().handle_shutdown(now);
         self.wake_rounds.notify_one();
         self.wake_sends.notify_one();
     }
 
     pub fn log_notices(&self) {
-        let notices = self.engine().take_notices();
+        let notices = self.engine().poll_notices();
         for notice in notices {
             self.setup.monitor.notice(&notice);
             log::notice(&notice, self.setup, self.now());

@@ -1,5 +1,5 @@
-//! Ends a relay in a user's test once nothing is due, and until then moves its clock from each
-//! due time to the next.
+//! Drains an outbox in an application's test. The relay moves the test's clock from each due time
+//! to the next, and stops once nothing is due.
 
 use std::time::Duration;
 
@@ -18,18 +18,18 @@ pub(super) fn adjust(settings: RelaySettings) -> RelaySettings {
         .retention(Retention::default().completed(None).failed(None))
 }
 
-/// Ends a round. `end` is where the clock is to stop, if it is to move.
+/// Runs at the end of each round. `end` is the time to move the clock to, if it is to move.
 pub(super) async fn step(
     store: &mut impl Store,
     shared: &Shared<'_>,
     end: Option<Micros>,
 ) -> Result<()> {
     let now = shared.now();
-    shared.engine().store_paused(now);
+    shared.engine().unload_paused(now);
     if !shared.engine().is_idle() {
         return Ok(());
     }
-    // This notices a line that was freed.
+    // The clean-up frees a held queue whose failed message has been deleted.
     Cleaner::new(shared).clean_all(store).await?;
     let next = next_due(store, shared).await?;
     let now = shared.now().wall;
@@ -38,14 +38,15 @@ pub(super) async fn step(
         Some((end, clock)) if now < end => {
             let jump = next.min(end) - now;
             clock.advance(time::duration(jump));
-            shared.engine().shorten_pauses(jump);
+            shared.engine().handle_clock_jump(jump);
         }
         _ => shared.stop(),
     }
     Ok(())
 }
 
-/// When there is next something to do for an idle relay. It reads in the order that messages move.
+/// When an idle relay next has something to do. The reads follow the order in which messages move,
+/// from pending to postponed to queued, so that a message that moves meanwhile is not missed.
 async fn next_due(store: &mut impl Store, shared: &Shared<'_>) -> Result<Micros> {
     if !statuses::pending(store, 1).await?.rows.is_empty() {
         return Ok(Micros::MIN);
@@ -56,7 +57,7 @@ async fn next_due(store: &mut impl Store, shared: &Shared<'_>) -> Result<Micros>
         .first_postponed
         .unwrap_or(Micros::MAX);
     let now = shared.now();
-    let queries = shared.engine().next_queue_queries(now);
+    let queries = shared.engine().poll_next_due_queries(now);
     for (query, not_before) in queries {
         let queues = store.search_queues(&query).await?;
         if let Some(due_at) = queues.first().and_then(|queue| queue.due_at) {

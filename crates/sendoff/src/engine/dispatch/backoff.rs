@@ -1,16 +1,17 @@
-//! When a message that was charged a failure is tried again.
+//! The arithmetic of a retry policy: how long to wait after a failure, and when to give up.
 
 use crate::RetryPolicy;
 use crate::model::Progress;
 use crate::settings::Budget;
 use crate::time::{self, HOUR, Micros};
 
-/// The part of a wait that jitter can take off.
+/// The largest fraction by which jitter shortens a wait.
 const JITTER: f64 = 0.2;
 const DEFAULT_ATTEMPTS: u32 = 3;
 
-/// For how long a message's errors do not count while nothing shows that they are its own fault.
-pub(super) fn patience(policy: &RetryPolicy, own_limit: Option<u32>) -> Micros {
+/// For how long after a message's first failure its errors do not count, unless something shows
+/// that they are its own fault. `own_limit` is the message's `max_retries`.
+pub(super) fn grace_period(policy: &RetryPolicy, own_limit: Option<u32>) -> Micros {
     match own_limit.map_or(policy.budget, Budget::Failures) {
         Budget::Default => 24 * HOUR,
         Budget::Failures(_) => 0,
@@ -19,23 +20,23 @@ pub(super) fn patience(policy: &RetryPolicy, own_limit: Option<u32>) -> Micros {
     }
 }
 
-/// The time of the next attempt, or `None` if the budget is spent.
+/// The time of the next attempt, or `None` if the retry limit has been reached.
 ///
-/// `progress` includes the failure. `asked` is a wait that the destination asked for, and
-/// `random` is from 0 to 1.
-pub(super) fn next_attempt(
+/// `progress` includes the failure. `retry_after` is a wait that the destination has asked for,
+/// and `jitter` is a random number from 0 to 1.
+pub(in crate::engine) fn next_attempt(
     policy: &RetryPolicy,
     own_limit: Option<u32>,
     progress: &Progress,
-    asked: Option<Micros>,
-    random: f64,
+    retry_after: Option<Micros>,
+    jitter: f64,
     now: Micros,
 ) -> Option<Micros> {
     let exponent = f64::from(progress.retry_count.saturating_sub(1));
     let growth = policy.multiplier.powf(exponent).min(1e18);
     let wait = (time::span(policy.initial_backoff) as f64 * growth)
         .min(time::span(policy.max_backoff) as f64);
-    let next = now + asked.unwrap_or((wait * (1.0 - JITTER * random)) as Micros);
+    let next = now + retry_after.unwrap_or((wait * (1.0 - JITTER * jitter)) as Micros);
 
     match own_limit.map_or(policy.budget, Budget::Failures) {
         Budget::Unlimited => Some(next),

@@ -2,17 +2,17 @@
 
 use crate::time::{MILLISECOND, Micros};
 
-/// How much lost time can be made up at once. Timers are too coarse for fast rates without it.
+/// How much lost time can be made up at once. Without this, timers are too coarse for high rates.
 const SLACK: Micros = 20 * MILLISECOND;
 
 #[derive(Default)]
-pub(super) struct Pacer {
-    /// Microseconds per message. Zero is no limit.
+pub(super) struct RateLimiter {
+    /// Microseconds per message. Zero means no limit.
     interval: f64,
     next: f64,
 }
 
-impl Pacer {
+impl RateLimiter {
     pub fn set_interval(&mut self, interval: f64, now: Micros) {
         self.interval = interval;
         self.next = self.next.max(now as f64);
@@ -23,7 +23,7 @@ impl Pacer {
         self.next.ceil() as Micros
     }
 
-    pub fn spend(&mut self, now: Micros) {
+    pub fn count_message(&mut self, now: Micros) {
         self.next = self.next.max((now - SLACK) as f64) + self.interval;
     }
 }

@@ -1,0 +1,101 @@
+//! Decides when the next round starts, and which of its reads it can skip.
+
+use super::Now;
+use super::dispatch::Dispatchers;
+use super::write_buffer::{WRITE_DELAY, WriteBuffer};
+use crate::RelaySettings;
+use crate::time::{self, MILLISECOND, Micros};
+
+/// The longest time between rounds, which bounds how long an expired lease goes unnoticed.
+const LONGEST_GAP: Micros = 250 * MILLISECOND;
+/// A quiet router checks the cluster state and the backlog once in this many poll intervals.
+const POLLS_PER_SNAPSHOT: Micros = 4;
+/// Replaces [`WRITE_DELAY`] while a dispatcher is waiting for the next round to load more.
+const SHORT_WRITE_DELAY: Micros = 2 * MILLISECOND;
+/// While the backlog is being drained at full speed, only one round in this many routes new
+/// messages. The backlog then shrinks under any load, and the relay returns to the direct path.
+const ROUNDS_PER_ROUTING: u32 = 4;
+
+pub(super) struct RoundTimer {
+    poll_interval: Micros,
+    batch_size: usize,
+    last_round: Micros,
+    /// Until this time a quiet router reuses its last snapshot.
+    snapshot_expires_at: Micros,
+    /// How many deliveries this round has loaded from the backlog.
+    loaded: usize,
+    rounds_without_routing: u32,
+}
+
+impl RoundTimer {
+    pub fn new(settings: &RelaySettings) -> Self {
+        Self {
+            poll_interval: time::span(settings.poll_interval),
+            batch_size: settings.batch_size,
+            last_round: Micros::MIN / 2,
+            snapshot_expires_at: Micros::MIN,
+            loaded: 0,
+            rounds_without_routing: 0,
+        }
+    }
+
+    pub fn start_round(&mut self, now: Now) {
+        (self.last_round, self.loaded) = (now.mono, 0);
+    }
+
+    /// When the next round starts if there is nothing to write and no scan is due.
+    pub fn next_poll(&self, is_router: bool, dispatchers: &Dispatchers) -> Micros {
+        if is_router && dispatchers.is_quiet() {
+            self.after_polls(POLLS_PER_SNAPSHOT)
+        } else if is_router || dispatchers.iter().any(|d| !d.claimed.is_empty()) {
+            self.after_polls(1)
+        } else {
+            self.last_round + LONGEST_GAP
+        }
+    }
+
+    fn after_polls(&self, count: Micros) -> Micros {
+        self.last_round + (count * self.poll_interval).min(LONGEST_GAP)
+    }
+
+    /// When the next round starts if it has something to write.
+    pub fn next_write(&self, writes: &WriteBuffer, dispatchers: &Dispatchers) -> Micros {
+        if dispatchers.is_waiting_for_write() || writes.is_urgent() {
+            self.last_round
+        } else if (dispatchers.iter()).any(|d| d.has_more_stored && d.is_running_low()) {
+            self.last_round + SHORT_WRITE_DELAY
+        } else {
+            self.last_round + WRITE_DELAY
+        }
+    }
+
+    /// Whether this round needs a new snapshot. Only a quiet router can do without: its scans
+    /// report the version of the cluster state, and its queues change by its own writes.
+    pub fn poll_snapshot(&mut self, is_router: bool, dispatchers: &Dispatchers, now: Now) -> bool {
+        let can_reuse = now.mono < self.snapshot_expires_at && is_router && dispatchers.is_quiet();
+        if !can_reuse {
+            self.snapshot_expires_at = self.after_polls(POLLS_PER_SNAPSHOT);
+        }
+        !can_reuse
+    }
+
+    pub fn expire_snapshot(&mut self) {
+        self.snapshot_expires_at = Micros::MIN;
+    }
+
+    pub fn count_loaded(&mut self, deliveries: usize) {
+        self.loaded += deliveries;
+    }
+
+    /// Whether this round may route new messages. Call it once in a round, after loading.
+    pub fn poll_routing_turn(&mut self, dispatchers: &Dispatchers) -> bool {
+        let is_draining =
+            self.loaded > self.batch_size / 2 && dispatchers.iter().any(|d| d.has_more_stored);
+        self.rounds_without_routing = if is_draining {
+            (self.rounds_without_routing + 1) % ROUNDS_PER_ROUTING
+        } else {
+            0
+        };
+        self.rounds_without_routing == 0
+    }
+}

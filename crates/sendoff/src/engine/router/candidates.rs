@@ -1,0 +1,59 @@
+//! The rows that the router asks to have read, and what was found in them.
+
+use crate::Status;
+use crate::engine::message::LoadedMessage;
+use crate::model::{MessageKey, MessageRow, RowId};
+
+/// A row to read and route. A postponed row is named with the message that it must still hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Candidate {
+    /// A new message, found by a scan.
+    Pending(RowId),
+    /// A scheduled or unmatched message that is now due.
+    Postponed(MessageKey),
+    /// A routed message that an operator wants back in some of its queues.
+    Rejoining(MessageKey),
+    /// An unmatched message that is read before it is due, because the routes have changed.
+    Unmatched(MessageKey),
+}
+
+impl Candidate {
+    pub fn row(self) -> RowId {
+        match self {
+            Self::Pending(row) => row,
+            Self::Postponed(key) | Self::Rejoining(key) | Self::Unmatched(key) => key.row,
+        }
+    }
+
+    /// Whether the row still needs routing. An operator may have changed it since it was found.
+    fn is_still(self, row: &MessageRow) -> bool {
+        match self {
+            Self::Pending(_) => row.record.status == Status::Pending,
+            Self::Postponed(key) | Self::Unmatched(key) => {
+                row.key() == key && !row.record.status.is_finished()
+            }
+            Self::Rejoining(key) => row.key() == key,
+        }
+    }
+}
+
+/// Candidates that have been read. Each has its message and that message's retry count, or `None`
+/// if its row is gone or no longer needs routing.
+pub(crate) struct CandidateMessages(pub(super) Vec<(Candidate, Option<(LoadedMessage, u32)>)>);
+
+impl CandidateMessages {
+    /// `rows` has the rows of the first `rows.len()` candidates, with `None` for a deleted row.
+    pub fn new(candidates: &[Candidate], rows: Vec<Option<MessageRow>>) -> Self {
+        let load = |row: MessageRow| {
+            let retry_count = row.record.retry_count;
+            (LoadedMessage::new(row), retry_count)
+        };
+        let check = |(&candidate, row): (&Candidate, Option<MessageRow>)| {
+            (
+                candidate,
+                row.filter(|row| candidate.is_still(row)).map(load),
+            )
+        };
+        Self(candidates.iter().zip(rows).map(check).collect())
+    }
+}

@@ -1,0 +1,298 @@
+//! Finds new messages, and puts each in a queue for every destination that it matches.
+//!
+//! A message takes the **direct path** if it can join all of its queues in this relay's memory.
+//! Nothing is then written until the message is completed. Otherwise the message is **stored**: it
+//! gets a delivery in the backlog for each destination, and the router never reads it again.
+
+mod candidates;
+mod in_flight;
+mod intake;
+mod postponement;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::candidates::{Candidate, CandidateMessages};
+pub(super) use self::in_flight::{InFlightMessages, RoutedMessage, SequenceNumber};
+use self::intake::Intake;
+use super::dispatch::{BUSY_PATIENCE, Dispatchers};
+use super::message::LoadedMessage;
+use super::{Effects, Notice, Now};
+use crate::model::{
+    Change, ClusterState, DestinationId, DestinationRow, MessageKey, QueueKey, QueueRow,
+    RoutingRules,
+};
+use crate::time::{self, HOUR, Micros, SECOND};
+use crate::{RelaySettings, RetryPolicy};
+
+/// While every destination is behind, a batch is still routed this often, so that a backlog that
+/// never empties cannot starve new messages.
+const TRICKLE_INTERVAL: Micros = 2 * SECOND;
+
+/// A registered destination, whichever relay sends to it.
+struct Route {
+    id: DestinationId,
+    rules: RoutingRules,
+    /// The index of its dispatcher, if this relay is configured to send to it.
+    dispatcher: Option<usize>,
+    /// Its name, if no running relay sends to it and that has not been logged yet.
+    unserved: Option<String>,
+}
+
+impl Route {
+    fn matches(&self, loaded: &LoadedMessage) -> bool {
+        self.rules.matches(&loaded.message)
+    }
+
+    fn queue(&self, loaded: &LoadedMessage) -> QueueKey {
+        QueueKey {
+            destination: self.id,
+            hash: loaded.queue_hash(self.rules.ordered),
+        }
+    }
+}
+
+/// What is worked out once for a batch of messages, and used in routing each of them.
+struct RoutingPass<'a> {
+    checked: Option<&'a [QueueKey]>,
+    stored_lengths: FxHashMap<QueueKey, i64>,
+    /// Whether each dispatcher had room at the start. A dispatcher that fills up meanwhile still
+    /// gets the rest of the batch, so that the batch is not split between the two paths.
+    has_room: Vec<bool>,
+    /// The dispatchers and queues that the current message can join in memory.
+    in_memory: Vec<(usize, i64)>,
+}
+
+impl RoutingPass<'_> {
+    /// The length of a queue in the store, or `None` if it was not read.
+    fn stored_length(&self, queue: QueueKey) -> Option<i64> {
+        let is_known = (self.checked).is_none_or(|checked| checked.binary_search(&queue).is_ok());
+        is_known.then(|| self.stored_lengths.get(&queue).copied().unwrap_or(0))
+    }
+}
+
+pub(super) struct Router {
+    pub intake: Intake,
+    /// Lent to the dispatchers, whose results complete these messages or move them to the backlog.
+    pub in_flight: InFlightMessages,
+    routes: Vec<Route>,
+    /// Whether the unmatched messages have yet to be checked against the routes.
+    has_new_routes: bool,
+    last_routed: Micros,
+    /// The policy for messages that no destination matches.
+    retry: RetryPolicy,
+}
+
+impl Router {
+    pub fn new(settings: &RelaySettings) -> Self {
+        Self {
+            intake: Intake::new(settings),
+            in_flight: InFlightMessages::default(),
+            routes: Vec::new(),
+            has_new_routes: true,
+            last_routed: 0,
+            retry: settings.retry.clone(),
+        }
+    }
+
+    pub fn set_routes(&mut self, cluster: &ClusterState, dispatchers: &Dispatchers) {
+        let route = |row: &DestinationRow| Route {
+            id: row.id,
+            rules: row.rules.clone(),
+            dispatcher: dispatchers.index_of(&row.name),
+            unserved: (!cluster.is_served(&row.name)).then(|| row.name.clone()),
+        };
+        let routes: Vec<_> = cluster.registered().map(route).collect();
+        let is_new = |route: &Route| !self.routes.iter().any(|old| old.rules == route.rules);
+        self.has_new_routes |= routes.iter().any(is_new);
+        self.routes = routes;
+    }
+
+    pub fn destinations(&self) -> impl Iterator<Item = DestinationId> {
+        self.routes.iter().map(|route| route.id)
+    }
+
+    /// Drops the rows that have been found and not yet routed, so that they are found again.
+    pub fn restart(&mut self) {
+        self.intake.restart();
+        self.has_new_routes = true;
+    }
+
+    pub fn unmatched_due_by(&self, now: Now) -> Option<Micros> {
+        let longest_wait = time::span(self.retry.max_backoff).max(HOUR);
+        (self.has_new_routes).then(|| now.wall.saturating_add(longest_wait))
+    }
+
+    pub fn handle_unmatched(&mut self, unmatched: Vec<MessageKey>) {
+        self.has_new_routes = false;
+        self.intake.handle_unmatched(unmatched);
+    }
+
+    /// Whether routing more messages now would help any destination. This is the back-pressure.
+    ///
+    /// A message for a busy dispatcher has to be stored, which costs far more than leaving it
+    /// `PENDING` a little longer. So the router waits while any dispatcher is busy, except that:
+    ///
+    /// - a slow destination may hold up the other destinations only for [`BUSY_PATIENCE`], and
+    /// - a backlog may hold up new messages only for [`TRICKLE_INTERVAL`].
+    pub fn has_demand(&self, dispatchers: &Dispatchers, now: Now) -> bool {
+        let busy = || dispatchers.iter().filter(|d| d.is_busy());
+        let busy_times = busy().map(|d| now.mono - d.busy_since.unwrap_or(now.mono));
+        let Some(busy_for) = busy_times.min() else {
+            return true;
+        };
+        // A destination whose needs this relay cannot see is assumed to be waiting.
+        let is_waiting = |route: &Route| {
+            let dispatcher = route.dispatcher.map(|index| &dispatchers[index]);
+            dispatcher.is_none_or(|d| {
+                !d.is_open() || !d.active.is_all() || (!d.is_busy() && d.is_running_low())
+            })
+        };
+        let is_trickle_due = busy().any(|d| d.is_behind)
+            && busy_for.min(now.mono - self.last_routed) >= TRICKLE_INTERVAL;
+        is_trickle_due || (busy_for >= BUSY_PATIENCE && self.routes.iter().any(is_waiting))
+    }
+
+    /// The queues that the messages might join in memory, sorted.
+    pub fn queues_to_check(
+        &self,
+        messages: &CandidateMessages,
+        dispatchers: &Dispatchers,
+    ) -> Vec<QueueKey> {
+        let is_open = |route: &&Route| route.dispatcher.is_some_and(|i| dispatchers[i].is_open());
+        let mut queues = Vec::new();
+        for (loaded, _) in messages.0.iter().filter_map(|(_, found)| found.as_ref()) {
+            let routes = self.routes.iter().filter(is_open);
+            queues.extend(
+                routes
+                    .filter(|r| r.matches(loaded))
+                    .map(|r| r.queue(loaded)),
+            );
+        }
+        queues.sort_unstable();
+        queues.dedup();
+        queues
+    }
+
+    /// Routes a batch of messages, in order.
+    pub fn route(
+        &mut self,
+        messages: CandidateMessages,
+        checked: Option<&[QueueKey]>,
+        stored: &[QueueRow],
+        dispatchers: &mut Dispatchers,
+        effects: &mut Effects<'_>,
+        now: Now,
+    ) {
+        let mut pass = RoutingPass {
+            checked,
+            stored_lengths: stored.iter().map(|row| (row.key, row.length)).collect(),
+            has_room: dispatchers.iter().map(|d| !d.is_busy()).collect(),
+            in_memory: Vec::new(),
+        };
+        self.last_routed = now.mono;
+
+        for (candidate, found) in messages.0 {
+            self.intake.remove(candidate);
+            let Some((loaded, retry_count)) = found else {
+                match candidate {
+                    Candidate::Postponed(message) | Candidate::Rejoining(message) => {
+                        effects.writes.push(Change::Resumed { message })
+                    }
+                    _ => self.intake.forget(candidate.row()),
+                }
+                continue;
+            };
+            let is_matched = || self.routes.iter().any(|route| route.matches(&loaded));
+            if matches!(candidate, Candidate::Rejoining(_)) {
+                self.rejoin(&loaded, dispatchers, effects);
+            } else if matches!(candidate, Candidate::Unmatched(_)) && !is_matched() {
+                // It was read before it was due, so this does not count as a retry.
+                self.intake.forget(candidate.row());
+            } else if let Some(change) = postponement::until_scheduled(&loaded, now) {
+                effects.writes.push(change);
+            } else if !self.route_message(&loaded, candidate, &mut pass, dispatchers, effects) {
+                // Once a destination matches this message, it is routed before every pending
+                // message. So the earlier messages of its aggregate must not stay pending.
+                dispatchers.store_aggregate(loaded.aggregate, &mut self.in_flight, effects.writes);
+                postponement::retry_unmatched(&loaded, retry_count, &self.retry, effects, now);
+            }
+        }
+    }
+
+    /// Puts a message on the direct path or in the backlog. Returns false, and does nothing, if no
+    /// destination matches it.
+    ///
+    /// A stored message still joins in memory those queues that it can. So one destination that is
+    /// down costs the healthy destinations extra writes, but no reads and no delay.
+    fn route_message(
+        &mut self,
+        loaded: &LoadedMessage,
+        candidate: Candidate,
+        pass: &mut RoutingPass<'_>,
+        dispatchers: &mut Dispatchers,
+        effects: &mut Effects<'_>,
+    ) -> bool {
+        let mut routed = RoutedMessage {
+            key: loaded.key,
+            was_postponed: !matches!(candidate, Candidate::Pending(_)),
+            destinations: Vec::new(),
+            remaining: Vec::new(),
+        };
+        for route in self.routes.iter_mut().filter(|route| route.matches(loaded)) {
+            (effects.notices).extend(route.unserved.take().map(Notice::UnservedDestination));
+            let queue = route.queue(loaded);
+            routed.destinations.push(route.id);
+            routed.remaining.push(queue);
+
+            let Some(index) = route.dispatcher else {
+                continue;
+            };
+            let dispatcher = &mut dispatchers[index];
+            if !dispatcher.is_open() || !dispatcher.active.contains(queue.hash) {
+                continue;
+            }
+            let edits = effects.writes.edits(queue);
+            let length = (pass.stored_length(queue)).map(|n| n + edits.appended - edits.popped);
+            if !pass.has_room[index] {
+                dispatcher.is_behind = true;
+            } else if length.is_some_and(|length| dispatcher.has_whole_queue(queue.hash, length)) {
+                pass.in_memory.push((index, queue.hash));
+            }
+        }
+        if routed.destinations.is_empty() {
+            return false;
+        }
+
+        let direct_path = if pass.in_memory.len() == routed.remaining.len() {
+            Some(self.in_flight.add(loaded.aggregate, routed))
+        } else {
+            // The messages of an aggregate must leave `PENDING` in order.
+            dispatchers.store_aggregate(loaded.aggregate, &mut self.in_flight, effects.writes);
+            routed.write(effects.writes);
+            None
+        };
+        for (index, hash) in pass.in_memory.drain(..) {
+            dispatchers[index].enqueue(hash, loaded.clone(), direct_path);
+        }
+        true
+    }
+
+    /// Appends a message that an operator has retried or replayed to its queues. The router has to
+    /// do this, because only it knows of the messages on the direct path that must come first.
+    ///
+    /// A `Rejoin` is written for every destination, and the store applies those that the operator
+    /// has asked for, since the operator may add one before this write commits.
+    fn rejoin(
+        &mut self,
+        loaded: &LoadedMessage,
+        dispatchers: &mut Dispatchers,
+        effects: &mut Effects<'_>,
+    ) {
+        dispatchers.store_aggregate(loaded.aggregate, &mut self.in_flight, effects.writes);
+        let message = loaded.key;
+        effects.writes.push(Change::Resumed { message });
+        for queue in self.routes.iter().map(|route| route.queue(loaded)) {
+            effects.writes.push(Change::Rejoin { queue, message });
+        }
+    }
+}
