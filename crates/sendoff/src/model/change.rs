@@ -10,7 +10,7 @@ pub(crate) enum Change {
         message: MessageKey,
         to: Vec<DestinationId>,
     },
-    /// A message waits outside every queue, for its scheduled time or for a destination to match it.
+    /// A message waits outside every queue, for its scheduled time or for a matching destination.
     Postponed {
         message: MessageKey,
         until: Micros,

@@ -87,12 +87,16 @@ impl StallKind {
     /// anyone.
     pub fn summary(self) -> &'static str {
         match self {
-            Self::DatabaseError => "it keeps meeting an error of the database",
-            Self::NotRecorded => "messages are accepted, and the database does not show it",
-            Self::TooManyStuckRows => "so many rows cannot be updated that it reads no new message",
+            Self::DatabaseError => "it keeps getting a database error",
+            Self::NotRecorded => {
+                "destinations accept messages, but the database does not record that"
+            }
+            Self::TooManyStuckRows => {
+                "it has stopped reading new messages, because too many rows cannot be updated"
+            }
             Self::StuckRow => "a row is locked, or the database refuses or ignores its update",
-            Self::Unserved => "messages wait for a relay that takes them",
-            Self::Unknown => "messages are due and none has moved, for no reason that it has seen",
+            Self::Unserved => "messages are waiting for a relay that is configured to send them",
+            Self::Unknown => "messages are due but make no progress, and the cause is unknown",
         }
     }
 

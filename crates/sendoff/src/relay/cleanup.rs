@@ -105,8 +105,9 @@ impl<'a> Cleaner<'a> {
                 }
             }
         }
-        let woken = resume_orphaned_queues(store, self.queues_cursor, self.shared.now().wall).await;
-        let outcome = outcome.and(woken.map(|cursor| self.queues_cursor = cursor));
+        let resumed =
+            resume_orphaned_queues(store, self.queues_cursor, self.shared.now().wall).await;
+        let outcome = outcome.and(resumed.map(|cursor| self.queues_cursor = cursor));
         outcome.and(store.forget_deleted().await)
     }
 

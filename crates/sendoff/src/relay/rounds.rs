@@ -36,8 +36,8 @@ impl From<End> for Interruption {
     }
 }
 
-/// Runs rounds until the lease ends, or an error is fatal. `is_starting` is true until the first
-/// round of the process succeeds.
+/// Runs rounds until the lease ends, or an error is fatal. `is_starting` is true for the relay's
+/// first lease, until a round succeeds.
 pub(super) async fn run(
     store: impl Store,
     shared: &Shared<'_>,

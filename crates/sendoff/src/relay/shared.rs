@@ -68,9 +68,9 @@ impl<'a> Shared<'a> {
     /// Updates the estimate of the database's clock, which read `database_now` at some moment
     /// between `asked_at` and now.
     ///
-    /// That gives a lowest and a highest possible offset. The estimate is the greatest of the lowest
-    /// offsets so far, so that it is never ahead and nothing becomes due early. It moves back only
-    /// when a reading shows that it is too high.
+    /// Each reading thus has a lowest and a highest possible offset. The estimate is the greatest
+    /// of the lowest offsets so far, so that it is never ahead and nothing becomes due early. It
+    /// moves back only when a reading shows that it is too high.
     pub fn sync_clock(&self, database_now: Micros, asked_at: Micros) {
         let lowest = database_now - self.now().mono;
         let highest = database_now - asked_at + time::MILLISECOND;

@@ -213,7 +213,7 @@ impl Dispatchers {
     }
 
     /// Carries out the decision about the first delivery of a queue. The message's aggregate moves
-    /// to the backlog. If the queue now has to wait, it leaves memory, and is loaded again when due.
+    /// to the backlog. If the queue now has to wait, it leaves memory until it is due.
     fn record_failure(
         &mut self,
         index: usize,

@@ -172,7 +172,8 @@ impl Dispatcher {
     }
 
     /// The claimed shards that cannot be released yet. An inactive shard is kept while any of its
-    /// queues is in memory or has unwritten changes, and until its share of the concurrency is free.
+    /// queues is in memory or has unwritten changes, and until its share of the concurrency is
+    /// free.
     pub fn shards_in_use(&self, writes: &WriteBuffer) -> Vec<usize> {
         let is_in_use = |shard: &usize| {
             let unwritten = writes

@@ -24,7 +24,7 @@ pub(super) struct RetryDecision {
 }
 
 impl RetryDecision {
-    /// A cancelled send says nothing about the message or the destination, so it is repeated at once.
+    /// A cancelled send says nothing about the message or the destination. It is due at once.
     pub fn after_cancellation(mut progress: Progress, now: Now) -> Self {
         progress.attempts = progress.attempts.saturating_add(1);
         Self::uncounted(progress, now.wall)
@@ -52,7 +52,7 @@ impl Dispatcher {
     ///
     /// A failure that is the message's fault counts towards its retry limit, and is retried on the
     /// schedule of the retry policy. A failure that is the destination's fault does not count, so
-    /// that an outage of any length fails no message.
+    /// that an outage does not use up the message's retries.
     pub(super) fn decide_retry(
         &mut self,
         batch: &SendBatch,
