@@ -1,4 +1,4 @@
-//! Lists, groups and figures.
+//! Listing messages by a filter, grouping them by error, and the statistics.
 
 use sendoff::Status::{Completed, Failed, Pending, Processing};
 use sendoff::operations::{Action, MessageFilter, MessageRef, Paging};
@@ -10,7 +10,7 @@ use crate::rig::{Rig, SECOND, drain, filter, message, messages};
 use crate::sink::{Act, Sink};
 
 on_every_database!(
-    filters_choose_and_figures_add_up,
+    filters_match_and_counts_add_up,
     a_large_table_is_searched_in_windows_and_estimated,
 );
 
@@ -32,7 +32,7 @@ pub async fn walk(
     (rows, pages)
 }
 
-async fn filters_choose_and_figures_add_up(backend: Backend) {
+async fn filters_match_and_counts_add_up(backend: Backend) {
     let (rig, clock) = Rig::with_clock(backend).await;
     let billing = Sink::new(|label, _| match label {
         "b1" => Act::Fail(Failure::permanent("100% of a_b isn't? \\ <b>")),
@@ -170,7 +170,7 @@ async fn filters_choose_and_figures_add_up(backend: Backend) {
     assert_eq!(activity.event_types[0].failure_rate, 2.0 / 3.0);
 }
 
-/// What follows `FROM`, for the rows of a column `n` from 0 up to a million.
+/// A `FROM` clause whose column `n` counts from 0 to `count`, which is at most a million.
 fn numbers(count: u32) -> String {
     let hundred = Vec::from_iter((0..100).map(|n| format!("SELECT {n} AS n"))).join(" UNION ALL ");
     format!(

@@ -39,9 +39,9 @@ async fn a_retry_releases_what_was_held_and_bothers_nobody_else(backend: Backend
     })
     .await;
 
-    let story = operations.show(ids[3].into()).await.unwrap();
-    let [at_billing, at_mail] = &story.deliveries[..] else {
-        panic!("{story:?}")
+    let details = operations.show(ids[3].into()).await.unwrap();
+    let [at_billing, at_mail] = &details.deliveries[..] else {
+        panic!("{details:?}")
     };
     assert_eq!(
         (at_billing.stage, at_mail.stage),
@@ -52,14 +52,14 @@ async fn a_retry_releases_what_was_held_and_bothers_nobody_else(backend: Backend
         (first.message_id, first.ahead, first.last_error.as_deref()),
         (ids[1], 2, Some("scripted Permanent"))
     );
-    let remedies: Vec<_> = (story.remedies.iter())
+    let remedies: Vec<_> = (details.remedies.iter())
         .map(|r| (r.kind, r.message_id, r.destination.as_deref()))
         .collect();
     assert_eq!(
         remedies,
         [(RemedyKind::Retry, Some(ids[1]), Some("billing"))]
     );
-    assert_eq!(story.payload.as_deref(), Some("\"a4\""));
+    assert_eq!(details.payload.as_deref(), Some("\"a4\""));
 
     let by_ids =
         |rows: &[i64]| filter(|f| f.ids = rows.iter().map(|&row| MessageRef::Row(row)).collect());
@@ -173,17 +173,19 @@ async fn a_skip_lets_the_aggregate_go_on(backend: Backend) {
         let one = MessageFilter::id(ids[index]);
         assert_eq!(operations.change(action, &one).await.unwrap(), 1);
     }
-    let (done, owed) = ((Completed, 0), (Processing, 0));
-    rig.wait_for("a", &[(Completed, 1), owed, owed, done, owed])
+    let (done, waiting) = ((Completed, 0), (Processing, 0));
+    rig.wait_for("a", &[(Completed, 1), waiting, waiting, done, waiting])
         .await;
     drain(rig.relay().destination("sink", sink.clone())).await;
     assert_eq!(sink.seen().tried, ["a1", "a2", "a3", "a5"]);
     assert_eq!(rig.count("outbox_lines").await, 0);
 
-    let story = operations.show(ids[0].into()).await.unwrap();
-    let delivery = &story.deliveries[0];
+    let details = operations.show(ids[0].into()).await.unwrap();
+    let delivery = &details.deliveries[0];
     assert_eq!((delivery.stage, delivery.attempts), (Stage::Skipped, 1));
-    assert!(story.message.skipped && delivery.skipped_at.is_some() && story.remedies.is_empty());
+    assert!(
+        details.message.skipped && delivery.skipped_at.is_some() && details.remedies.is_empty()
+    );
 }
 
 async fn a_skip_reaches_what_a_relay_has_in_memory(backend: Backend) {
@@ -264,8 +266,8 @@ async fn an_unrouted_message_can_be_skipped_retried_and_replayed(backend: Backen
     )
     .await;
 
-    let story = operations.show(ids[0].into()).await.unwrap();
-    let kinds: Vec<_> = story.remedies.iter().map(|remedy| remedy.kind).collect();
+    let details = operations.show(ids[0].into()).await.unwrap();
+    let kinds: Vec<_> = details.remedies.iter().map(|remedy| remedy.kind).collect();
     assert_eq!(
         kinds,
         [
@@ -275,7 +277,7 @@ async fn an_unrouted_message_can_be_skipped_retried_and_replayed(backend: Backen
         ]
     );
     assert_eq!(
-        (story.message.status, story.not_routed_to),
+        (details.message.status, details.not_routed_to),
         (Failed, vec!["sink".to_owned()])
     );
     let groups = operations

@@ -158,7 +158,7 @@ async fn a_broken_archive_stops_no_other_clean_up(backend: Backend) {
         .await;
     clock.advance(8 * DAY);
 
-    // Only the clean-up finds that a line's first message has been deleted by hand.
+    // Only the clean-up finds that a queue's first message has been deleted by hand.
     rig.database
         .execute("DELETE FROM outbox WHERE id = 2")
         .await;
