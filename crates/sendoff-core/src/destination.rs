@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Excuse, Failure, SavedMessage};
+use crate::{Failure, SavedMessage, TimeoutCause};
 
 /// A place that messages are delivered to: a webhook, a queue, or a type of your own.
 ///
@@ -57,7 +57,7 @@ pub struct Delivery {
     attempt: u32,
     replays: u32,
     traceparent: Option<Box<str>>,
-    excuse: Option<Excuse>,
+    timeout_cause: Option<TimeoutCause>,
 }
 
 impl Delivery {
@@ -68,7 +68,7 @@ impl Delivery {
             attempt,
             replays: 0,
             traceparent: None,
-            excuse: None,
+            timeout_cause: None,
         }
     }
 
@@ -90,15 +90,15 @@ impl Delivery {
     /// Lets the destination report the cause of a timeout. A batch's deliveries share one value.
     #[doc(hidden)]
     #[must_use]
-    pub fn with_excuse(mut self, excuse: Excuse) -> Self {
-        self.excuse = Some(excuse);
+    pub fn with_timeout_cause(mut self, timeout_cause: TimeoutCause) -> Self {
+        self.timeout_cause = Some(timeout_cause);
         self
     }
 
     /// Returns `None` unless a relay is sending this delivery.
     #[doc(hidden)]
-    pub fn excuse(&self) -> Option<&Excuse> {
-        self.excuse.as_ref()
+    pub fn timeout_cause(&self) -> Option<&TimeoutCause> {
+        self.timeout_cause.as_ref()
     }
 
     /// The headers to pass on: the message's, with this attempt's `traceparent` if it is traced.

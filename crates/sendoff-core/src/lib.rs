@@ -18,7 +18,6 @@ mod destination;
 pub mod enqueue;
 mod enqueued;
 mod event;
-mod excuse;
 mod failure;
 mod id;
 pub mod limits;
@@ -26,14 +25,15 @@ mod message;
 mod rules;
 #[cfg(feature = "signature")]
 pub mod signature;
+mod timeout_cause;
 mod validate;
 
 pub use destination::{Delivery, Destination, Reachability};
 pub use enqueued::Enqueued;
 pub use event::{Event, IntoMessage};
-pub use excuse::Excuse;
 pub use failure::{Failure, FailureKind};
 pub use id::MessageId;
 pub use message::{Message, SavedMessage};
 pub use rules::{Difference, Rate, Rule, RuleService, Runner};
+pub use timeout_cause::TimeoutCause;
 pub use validate::InvalidMessage;

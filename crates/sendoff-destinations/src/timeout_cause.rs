@@ -1,22 +1,22 @@
 //! Lets code deep inside a client report what a send is waiting for. If the relay's timeout ends
 //! the send, the relay can then tell a connection problem from a problem with the message.
 
-use sendoff_core::{Delivery, Excuse, Failure, FailureKind};
+use sendoff_core::{Delivery, Failure, FailureKind, TimeoutCause};
 
 tokio::task_local! {
-    static CURRENT: Option<Excuse>;
+    static CURRENT: Option<TimeoutCause>;
 }
 
 /// Runs a batch's send. Within it, [`set`] reports to the relay that is sending the batch.
 pub(crate) async fn scope<T>(batch: &[Delivery], send: impl Future<Output = T>) -> T {
-    let excuse = batch.first().and_then(Delivery::excuse).cloned();
-    CURRENT.scope(excuse, send).await
+    let timeout_cause = batch.first().and_then(Delivery::timeout_cause).cloned();
+    CURRENT.scope(timeout_cause, send).await
 }
 
-/// Calls [`Excuse::set`] for the current send. Does nothing outside a relay's send.
+/// Calls [`TimeoutCause::set`] for the current send. Does nothing outside a relay's send.
 pub(crate) fn set(cause: impl Fn() -> Option<Failure> + Send + 'static) {
-    if let Ok(Some(excuse)) = CURRENT.try_with(Clone::clone) {
-        excuse.set(cause);
+    if let Ok(Some(timeout_cause)) = CURRENT.try_with(Clone::clone) {
+        timeout_cause.set(cause);
     }
 }
 

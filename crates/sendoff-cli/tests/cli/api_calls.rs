@@ -132,7 +132,7 @@ async fn certificates_and_the_proxy_serve_the_relay_and_the_doctor() {
         let doctor = project.run("doctor").await;
         doctor
             .succeeds()
-            .prints("takes connections")
+            .prints("accepts connections")
             .hides("private");
         assert_eq!(doctor.stdout.contains("through the proxy"), key.is_empty());
         assert_eq!(proxy.passed().len(), passed);

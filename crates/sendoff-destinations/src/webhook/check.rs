@@ -69,7 +69,7 @@ pub(super) async fn connect_only(webhook: &Webhook) -> Reachability {
              reaches {origin}"
         )),
         _ => Reachability::Reachable(format!(
-            "{} takes connections; the path and the secret were not checked",
+            "{} accepts connections; the path and the secret were not checked",
             webhook.peer
         )),
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sendoff_core::{Destination, Excuse};
+use sendoff_core::{Destination, TimeoutCause};
 #[cfg(feature = "kafka")]
 use sendoff_destinations::Kafka;
 use sendoff_destinations::{Amqp, EventBridge, Nats, Redis, Sqs, Tls, Webhook};
@@ -167,13 +167,13 @@ async fn an_idle_connection_that_answers_is_kept<D: BehindFront>() {
 }
 
 #[tokio::test]
-async fn a_request_that_has_arrived_has_no_excuse() {
+async fn a_request_that_has_arrived_has_no_timeout_cause() {
     async fn hangs(destination: impl Destination, receiver: &Receiver) {
-        let (excuse, before) = (Excuse::default(), receiver.requests().len());
-        let batch = [delivery(message(1, "{}")).with_excuse(excuse.clone())];
+        let (timeout_cause, before) = (TimeoutCause::default(), receiver.requests().len());
+        let batch = [delivery(message(1, "{}")).with_timeout_cause(timeout_cause.clone())];
         let arrives = async {
             eventually("the request", async || receiver.requests().len() > before).await;
-            assert_eq!(excuse.get(), None);
+            assert_eq!(timeout_cause.get(), None);
         };
         tokio::select! {
             results = destination.send(&batch) => panic!("{results:?}"),

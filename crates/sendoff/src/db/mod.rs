@@ -50,7 +50,7 @@ pub(crate) fn parsed<T, E: std::error::Error + Send + Sync + 'static>(
 }
 
 /// Finds the value in `all` whose stored name is `name`.
-pub(crate) fn by_word<T: Copy>(
+pub(crate) fn by_name<T: Copy>(
     all: &[T],
     name_of: fn(T) -> &'static str,
     name: &str,

@@ -7,7 +7,7 @@ use sendoff_core::{Message, SavedMessage, limits};
 use super::MessageView;
 use crate::db::dialect::list;
 use crate::db::driver::Row;
-use crate::db::{by_word, parsed};
+use crate::db::{by_name, parsed};
 use crate::model::{DestinationId, HEADER_TEXT_BYTES, MessageKey, MessageMetadata, MessageRow};
 use crate::time::{self, Micros};
 use crate::{Record, Status};
@@ -144,7 +144,7 @@ pub(crate) fn message_row(row: &dyn Row) -> sqlx::Result<MessageRow> {
     let record = Record {
         row: key.row,
         message: SavedMessage::new(key.id, time::to_system(row.int(12)?), message),
-        status: by_word(&Status::ALL, Status::as_str, row.text(13)?)?,
+        status: by_name(&Status::ALL, Status::as_str, row.text(13)?)?,
         retry_count: row.count(14)?,
         processed_at: row.optional_int(15)?.map(time::to_system),
         // An adopted table's old worker may have cut its error in the middle of a character.

@@ -1,6 +1,6 @@
 //! Starts sends, and turns their results into changes for the store.
 
-use sendoff_core::{Delivery, Excuse, Failure};
+use sendoff_core::{Delivery, Failure, TimeoutCause};
 
 use super::retry::{self, RetryDecision};
 use super::{Dispatcher, Dispatchers};
@@ -295,14 +295,14 @@ impl Dispatcher {
         let capacity = room.min(self.queues.ready_count());
         let (mut deliveries, mut hashes) =
             (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
-        let (excuse, mut hash) = (Excuse::default(), first);
+        let (timeout_cause, mut hash) = (TimeoutCause::default(), first);
         while let Some(queued) = self.queues.start(hash) {
             let attempt = queued.progress.attempts.saturating_add(1);
             let delivery = Delivery::new(queued.loaded.message.clone(), attempt);
             deliveries.push(
                 delivery
                     .with_replays(queued.replays)
-                    .with_excuse(excuse.clone()),
+                    .with_timeout_cause(timeout_cause.clone()),
             );
             hashes.push(hash);
             self.rate_limiter.count_message(now.mono);

@@ -7,7 +7,7 @@ use sendoff_core::MessageId;
 use super::SqlStore;
 use crate::db::dialect::{list, nullable, quoted_list};
 use crate::db::driver::{Row, Sql};
-use crate::db::{Access, CHUNK, Connection, by_word};
+use crate::db::{Access, CHUNK, Connection, by_name};
 use crate::error::Result;
 use crate::model::{
     DeliveryRow, DeliveryState, DestinationId, MessageKey, OperatorMarks, PostponeReason,
@@ -84,7 +84,7 @@ impl BacklogRows for SqlStore {
             Ok(PostponedRow {
                 message: message_key(row)?,
                 due_at: row.int(2)?,
-                reason: by_word(&REASONS, reason_name, row.text(3)?)?,
+                reason: by_name(&REASONS, reason_name, row.text(3)?)?,
             })
         };
         self.connection.fetch(sql, postponed).await
@@ -382,7 +382,7 @@ fn delivery_row(row: &dyn Row) -> sqlx::Result<DeliveryRow> {
             hash: row.int(3)?,
         },
         position: row.optional_int(4)?,
-        state: by_word(&STATES, state_name, row.text(5)?)?,
+        state: by_name(&STATES, state_name, row.text(5)?)?,
         progress: Progress {
             attempts: row.count(6)?,
             retry_count: row.count(7)?,

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{SqlStore, control_row};
 use crate::db::driver::Sql;
-use crate::db::{Access, by_word, parsed};
+use crate::db::{Access, by_name, parsed};
 use crate::error::Result;
 use crate::model::{
     ClusterState, DestinationId, DestinationRow, DestinationStatus, RelayId, RelayRow,
@@ -85,7 +85,7 @@ impl ClusterRows for SqlStore {
                 name: row.text(1)?.to_owned(),
                 rules: parsed(serde_json::from_str(row.text(2)?))?,
                 crash_counts: parsed(serde_json::from_str(row.text(3)?))?,
-                status: by_word(&STATUSES, status_name, row.text(4)?)?,
+                status: by_name(&STATUSES, status_name, row.text(4)?)?,
                 epoch: row.int(5)?,
             })
         });

@@ -11,9 +11,9 @@ type CauseFn = Box<dyn Fn() -> Option<Failure> + Send>;
 /// shorter. Clones share the record.
 #[derive(Clone, Default)]
 #[doc(hidden)]
-pub struct Excuse(Arc<Mutex<Option<CauseFn>>>);
+pub struct TimeoutCause(Arc<Mutex<Option<CauseFn>>>);
 
-impl Excuse {
+impl TimeoutCause {
     /// Replaces the recorded cause. `cause` returns `None` once the wait may be the message's
     /// fault.
     pub fn set(&self, cause: impl Fn() -> Option<Failure> + Send + 'static) {
@@ -27,8 +27,8 @@ impl Excuse {
     }
 }
 
-impl fmt::Debug for Excuse {
+impl fmt::Debug for TimeoutCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Excuse").finish_non_exhaustive()
+        f.debug_struct("TimeoutCause").finish_non_exhaustive()
     }
 }
