@@ -363,8 +363,7 @@ impl Builder {
         if !problems.is_empty() {
             return Err(Error::new(ErrorKind::Settings, problems.join("\n")));
         }
-        // An adopted table's rows belong to the application, so none is deleted by default.
-        if self.table.source().is_some() {
+        if !source::capabilities(&self.table).has_default_retention {
             self.settings.retention.drop_defaults();
         }
         Ok(RelayConfig {

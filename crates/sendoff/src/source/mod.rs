@@ -4,8 +4,6 @@
 //! `adopted` implement it. [`AnySource::new`] chooses between them once. Code that writes its own
 //! SQL over the messages builds it from a [`View`], which only a source can return.
 
-#![allow(dead_code, unused_imports, reason = "TEMPORARY")]
-
 mod adopted;
 mod checks;
 mod conditions;
@@ -42,6 +40,8 @@ pub(crate) struct Capabilities {
     /// Whether Sendoff can insert messages.
     pub can_enqueue: bool,
     pub has_schedules: bool,
+    /// Whether retention deletes rows even if the settings do not ask for it.
+    pub has_default_retention: bool,
     /// The indexes that the migrations create on the table.
     pub indexes: &'static [&'static str],
 }
@@ -118,7 +118,7 @@ trait MessageSource {
 
     async fn reopen(&mut self, connection: &mut Connection, messages: &[MessageKey]) -> Result<()>;
 
-    /// Is called as rows stop being postponed. No status update follows for a row that someone
+    /// The store calls this as rows stop being postponed. No status update follows for a row that someone
     /// else has finished or cancelled meanwhile, so this is the source's chance to release it.
     async fn end_postponement(&mut self, connection: &mut Connection, rows: &[RowId])
     -> Result<()>;

@@ -7,8 +7,8 @@ use sendoff_core::{Message, MessageId};
 use sendoff_testkit::{Backend, TestConnection, TestDatabase};
 
 use super::LEASE;
-use crate::db::Connector;
 use crate::db::driver::Sealed;
+use crate::db::{Connection, Connector};
 use crate::model::{MessageKey, RowId};
 use crate::store::memory::{MemoryStore, RowFault, Server, Tx};
 use crate::store::sql::SqlStore;
@@ -160,10 +160,8 @@ impl Real {
             Backend::Postgres => connector::<sqlx::Postgres>(database.url()),
             Backend::Sqlite => connector::<sqlx::Sqlite>(database.url()),
         };
-        SqlStore::for_commands(connector.clone(), table.clone())
-            .migrate()
-            .await
-            .unwrap();
+        let connection = Connection::for_commands(connector.clone(), table.clone());
+        crate::source::migrate(connection).await.unwrap();
         Self {
             table,
             connector,

@@ -108,6 +108,8 @@ impl MessageSource for AdoptedSource {
     const CAPABILITIES: Capabilities = Capabilities {
         can_enqueue: false,
         has_schedules: false,
+        // The rows belong to the application.
+        has_default_retention: false,
         indexes: &[],
     };
 

@@ -29,6 +29,7 @@ impl MessageSource for NativeSource {
     const CAPABILITIES: Capabilities = Capabilities {
         can_enqueue: true,
         has_schedules: true,
+        has_default_retention: true,
         indexes: &["by_status", "by_aggregate"],
     };
 

@@ -7,7 +7,6 @@ mod messages;
 pub(crate) mod pool;
 mod problems;
 mod session;
-mod transition;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,20 +16,16 @@ use crate::db::{Connection, Connector};
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::{AnySource, SourceHandle};
 
+/// One connection to one outbox.
 pub(crate) struct SqlStore {
-    pub connection: Connection,
+    connection: Connection,
     source: AnySource,
-    last_view: Option<crate::source::View>,
 }
 
 impl SqlStore {
     pub fn new(connection: Connection) -> Self {
         let source = AnySource::new(&connection.table);
-        Self {
-            connection,
-            source,
-            last_view: None,
-        }
+        Self { connection, source }
     }
 
     pub fn for_relay(connector: Arc<dyn Connector>, table: Table, lease: Duration) -> Self {
@@ -46,6 +41,7 @@ impl SqlStore {
         Self::new(Connection::for_reading(connector, table))
     }
 
+    /// For the modules that write their own SQL.
     pub fn connection(&mut self) -> &mut Connection {
         &mut self.connection
     }

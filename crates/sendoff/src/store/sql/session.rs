@@ -14,7 +14,6 @@ impl Session for SqlStore {
     }
 
     async fn check_schema(&mut self) -> Result<()> {
-        self.fit().await?;
         self.source().check_schema().await
     }
 
