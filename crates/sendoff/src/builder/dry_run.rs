@@ -147,12 +147,8 @@ pub(super) async fn run(mut store: SqlStore, config: &RelayConfig, limit: usize)
                         .remove(&row.key().id)
                         .unwrap_or_else(|| cluster.matching(&row.record.message));
                     let names = ids.into_iter().filter_map(|id| cluster.destination(id));
-                    result.add(
-                        row,
-                        names.map(|row| row.known_as().to_owned()).collect(),
-                        now,
-                        limit,
-                    );
+                    let names = names.map(|row| row.known_as().to_owned()).collect();
+                    result.add(row, names, now, limit);
                 }
             }
         }

@@ -7,8 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use sendoff_core::{Difference, Failure, FailureKind, Runner};
 
 use super::rule_sync::{CONCURRENCY, RuleSync};
-use super::sql::ScheduleTables;
-use super::{Drift, ScheduleFilter, Schedules, SyncReport};
+use super::{Drift, ScheduleFilter, Schedules, SyncReport, sql};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The waits before each retry of a call that the service throttled.
@@ -42,7 +41,7 @@ impl Schedules {
     async fn sync_rules(&self, old_target: Option<&str>, dry_run: bool) -> Result<SyncReport> {
         let runner = self.runner();
         let mut store = self.0.readers.acquire().await?;
-        let mut tables = ScheduleTables::new(store.connection());
+        let mut tables = sql::tables(&mut store);
         let prefix = tables.rule_prefix().await?;
         let ids = tables.ids_of(runner).await?;
         let total = tables.count(&ScheduleFilter::default()).await?;

@@ -75,7 +75,7 @@ macro_rules! in_transaction {
         loop {
             let mut store = $schedules.0.writers.acquire().await?;
             store.connection().begin().await?;
-            let (schedules, tables) = ($schedules, ScheduleTables::new(store.connection()));
+            let (schedules, tables) = ($schedules, sql::tables(&mut store));
             let mut $tx = InTransaction { schedules, tables };
             let outcome = $change.await;
             match outcome {

@@ -6,7 +6,7 @@
 use sendoff_core::{Difference, Failure};
 
 use super::rule_sync::{DesiredState, RuleSync};
-use super::sql::ScheduleTables;
+use super::sql::tables;
 
 /// How many other rules are checked when a rule is missing or has no target.
 const SAMPLE_SIZE: usize = 5;
@@ -56,9 +56,7 @@ impl RuleSync {
     async fn oldest_rules(&self, desired: &DesiredState) -> crate::error::Result<Vec<String>> {
         let mut store = self.schedules.0.readers.acquire().await?;
         let runner = self.service.runner();
-        let names = ScheduleTables::new(store.connection())
-            .rule_names(runner, SAMPLE_SIZE)
-            .await?;
+        let names = tables(&mut store).rule_names(runner, SAMPLE_SIZE).await?;
         let mut names = store.release(names)?;
         // Any other name dates from before the prefix was changed.
         names.retain(|name| {

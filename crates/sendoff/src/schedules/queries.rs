@@ -1,6 +1,6 @@
 //! The methods that read schedules. The number of queries does not depend on the size of a page.
 
-use super::sql::{Lookup, ScheduleTables};
+use super::sql::{Lookup, tables};
 use super::{HistoryEntry, Page, Schedule, ScheduleFilter, ScheduleSummary, Schedules};
 use crate::error::Result;
 use crate::paging::Paging;
@@ -40,9 +40,7 @@ impl Schedules {
     /// [Database errors](crate::ErrorKind#database-errors).
     pub async fn count(&self, filter: &ScheduleFilter) -> Result<u64> {
         let mut store = self.0.readers.acquire().await?;
-        let count = ScheduleTables::new(store.connection())
-            .count(filter)
-            .await?;
+        let count = tables(&mut store).count(filter).await?;
         store.release(count)
     }
 
@@ -57,9 +55,7 @@ impl Schedules {
     ) -> Result<Page<ScheduleSummary>> {
         let after = paging.start(|cursor| cursor.parse().ok())?;
         let mut store = self.0.readers.acquire().await?;
-        let rows = ScheduleTables::new(store.connection())
-            .page(filter, after, paging)
-            .await?;
+        let rows = tables(&mut store).page(filter, after, paging).await?;
         let items = rows
             .into_iter()
             .map(|(row, now)| row.into_summary(self.now(now)));
@@ -77,9 +73,7 @@ impl Schedules {
             time.parse().ok().zip(entry.parse().ok())
         })?;
         let mut store = self.0.readers.acquire().await?;
-        let entries = ScheduleTables::new(store.connection())
-            .history(id, after, paging)
-            .await?;
+        let entries = tables(&mut store).history(id, after, paging).await?;
         let entries = store.release(entries)?;
         if entries.is_empty() && after.is_none() {
             self.get(id).await?;
@@ -91,7 +85,7 @@ impl Schedules {
 
     async fn lookup(&self, lookup: Lookup<'_>) -> Result<Option<Schedule>> {
         let mut store = self.0.readers.acquire().await?;
-        let found = ScheduleTables::new(store.connection()).get(lookup).await?;
+        let found = tables(&mut store).get(lookup).await?;
         store.release(found.map(|(row, now)| row.into_schedule(self.now(now))))
     }
 

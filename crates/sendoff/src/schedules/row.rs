@@ -355,12 +355,9 @@ impl ScheduleRow {
     }
 
     pub(super) fn into_schedule(mut self, now: Micros) -> Schedule {
+        let next = self.next_ticks(now, 5).into_iter().map(time::to_system);
         Schedule {
-            next: self
-                .next_ticks(now, 5)
-                .into_iter()
-                .map(time::to_system)
-                .collect(),
+            next: next.collect(),
             warning: self.warning(now),
             payload: self.payload.take(),
             summary: self.into_summary(now),

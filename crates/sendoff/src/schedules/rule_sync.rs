@@ -13,7 +13,7 @@ use sendoff_core::{
 
 use super::row::Edit;
 use super::service::DynRuleService;
-use super::sql::{Lookup, ScheduleTables};
+use super::sql::{Lookup, tables};
 use super::{ScheduleRow, ScheduleStatus, Schedules};
 use crate::error::{ErrorKind, Result};
 use crate::model::RULE_CHANGES;
@@ -100,13 +100,9 @@ impl RuleSync {
 
     pub(super) async fn desired_state(&self, id: i64) -> Result<DesiredState> {
         let mut store = self.schedules.0.readers.acquire().await?;
-        let prefix = ScheduleTables::new(store.connection())
-            .rule_prefix()
-            .await?;
+        let prefix = tables(&mut store).rule_prefix().await?;
         let name = format!("{prefix}{id}");
-        let found = ScheduleTables::new(store.connection())
-            .get(Lookup::Id(id))
-            .await?;
+        let found = tables(&mut store).get(Lookup::Id(id)).await?;
         let row = store.release(found)?.map(|(row, _)| row);
         let row = row.filter(|row| row.runner == self.service.runner());
         let rule = row.as_ref().map(|row| row.rule(&name)).transpose()?;
@@ -169,7 +165,7 @@ impl RuleSync {
             return Ok(());
         };
         let mut store = self.schedules.0.writers.acquire().await?;
-        ScheduleTables::new(store.connection())
+        tables(&mut store)
             .update_error(row, error.as_deref())
             .await?;
         store.release(())

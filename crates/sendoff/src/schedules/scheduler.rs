@@ -42,6 +42,34 @@ impl Scheduler {
         }
     }
 
+    /// Fires one batch of due schedules. Returns false if it found none, which means that another
+    /// relay or an update has locked them.
+    async fn fire_batch(&mut self, now: Micros) -> Result<bool> {
+        self.connection.begin().await?;
+        let mut tables = ScheduleTables::new(&mut self.connection);
+        let due = tables.lock_due(now, SCHEDULES_PER_TRANSACTION).await?;
+        let (mut messages, mut next) = (Vec::new(), Vec::new());
+        for row in &due {
+            let (message, due_at) = fire(row, now, self.missed).unwrap_or_else(|error| {
+                // The row was written by hand or by another version of Sendoff. It is postponed, so
+                // that it does not hold up the other schedules.
+                let error = error.to_string();
+                tracing::error!(
+                    schedule = row.id,
+                    error,
+                    "cannot fire a schedule; fix or delete it"
+                );
+                (None, Some(now + MINUTE))
+            });
+            messages.extend(message);
+            next.push((row.id, due_at));
+        }
+        tables.enqueue(&messages, self.clock.now()).await?;
+        tables.update_due_times(&next).await?;
+        self.connection.commit().await?;
+        Ok(!due.is_empty())
+    }
+
     pub async fn close(&mut self) {
         self.connection.close().await;
     }
@@ -63,45 +91,12 @@ impl BackgroundTask for Scheduler {
                 let wait = first.map_or(Duration::MAX, |first| time::duration(first - now));
                 return Ok(wait.min(self.poll_interval));
             }
-            if !fire_batch(&mut self.connection, now, &self.clock, self.missed).await? {
+            if !self.fire_batch(now).await? {
                 return Ok(self.poll_interval);
             }
             self.wake_signal.notify();
         }
     }
-}
-
-/// Fires one batch of due schedules. Returns false if it found none, which means that another
-/// relay or an update has locked them.
-async fn fire_batch(
-    connection: &mut Connection,
-    now: Micros,
-    clock: &InjectedClock,
-    missed: Missed,
-) -> Result<bool> {
-    connection.begin().await?;
-    let mut tables = ScheduleTables::new(connection);
-    let due = tables.lock_due(now, SCHEDULES_PER_TRANSACTION).await?;
-    let (mut messages, mut next) = (Vec::new(), Vec::new());
-    for row in &due {
-        let (message, due_at) = fire(row, now, missed).unwrap_or_else(|error| {
-            // The row was written by hand or by another version of Sendoff. It is postponed, so
-            // that it does not hold up the other schedules.
-            let error = error.to_string();
-            tracing::error!(
-                schedule = row.id,
-                error,
-                "cannot fire a schedule; fix or delete it"
-            );
-            (None, Some(now + MINUTE))
-        });
-        messages.extend(message);
-        next.push((row.id, due_at));
-    }
-    tables.enqueue(&messages, clock.now()).await?;
-    tables.update_due_times(&next).await?;
-    connection.commit().await?;
-    Ok(!due.is_empty())
 }
 
 /// Returns the message to enqueue, if there is one, and the schedule's next due time.

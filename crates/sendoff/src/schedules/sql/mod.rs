@@ -13,6 +13,7 @@ use crate::db::connection::Connection;
 use crate::db::driver::{Driver, Row, Sql, run_in_unicode};
 use crate::db::{Access, Connector, Dialect, Producer};
 use crate::error::{Error, ErrorKind, Result};
+use crate::store::sql::SqlStore;
 use crate::time::Micros;
 use crate::{Table, source};
 
@@ -30,6 +31,11 @@ enum Executor<'a> {
     Connection(&'a mut Connection),
     /// The application's transaction.
     Transaction(&'a mut dyn Driver, &'a Arc<dyn Connector>),
+}
+
+/// The schedule tables, on a connection from one of the pools.
+pub(super) fn tables(store: &mut SqlStore) -> ScheduleTables<'_> {
+    ScheduleTables::new(store.connection())
 }
 
 impl<'a> ScheduleTables<'a> {
