@@ -11,8 +11,9 @@ use sendoff_core::Message;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::definition::SessionSql;
+use super::dialect::list;
 use super::driver::{Connector, Driver, Reply, Row, Sql};
-use super::{Access, Dialect, Producer, errors};
+use super::{Access, CHUNK, Dialect, Producer, errors};
 use crate::Table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::time::Micros;
@@ -73,22 +74,14 @@ impl Connection {
 
     /// For one-off work such as a migration, which can take long on a large table.
     pub fn for_commands(connector: Arc<dyn Connector>, table: Table) -> Self {
-        Self::new(
-            connector,
-            table,
-            Duration::from_secs(5),
-            Duration::from_secs(600),
-        )
+        let [idle, deadline] = [5, 600].map(Duration::from_secs);
+        Self::new(connector, table, idle, deadline)
     }
 
     /// For occasional reads that hold no lock.
     pub fn for_reading(connector: Arc<dyn Connector>, table: Table) -> Self {
-        Self::new(
-            connector,
-            table,
-            Duration::from_secs(120),
-            Duration::from_secs(30),
-        )
+        let [idle, deadline] = [120, 30].map(Duration::from_secs);
+        Self::new(connector, table, idle, deadline)
     }
 
     /// The quoted name of the outbox table, or with a suffix of one of its side tables.
@@ -107,6 +100,22 @@ impl Connection {
     /// The start of a `DELETE` by primary key.
     pub fn delete_from(&self, suffix: &str) -> String {
         self.dialect.delete_from(&format!("{}{suffix}", self.table))
+    }
+
+    /// An `INSERT` that overwrites `columns` in a row that has the same `key`. Each of `rows` lists
+    /// the values of the key and then those of the columns, in brackets.
+    pub fn upsert(
+        &self,
+        suffix: &str,
+        key: &str,
+        columns: &str,
+        rows: impl IntoIterator<Item = String>,
+    ) -> String {
+        let (table, or_update) = (self.name(suffix), self.dialect.or_update(key, columns));
+        format!(
+            "INSERT INTO {table} ({key}, {columns}) VALUES {} {or_update}",
+            list(rows)
+        )
     }
 
     pub fn connector(&self) -> &Arc<dyn Connector> {
@@ -177,6 +186,30 @@ impl Connection {
         let rows = self.run(sql).await?.rows;
         let mapped = rows.into_iter().map(|row| map(&*row)).collect();
         self.checked("unexpected data in", Duration::ZERO, Ok(mapped))
+    }
+
+    /// Runs one query for each chunk of the keys, so that no statement grows too long.
+    pub async fn fetch_chunked<K: Sync, T>(
+        &mut self,
+        keys: &[K],
+        sql: impl Fn(&[K]) -> String,
+        map: impl Fn(&dyn Row) -> sqlx::Result<T> + Copy,
+    ) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        for chunk in keys.chunks(CHUNK) {
+            found.extend(self.fetch(sql(chunk), map).await?);
+        }
+        Ok(found)
+    }
+
+    /// Deletes the rows of a side table whose primary key is `row_id`.
+    pub async fn delete_by_row(&mut self, suffix: &str, rows: &[i64]) -> Result<()> {
+        for chunk in rows.chunks(CHUNK) {
+            let delete = self.delete_from(suffix);
+            self.run(format!("{delete} WHERE row_id IN ({})", list(chunk)))
+                .await?;
+        }
+        Ok(())
     }
 
     /// Fetches the first column of each row, as text.

@@ -108,15 +108,10 @@ impl<'a> Sql<'a> {
         text: String,
         values: impl IntoIterator<Item = Option<impl Into<Cow<'a, str>>>>,
     ) -> Self {
-        let values = values
-            .into_iter()
-            .map(|value| value.map(Into::into))
-            .collect();
+        let values = values.into_iter().map(|value| value.map(Into::into));
         Self {
-            text,
-            values,
-            recurs: false,
-            binds_bytes: false,
+            values: values.collect(),
+            ..text.into()
         }
     }
 }

@@ -5,7 +5,7 @@ use super::message_row::{self, message_key, message_metadata, message_row};
 use crate::Status;
 use crate::db::dialect::list;
 use crate::db::driver::Row;
-use crate::db::{CHUNK, Connection, parsed};
+use crate::db::{Connection, parsed};
 use crate::error::Result;
 use crate::model::{Locking, MessageKey, MessageMetadata, MessageRow, RowId};
 
@@ -15,18 +15,16 @@ pub(super) async fn messages(
     rows: &[RowId],
     max_bytes: usize,
 ) -> Result<Vec<MessageRow>> {
-    let mut found = Vec::with_capacity(rows.len());
-    for chunk in rows.chunks(CHUNK) {
-        let condition = match dense_range(chunk.iter().copied()) {
+    let (columns, outbox) = (message_row::columns(view, max_bytes), view.by_row());
+    let sql = |rows: &[RowId]| {
+        let condition = match dense_range(rows.iter().copied()) {
             // The sum keeps the planner from looking up each listed row as well.
-            Some(range) => format!("{range} AND id + 0 IN ({})", list(chunk)),
-            None => format!("id IN ({})", list(chunk)),
+            Some(range) => format!("{range} AND id + 0 IN ({})", list(rows)),
+            None => format!("id IN ({})", list(rows)),
         };
-        let (columns, outbox) = (message_row::columns(view, max_bytes), view.by_row());
-        let sql = format!("SELECT {columns} FROM {outbox} WHERE {condition}");
-        found.extend(connection.fetch(sql, message_row).await?);
-    }
-    Ok(found)
+        format!("SELECT {columns} FROM {outbox} WHERE {condition}")
+    };
+    connection.fetch_chunked(rows, sql, message_row).await
 }
 
 pub(super) async fn message_keys(
@@ -34,13 +32,8 @@ pub(super) async fn message_keys(
     view: &dyn MessageView,
     rows: &[RowId],
 ) -> Result<Vec<MessageKey>> {
-    let mut found = Vec::new();
-    for chunk in rows.chunks(CHUNK) {
-        let (outbox, rows) = (view.by_row(), list(chunk));
-        let sql = format!("SELECT id, message_id FROM {outbox} WHERE id IN ({rows})");
-        found.extend(connection.fetch(sql, message_key).await?);
-    }
-    Ok(found)
+    let sql = select(view, "id, message_id", "");
+    connection.fetch_chunked(rows, sql, message_key).await
 }
 
 pub(super) async fn metadata(
@@ -48,15 +41,11 @@ pub(super) async fn metadata(
     view: &dyn MessageView,
     rows: &[RowId],
 ) -> Result<Vec<MessageMetadata>> {
-    let mut found = Vec::new();
-    for chunk in rows.chunks(CHUNK) {
-        let (columns, outbox) = (message_row::metadata_columns(view), view.by_row());
-        let sql = format!(
-            "SELECT {columns} FROM {outbox} WHERE id IN ({})",
-            list(chunk)
-        );
-        found.extend(connection.fetch(sql, message_metadata).await?);
-    }
+    let columns = message_row::metadata_columns(view);
+    let sql = select(view, &columns, "");
+    let mut found = connection
+        .fetch_chunked(rows, sql, message_metadata)
+        .await?;
     found.sort_by_key(|metadata| metadata.key);
     Ok(found)
 }
@@ -67,16 +56,16 @@ pub(super) async fn statuses(
     rows: &[RowId],
     lock_clause: &str,
 ) -> Result<Vec<(MessageKey, Status)>> {
-    let mut found = Vec::new();
-    for chunk in rows.chunks(CHUNK) {
-        let (outbox, rows) = (view.by_row(), list(chunk));
-        let sql = format!(
-            "SELECT id, message_id, status FROM {outbox} WHERE id IN ({rows}) {lock_clause}"
-        );
-        let read = |row: &dyn Row| Ok((message_key(row)?, parsed(row.text(2)?.parse())?));
-        found.extend(connection.fetch(sql, read).await?);
+    let sql = select(view, "id, message_id, status", lock_clause);
+    let read = |row: &dyn Row| Ok((message_key(row)?, parsed(row.text(2)?.parse())?));
+    connection.fetch_chunked(rows, sql, read).await
+}
+
+fn select(view: &dyn MessageView, columns: &str, lock_clause: &str) -> impl Fn(&[RowId]) -> String {
+    move |rows| {
+        let (outbox, rows) = (view.by_row(), list(rows));
+        format!("SELECT {columns} FROM {outbox} WHERE id IN ({rows}) {lock_clause}")
     }
-    Ok(found)
 }
 
 /// Up to this many rows are looked up one by one, even if they are neighbours.

@@ -61,16 +61,10 @@ impl SqlStore {
         self.connection.fetch(sql, queue_row).await
     }
 
-    async fn select_deliveries(
-        &mut self,
-        access: Access,
-        condition: &str,
-    ) -> Result<Vec<DeliveryRow>> {
+    /// The start of a query for deliveries, up to and including `WHERE`.
+    fn select_deliveries(&self, access: Access) -> String {
         let table = self.connection.via("_deliveries", access);
-        let sql = format!(
-            "SELECT row_id, message_id, destination, {DELIVERY_STATE} FROM {table} WHERE {condition}"
-        );
-        self.connection.fetch(sql, delivery_row).await
+        format!("SELECT row_id, message_id, destination, {DELIVERY_STATE} FROM {table} WHERE")
     }
 }
 
@@ -108,14 +102,10 @@ impl BacklogRows for SqlStore {
                     message.row, message.id, row.due_at
                 )
             });
-            let sql = format!(
-                "INSERT INTO {} (row_id, message_id, due_at, reason) VALUES {} {}",
-                self.connection.name("_scheduled"),
-                list(values),
-                self.connection
-                    .dialect
-                    .or_update("row_id", "message_id, due_at, reason"),
-            );
+            let columns = "message_id, due_at, reason";
+            let sql = self
+                .connection
+                .upsert("_scheduled", "row_id", columns, values);
             self.connection.run(sql).await?;
         }
         Ok(())
@@ -123,12 +113,7 @@ impl BacklogRows for SqlStore {
 
     async fn remove_postponed(&mut self, rows: &[RowId]) -> Result<()> {
         self.source().end_postponement(rows).await?;
-        for chunk in rows.chunks(CHUNK) {
-            let delete = self.connection.delete_from("_scheduled");
-            let sql = format!("{delete} WHERE row_id IN ({})", list(chunk));
-            self.connection.run(sql).await?;
-        }
-        Ok(())
+        self.connection.delete_by_row("_scheduled", rows).await
     }
 
     async fn queues(&mut self, keys: &[QueueKey]) -> Result<Vec<QueueRow>> {
@@ -200,14 +185,9 @@ impl BacklogRows for SqlStore {
                 let (due_at, tried) = (nullable(row.due_at), u8::from(row.tried));
                 format!("({destination}, {hash}, {head}, {length}, {due_at}, {tried})")
             });
-            let sql = format!(
-                "INSERT INTO {} (destination, line, {QUEUE_STATE}) VALUES {} {}",
-                self.connection.name("_lines"),
-                list(values),
-                self.connection
-                    .dialect
-                    .or_update("destination, line", QUEUE_STATE),
-            );
+            let sql = self
+                .connection
+                .upsert("_lines", "destination, line", QUEUE_STATE, values);
             self.connection.run(sql).await?;
         }
         Ok(())
@@ -228,12 +208,11 @@ impl BacklogRows for SqlStore {
     }
 
     async fn deliveries_of(&mut self, messages: &[MessageId]) -> Result<Vec<DeliveryRow>> {
-        let mut found = Vec::new();
-        for chunk in messages.chunks(CHUNK) {
-            let condition = format!("message_id IN ({})", quoted_list(chunk));
-            found.extend(self.select_deliveries(Access::Key, &condition).await?);
-        }
-        Ok(found)
+        let select = self.select_deliveries(Access::Key);
+        let sql = |ids: &[_]| format!("{select} message_id IN ({})", quoted_list(ids));
+        self.connection
+            .fetch_chunked(messages, sql, delivery_row)
+            .await
     }
 
     async fn deliveries_at(
@@ -241,19 +220,13 @@ impl BacklogRows for SqlStore {
         destination: DestinationId,
         positions: &[i64],
     ) -> Result<Vec<DeliveryRow>> {
-        let mut found = Vec::new();
-        for chunk in positions.chunks(CHUNK) {
-            // The sum keeps PostgreSQL from choosing the primary key.
-            let condition = format!(
-                "place IN ({}) AND destination + 0 = {destination}",
-                list(chunk)
-            );
-            found.extend(
-                self.select_deliveries(Access::Index("by_place"), &condition)
-                    .await?,
-            );
-        }
-        Ok(found)
+        let select = self.select_deliveries(Access::Index("by_place"));
+        // The sum keeps PostgreSQL from choosing the primary key.
+        let only = format!("destination + 0 = {destination}");
+        let sql = |places: &[_]| format!("{select} place IN ({}) AND {only}", list(places));
+        self.connection
+            .fetch_chunked(positions, sql, delivery_row)
+            .await
     }
 
     async fn deliveries_to(
@@ -263,24 +236,19 @@ impl BacklogRows for SqlStore {
         limit: usize,
     ) -> Result<Vec<DeliveryRow>> {
         let after = after.map(|id| id.to_string()).unwrap_or_default();
-        let condition = format!(
-            "message_id > '{after}' AND destination + 0 = {destination} \
+        let select = self.select_deliveries(Access::Key);
+        let sql = format!(
+            "{select} message_id > '{after}' AND destination + 0 = {destination} \
              AND (place IS NOT NULL OR state IN ('WAITING', 'FAILED')) ORDER BY message_id LIMIT {limit}"
         );
-        self.select_deliveries(Access::Key, &condition).await
+        self.connection.fetch(sql, delivery_row).await
     }
 
     async fn put_deliveries(&mut self, rows: &[DeliveryRow]) -> Result<()> {
         for chunk in rows.chunks(DELIVERIES_PER_INSERT) {
-            let text = format!(
-                "INSERT INTO {} (row_id, message_id, destination, {DELIVERY_STATE}) VALUES {} {}",
-                self.connection.name("_deliveries"),
-                list(chunk.iter().map(delivery_values)),
-                self.connection.dialect.or_update(
-                    "message_id, destination",
-                    &format!("row_id, {DELIVERY_STATE}")
-                ),
-            );
+            let (key, values) = ("message_id, destination", chunk.iter().map(delivery_values));
+            let columns = format!("row_id, {DELIVERY_STATE}");
+            let text = self.connection.upsert("_deliveries", key, &columns, values);
             let errors = chunk.iter().filter_map(|row| row.error.as_deref());
             self.connection
                 .run(Sql::new(text, errors.map(Some)))
@@ -356,10 +324,10 @@ fn delivery_values(row: &DeliveryRow) -> String {
         suspect,
     } = row.progress;
     format!(
-        "({}, '{}', {}, {}, {}, '{}', {attempts}, {retry_count}, {}, {}, {}, {}, {}, {}, {}, {})",
-        row.message.row,
+        "('{}', {}, {}, {}, {}, '{}', {attempts}, {retry_count}, {}, {}, {}, {}, {}, {}, {}, {})",
         row.message.id,
         row.queue.destination,
+        row.message.row,
         row.queue.hash,
         nullable(row.position),
         state_name(row.state),

@@ -112,36 +112,22 @@ impl ClusterRows for SqlStore {
     }
 
     async fn put_destination(&mut self, row: &DestinationRow) -> Result<()> {
-        let text = format!(
-            "INSERT INTO {} (id, name, rules, deaths, standing, epoch) VALUES ({}, ?, ?, ?, '{}', {}) {}",
-            self.connection.name("_destinations"),
-            row.id,
-            status_name(row.status),
-            row.epoch,
-            self.connection
-                .dialect
-                .or_update("id", "name, rules, deaths, standing, epoch"),
-        );
-        self.connection
-            .run(Sql::new(
-                text,
-                [
-                    Some(row.name.clone()),
-                    json(&row.rules),
-                    json(&row.crash_counts),
-                ],
-            ))
-            .await
-            .map(drop)
+        let (id, status, epoch) = (row.id, status_name(row.status), row.epoch);
+        let values = [format!("({id}, ?, ?, ?, '{status}', {epoch})")];
+        let columns = "name, rules, deaths, standing, epoch";
+        let text = self
+            .connection
+            .upsert("_destinations", "id", columns, values);
+        let texts = [
+            Some(row.name.clone()),
+            json(&row.rules),
+            json(&row.crash_counts),
+        ];
+        self.connection.run(Sql::new(text, texts)).await.map(drop)
     }
 
     async fn put_relay(&mut self, row: &RelayRow) -> Result<()> {
-        let RelayRow {
-            id,
-            started_at,
-            expires_at,
-            ..
-        } = row;
+        let (id, started_at, expires_at) = (row.id, row.started_at, row.expires_at);
         let text = format!(
             "INSERT INTO {} (id, started_at, expires_at, last_write, offers, claims) \
              VALUES ({id}, {started_at}, {expires_at}, 0, ?, ?) {}",
@@ -151,7 +137,7 @@ impl ClusterRows for SqlStore {
         self.connection
             .run(Sql::new(text, [json(&row.specs), json(&row.claims)]))
             .await?;
-        self.extend_lease(*id, &expires_at.to_string())
+        self.extend_lease(id, &expires_at.to_string())
             .await
             .map(drop)
     }

@@ -3,7 +3,7 @@
 use super::SqlStore;
 use crate::db::dialect::list;
 use crate::db::driver::{Row, Sql};
-use crate::db::{Access, CHUNK, parsed};
+use crate::db::{Access, parsed};
 use crate::error::Result;
 use crate::model::{DeferredStatus, RowId, StallRow, StatusUpdate};
 use crate::source::message_row::{message_key, routed_to, routed_to_literal};
@@ -18,21 +18,17 @@ const COLUMNS: &str =
 const ROWS_PER_INSERT: usize = 500;
 
 impl SqlStore {
-    async fn select_deferred(&mut self, condition: &str) -> Result<Vec<DeferredStatus>> {
+    fn select_deferred(&self) -> String {
         let table = self.connection.via(DEFERRED, Access::Key);
-        let sql = format!("SELECT row_id, {COLUMNS} FROM {table} WHERE {condition}");
-        self.connection.fetch(sql, deferred_row).await
+        format!("SELECT row_id, {COLUMNS} FROM {table}")
     }
 }
 
 impl ProblemRows for SqlStore {
     async fn deferred_of(&mut self, rows: &[RowId]) -> Result<Vec<DeferredStatus>> {
-        let mut found = Vec::new();
-        for chunk in rows.chunks(CHUNK) {
-            let condition = format!("row_id IN ({})", list(chunk));
-            found.extend(self.select_deferred(&condition).await?);
-        }
-        Ok(found)
+        let select = self.select_deferred();
+        let sql = |rows: &[_]| format!("{select} WHERE row_id IN ({})", list(rows));
+        self.connection.fetch_chunked(rows, sql, deferred_row).await
     }
 
     async fn page_deferred(
@@ -40,19 +36,15 @@ impl ProblemRows for SqlStore {
         after: Option<RowId>,
         limit: usize,
     ) -> Result<Vec<DeferredStatus>> {
-        let after = after.unwrap_or(-RowId::MAX);
-        let condition = format!("row_id > {after} ORDER BY row_id LIMIT {limit}");
-        self.select_deferred(&condition).await
+        let (select, after) = (self.select_deferred(), after.unwrap_or(-RowId::MAX));
+        let sql = format!("{select} WHERE row_id > {after} ORDER BY row_id LIMIT {limit}");
+        self.connection.fetch(sql, deferred_row).await
     }
 
     async fn put_deferred(&mut self, rows: &[DeferredStatus]) -> Result<()> {
         for chunk in rows.chunks(ROWS_PER_INSERT) {
-            let text = format!(
-                "INSERT INTO {} (row_id, {COLUMNS}) VALUES {} {}",
-                self.connection.name(DEFERRED),
-                list(chunk.iter().map(deferred_values)),
-                self.connection.dialect.or_update("row_id", COLUMNS),
-            );
+            let values = chunk.iter().map(deferred_values);
+            let text = self.connection.upsert(DEFERRED, "row_id", COLUMNS, values);
             let texts = chunk
                 .iter()
                 .flat_map(|row| [row.update.error.as_deref(), Some(row.cause.as_str())]);
@@ -63,12 +55,7 @@ impl ProblemRows for SqlStore {
     }
 
     async fn remove_deferred(&mut self, rows: &[RowId]) -> Result<()> {
-        for chunk in rows.chunks(CHUNK) {
-            let table = self.connection.delete_from(DEFERRED);
-            let sql = format!("{table} WHERE row_id IN ({})", list(chunk));
-            self.connection.run(sql).await?;
-        }
-        Ok(())
+        self.connection.delete_by_row(DEFERRED, rows).await
     }
 
     async fn stalls(&mut self) -> Result<Vec<StallRow>> {
