@@ -23,7 +23,7 @@ const REST_PER_KEPT: Duration = Duration::from_millis(2);
 const REST_FACTOR: time::Micros = 4;
 
 pub(super) async fn run(mut store: impl Store, shared: &Shared<'_>) -> Infallible {
-    let interval = (shared.setup.settings.lease / 4).min(Duration::from_secs(1));
+    let interval = (shared.config.settings.lease / 4).min(Duration::from_secs(1));
     let mut cleaner = Cleaner::new(shared);
     let mut error_log = ErrorLogThrottle::new("the clean-up");
     loop {
@@ -75,7 +75,7 @@ impl<'a> Cleaner<'a> {
     /// because a privilege on the archive table is missing, does not stop the other steps.
     async fn clean(&mut self, store: &mut impl Store) -> Result<()> {
         let mut outcome = self.write_deferred(store).await;
-        let settings = &self.shared.setup.settings;
+        let settings = &self.shared.config.settings;
         let retention = &settings.retention;
         let archives = retention.failed_action == FailedAction::Archive;
         let kinds = [

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
-use super::{Setup, Shared, Until, cleanup, completion_writer, rounds, sends, waking};
+use super::{RelayConfig, Shared, Until, cleanup, completion_writer, rounds, sends, wake_signal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{self, Store};
 use crate::time;
@@ -24,16 +24,16 @@ pub(super) enum End {
 /// new id, with nothing in memory.
 pub(super) async fn run<S: Store>(
     open: impl Fn() -> S,
-    setup: &Setup,
+    config: &RelayConfig,
     until: Until,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
     let mut shutdown = pin!(shutdown);
-    let mut random = fastrand::Rng::with_seed(setup.seed);
+    let mut random = fastrand::Rng::with_seed(config.seed);
     let mut is_first = true;
     loop {
-        let shared = Shared::new(setup, &mut random);
-        let span = tracing::error_span!("relay", table = %setup.table, relay = %format_args!("{:016x}", shared.id));
+        let shared = Shared::new(config, &mut random);
+        let span = tracing::error_span!("relay", table = %config.table, relay = %format_args!("{:016x}", shared.id));
         let lease = run_lease(&open, &shared, until, is_first, shutdown.as_mut());
         let end = lease.instrument(span.clone()).await;
         let is_stopping = shared.engine().membership().is_stopping();
@@ -53,7 +53,7 @@ pub(super) async fn run<S: Store>(
                  again from what is stored, and repeats the messages whose completion was lost"
             }
         };
-        setup.monitor.lease_lost();
+        config.monitor.lease_lost();
         span.in_scope(|| tracing::warn!("{why}"));
         if is_stopping {
             return Ok(());
@@ -75,7 +75,7 @@ async fn run_lease<S: Store>(
         tokio::select! {
             biased;
             never = sends::run(shared) => match never {},
-            never = waking::run(shared) => match never {},
+            never = wake_signal::forward(shared) => match never {},
             never = completion_writer::run(&open, shared) => match never {},
             end = rounds::run(open(), shared, until, is_first) => end,
             () = renew(open(), shared) => Ok(End::Evicted),
@@ -91,7 +91,7 @@ async fn run_lease<S: Store>(
         return Ok(End::Left);
     }
     shared.stop();
-    let limit = shared.setup.settings.shutdown_timeout;
+    let limit = shared.config.settings.shutdown_timeout;
     timeout(limit, loops).await.unwrap_or_else(|_| {
         let text = format!(
             "the database did not confirm the relay's last write within the shutdown_timeout of {limit:?}; \
@@ -104,7 +104,7 @@ async fn run_lease<S: Store>(
 /// Renews the lease on a connection of its own, so that a slow round cannot make it expire.
 /// Returns when the relay has been evicted.
 async fn renew(mut store: impl Store, shared: &Shared<'_>) {
-    let lease = shared.setup.settings.lease;
+    let lease = shared.config.settings.lease;
     let mut wait = lease / 5;
     loop {
         sleep(wait).await;

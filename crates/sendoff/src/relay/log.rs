@@ -5,15 +5,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::{error, info, warn};
 
-use super::Setup;
+use super::RelayConfig;
 use crate::engine::{Notice, Now};
 use crate::{Error, time};
 
 /// How often a problem that lasts is logged again.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(super) fn notice(notice: &Notice, setup: &Setup, now: Now) {
-    let name = |index: &usize| setup.targets[*index].name.as_str();
+pub(super) fn notice(notice: &Notice, config: &RelayConfig, now: Now) {
+    let name = |index: &usize| config.targets[*index].name.as_str();
     match notice {
         Notice::FailureCounted {
             destination,
@@ -132,7 +132,7 @@ impl ErrorLogThrottle {
         if self.reminder.is_due() {
             warn!(
                 error = text,
-                "{} met a database error, and keeps trying", self.subject
+                "{} got a database error, and keeps trying", self.subject
             );
         }
         self.last_error = Some(text);

@@ -44,8 +44,8 @@ pub(super) async fn run(
     until: Until,
     mut is_starting: bool,
 ) -> Result<End> {
-    let (monitor, lease) = (&shared.setup.monitor, shared.setup.settings.lease);
-    let targets = shared.setup.targets.iter();
+    let (monitor, lease) = (&shared.config.monitor, shared.config.settings.lease);
+    let targets = shared.config.targets.iter();
     let mut rounds = Rounds {
         store,
         shared,

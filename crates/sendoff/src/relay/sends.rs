@@ -18,14 +18,14 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
         let (next_at, end_at, lease_end) = {
             let mut engine = shared.engine();
             while let Some(batch) = engine.poll_batch(now) {
-                let target = &shared.setup.targets[batch.destination];
+                let target = &shared.config.targets[batch.destination];
                 let (sender, timeout) = (target.sender.clone(), target.settings.timeout);
                 #[cfg(feature = "opentelemetry")]
                 let name = target.name.clone();
                 let cancelled = cancel.clone().notified_owned();
                 let send = async move {
                     #[cfg(feature = "opentelemetry")]
-                    let send = crate::traces::send(&name, &*sender, &batch.deliveries, timeout);
+                    let send = super::spans::send(&name, &*sender, &batch.deliveries, timeout);
                     #[cfg(not(feature = "opentelemetry"))]
                     let send = sender.send(&batch.deliveries, timeout);
                     let results = tokio::select! {
@@ -71,7 +71,7 @@ pub(super) async fn run(shared: &Shared<'_>) -> Infallible {
             () = shared.wait(&shared.wake_sends, wake_at) => None,
         };
         while let Some(done) = next {
-            let (monitor, now) = (&shared.setup.monitor, shared.now());
+            let (monitor, now) = (&shared.config.monitor, shared.now());
             match done {
                 Ok((Some(results), batch, started)) => {
                     monitor.sent(batch.destination, &batch.deliveries, &results, started, now);

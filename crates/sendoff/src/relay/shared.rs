@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Setup, log};
+use super::{RelayConfig, log};
 use crate::backlog::write::Write;
 use crate::engine::{Engine, Now, NumberedWrite};
 use crate::model::RelayId;
@@ -15,7 +15,7 @@ use crate::time::{self, Micros};
 /// The loops run in one task and hold no lock across an await, so the locks are never contended.
 /// They exist only so that the task is `Send`.
 pub(super) struct Shared<'a> {
-    pub setup: &'a Setup,
+    pub config: &'a RelayConfig,
     pub id: RelayId,
     pub wake_rounds: Notify,
     pub wake_sends: Notify,
@@ -27,18 +27,18 @@ pub(super) struct Shared<'a> {
 }
 
 impl<'a> Shared<'a> {
-    pub fn new(setup: &'a Setup, random: &mut fastrand::Rng) -> Self {
+    pub fn new(config: &'a RelayConfig, random: &mut fastrand::Rng) -> Self {
         let id = random.i64(1..);
         Self {
-            setup,
+            config,
             id,
             wake_rounds: Notify::new(),
             wake_sends: Notify::new(),
             wake_completion_writers: Notify::new(),
             engine: Mutex::new(Engine::new(
                 id,
-                &setup.settings,
-                &setup.configs(),
+                &config.settings,
+                &config.configs(),
                 random.u64(..),
             )),
             origin: Instant::now(),
@@ -56,7 +56,7 @@ impl<'a> Shared<'a> {
 
     pub fn now(&self) -> Now {
         let mono = time::span(self.origin.elapsed());
-        let injected = self.setup.clock.now();
+        let injected = self.config.clock.now();
         let wall = injected.unwrap_or_else(|| mono + self.offset().unwrap_or(0));
         Now {
             mono,
@@ -95,7 +95,7 @@ impl<'a> Shared<'a> {
     }
 
     pub fn prepare_write(&self, NumberedWrite { number, changes }: NumberedWrite) -> Write {
-        let settings = &self.setup.settings;
+        let settings = &self.config.settings;
         Write {
             relay: self.id,
             lease: settings.lease,
@@ -108,7 +108,7 @@ impl<'a> Shared<'a> {
     /// Reports the result of a write to the engine, and wakes every loop.
     pub fn finish_write(&self, write: Write, has_committed: bool) {
         if has_committed && write.remove_completed {
-            self.setup.monitor.deleted(&write.changes);
+            self.config.monitor.deleted(&write.changes);
         }
         let Write {
             number, changes, ..
@@ -129,8 +129,8 @@ impl<'a> Shared<'a> {
     pub fn log_notices(&self) {
         let notices = self.engine().poll_notices();
         for notice in notices {
-            self.setup.monitor.notice(&notice);
-            log::notice(&notice, self.setup, self.now());
+            self.config.monitor.notice(&notice);
+            log::notice(&notice, self.config, self.now());
         }
     }
 }

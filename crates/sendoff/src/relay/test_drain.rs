@@ -1,22 +1,11 @@
 //! Drains an outbox in an application's test. The relay moves the test's clock from each due time
 //! to the next, and stops once nothing is due.
 
-use std::time::Duration;
-
 use super::Shared;
 use super::cleanup::Cleaner;
 use crate::error::Result;
 use crate::store::{Store, statuses};
 use crate::time::{self, Micros};
-use crate::{RelaySettings, Retention};
-
-/// Takes out the waits that a test has no use for. Without clean-up it also sees every outcome.
-pub(super) fn adjust(settings: RelaySettings) -> RelaySettings {
-    settings
-        .poll_interval(Duration::from_millis(1))
-        .min_age(Duration::ZERO)
-        .retention(Retention::default().completed(None).failed(None))
-}
 
 /// Runs at the end of each round. `end` is the time to move the clock to, if it is to move.
 pub(super) async fn step(
@@ -33,7 +22,7 @@ pub(super) async fn step(
     Cleaner::new(shared).clean_all(store).await?;
     let next = next_due(store, shared).await?;
     let now = shared.now().wall;
-    match end.zip(shared.setup.clock.manual()) {
+    match end.zip(shared.config.clock.manual()) {
         _ if next <= now => {}
         Some((end, clock)) if now < end => {
             let jump = next.min(end) - now;

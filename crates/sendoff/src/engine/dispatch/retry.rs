@@ -11,7 +11,7 @@ use crate::error::quoted;
 use crate::model::Progress;
 use crate::time::{self, Micros, SECOND};
 
-pub(super) const CRASHED: &str = "the relay died while sending this message";
+pub(super) const CRASHED: &str = "the relay crashed while sending this message";
 
 #[derive(Clone, Copy)]
 pub(super) struct RetryDecision {
@@ -114,8 +114,8 @@ impl Dispatcher {
 
         if self.is_unserved(message) {
             let reason = format!(
-                "no running relay takes the event type {} of the aggregate type {} for {name}; start \
-                 one that does, or if it is no longer wanted there, run `sendoff destination narrow {name}`",
+                "no running relay sends the event type {} of the aggregate type {} to {name}; start \
+                 one that does, or if {name} no longer needs it, run `sendoff destination narrow {name}`",
                 quoted(message.event_type()),
                 quoted(message.aggregate_type()),
                 name = self.config.name,

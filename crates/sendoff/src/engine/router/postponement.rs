@@ -30,7 +30,7 @@ pub(super) fn retry_unmatched(
 ) {
     let (message, saved) = (loaded.key, &loaded.message);
     let error = format!(
-        "no destination or handler takes the event type {} of the aggregate type {}",
+        "no destination or handler matches the event type {} of the aggregate type {}",
         quoted(saved.event_type()),
         quoted(saved.aggregate_type())
     );
