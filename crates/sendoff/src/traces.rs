@@ -36,9 +36,6 @@ pub(crate) fn with_current_trace(message: Message) -> Message {
     }
 }
 
-// TEMPORARY
-pub(crate) use crate::relay::spans::send;
-
 /// The W3C headers that pass a trace on. There are none if the context has no trace.
 pub(crate) fn headers_of(context: &Context) -> HashMap<String, String> {
     let mut headers = HashMap::new();

@@ -139,7 +139,7 @@ async fn every_loop_outlives_a_revoked_right(backend: Backend) {
         .execute(format!("REVOKE DELETE ON outbox FROM {user}"))
         .await;
     rig.deliver("1").await;
-    relay.logged("the clean-up met a database error").await;
+    relay.logged("the clean-up got a database error").await;
     rig.deliver("1").await;
     rig.db
         .execute(format!("GRANT DELETE ON outbox TO {user}"))

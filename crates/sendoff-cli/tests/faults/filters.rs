@@ -83,7 +83,7 @@ async fn a_message_from_before_its_destination_took_it_goes_first(backend: Backe
     let (mut project, _db) = Project::migrated(backend, &toml).await;
     let mut old = project.start("run");
     send(&project, "NEW", 1).await;
-    old.logged("no destination or handler takes").await;
+    old.logged("no destination or handler matches").await;
     old.terminate().await.succeeds();
 
     send(&project, "NEW", 2).await;

@@ -1,6 +1,6 @@
 //! Writes a batch of a relay's changes in one transaction.
 //!
-//! [`complete`] is the last step of a healthy message. Every other batch goes through
+//! [`complete_messages`] is the last step of a healthy message. Every other batch goes through
 //! [`record`]. Both are fenced: they commit only while the relay has its lease, and only once.
 
 use std::collections::BTreeMap;
@@ -59,7 +59,7 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
 /// which can defer that row's status. Usually this function only counts the updated rows. With
 /// `reads_back` it reads them again, which also catches a trigger that undoes the update, and it
 /// skips locked rows instead of waiting for them.
-pub(crate) async fn complete(
+pub(crate) async fn complete_messages(
     store: &mut impl Store,
     write: &Write,
     reads_back: bool,

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Shared;
 use super::log::ErrorLogThrottle;
-use crate::backlog::write::complete;
+use crate::backlog::write::complete_messages;
 use crate::store::Store;
 
 /// While one writer commits, two can be updating rows.
@@ -50,7 +50,7 @@ async fn write_completions(
         // may be waiting for them.
         let turn = async { timeout(write.lease / 10, earlier_writes).await.is_ok() };
         let must_read_back = shared.engine().writes().must_read_back(now);
-        let outcome = complete(&mut store, &write, must_read_back, now.wall, turn).await;
+        let outcome = complete_messages(&mut store, &write, must_read_back, now.wall, turn).await;
         // A round repeats a write that did not commit, and finds out why it did not.
         shared.finish_write(write, matches!(outcome, Ok(true)));
         match outcome {

@@ -38,15 +38,6 @@ use crate::model::DestinationSpec;
 use crate::store::{self, Store};
 use crate::{DestinationSettings, RelaySettings, Table, time};
 
-// TEMPORARY
-type Setup = RelayConfig;
-// TEMPORARY
-mod waking {
-    pub(super) use super::wake_signal::forward as run;
-}
-// TEMPORARY
-const _: fn(RelaySettings) -> RelaySettings = test_drain::adjust;
-
 /// A destination, or the handlers of one name, with its settings.
 pub(crate) struct Target {
     pub name: String,

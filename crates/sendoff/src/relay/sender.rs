@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use sendoff_core::{Delivery, Destination, Excuse, Failure, FailureKind};
+use sendoff_core::{Delivery, Destination, Failure, FailureKind, TimeoutCause};
 
 /// A [`Destination`] with its type erased.
 pub(crate) trait Sender: Send + Sync {
@@ -33,7 +33,7 @@ impl<D: Destination> Sender for D {
         async move {
             // The call is inside the block, so that a panic before its first await is caught too.
             let call = AssertUnwindSafe(async { Destination::send(self, batch).await });
-            // After a timeout the excuse reports whether the call was still connecting. That can
+            // After a timeout the timeout cause reports whether the call was still connecting. That can
             // depend on what the call holds, so the call must outlive the timeout.
             let mut call = pin!(call.catch_unwind());
             let error = |reason: String| Failure::new(FailureKind::Error, reason);
@@ -46,8 +46,8 @@ impl<D: Destination> Sender for D {
                 )),
                 Ok(Err(panic)) => error(format!("panicked: {}", panic_text(&*panic))),
                 Err(_) => {
-                    let excuse = batch.first().and_then(Delivery::excuse);
-                    excuse.and_then(Excuse::get).unwrap_or_else(|| {
+                    let cause = batch.first().and_then(Delivery::timeout_cause);
+                    cause.and_then(TimeoutCause::get).unwrap_or_else(|| {
                         error(format!("no answer within the timeout of {timeout:?}"))
                     })
                 }

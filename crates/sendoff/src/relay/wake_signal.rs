@@ -24,7 +24,7 @@ impl WakeSignal {
 
 /// Passes each wake-up on to the engine and to the loop that reads new messages.
 pub(super) async fn forward(shared: &Shared<'_>) -> Infallible {
-    let mut wake_ups = shared.setup.wake_signal.0.subscribe();
+    let mut wake_ups = shared.config.wake_signal.0.subscribe();
     while wake_ups.changed().await.is_ok() {
         shared.engine().handle_wake_up();
         shared.wake_rounds.notify_one();

@@ -8,8 +8,8 @@ use sendoff::operations::{Action, MessageFilter, MessageRef, Paging};
 use sendoff::{Clock, DestinationSettings, ErrorKind, Failure, Message, MessageId};
 use sendoff_testkit::{Backend, for_seeds, on_every_database};
 
-use crate::finding::walk;
 use crate::rig::{DAY, Rig, SECOND, drain, filter, messages};
+use crate::search::walk;
 use crate::sink::{Act, Sink};
 
 on_every_database!(

@@ -169,7 +169,7 @@ async fn a_type_without_a_handler_fails_by_name_and_holds_nothing(backend: Backe
     assert_eq!(
         records[0].error_message.as_deref(),
         Some(
-            r#"no destination or handler takes the event type "CANCELLED" of the aggregate type "ORDER""#
+            r#"no destination or handler matches the event type "CANCELLED" of the aggregate type "ORDER""#
         )
     );
     assert_eq!(rig.count("outbox_scheduled").await, 0);
