@@ -17,8 +17,8 @@ pub(crate) use self::dispatch::DestinationConfig;
 use self::dispatch::{Dispatchers, QueuePosition, SendBatch};
 pub(crate) use self::notice::Notice;
 use self::round_timer::RoundTimer;
-use self::router::Router;
 pub(crate) use self::router::{Candidate, CandidateMessages};
+use self::router::{InFlightMessages, Router};
 use self::write_buffer::WriteBuffer;
 pub(crate) use self::write_buffer::{NextWrite, NumberedWrite};
 use crate::RelaySettings;
@@ -41,8 +41,9 @@ pub(crate) struct Now {
     pub age: Micros,
 }
 
-/// What the router and the dispatchers both borrow from the engine to act on a decision.
+/// Everything outside the dispatchers that a decision about a message can change.
 struct Effects<'a> {
+    in_flight: &'a mut InFlightMessages,
     writes: &'a mut WriteBuffer,
     notices: &'a mut Vec<Notice>,
     jitter: &'a mut fastrand::Rng,
@@ -187,7 +188,8 @@ impl Engine {
     /// keeps nothing in memory but the sends in flight, and reads everything again.
     pub fn handle_verified(&mut self) {
         self.membership.begin_reload();
-        (self.dispatchers).unload_all(&mut self.router.in_flight, &mut self.writes);
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.unload_all(&mut effects);
         self.router.restart();
     }
 
@@ -195,7 +197,8 @@ impl Engine {
 
     pub fn handle_round_start(&mut self, now: Now) {
         self.timer.start_round(now);
-        (self.dispatchers).start_round(&mut self.router.in_flight, &mut self.writes, now);
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.start_round(&mut effects, now);
     }
 
     /// Whether the relay is to leave after this round's write. That write then includes every
@@ -204,8 +207,8 @@ impl Engine {
     pub fn poll_last_round(&mut self, now: Now) -> bool {
         let is_last = self.poll_sends_end().is_some_and(|at| at <= now.mono);
         if is_last {
-            let (in_flight, writes) = (&mut self.router.in_flight, &mut self.writes);
-            (self.dispatchers).store_aggregates(in_flight, writes, |m| m.is_accepted_anywhere());
+            let (dispatchers, mut effects) = self.split();
+            dispatchers.store_aggregates(&mut effects, |m| m.is_accepted_anywhere());
         }
         is_last
     }
@@ -284,9 +287,10 @@ impl Engine {
     pub fn handle_cluster_state(&mut self, cluster: &ClusterState, asked_at: Micros, now: Now) {
         self.membership.accept(cluster, asked_at, &mut self.notices);
         self.router.set_routes(cluster, &self.dispatchers);
-        let shards_of = |destination: &_| self.membership.assignment(cluster, destination);
-        let (in_flight, writes) = (&mut self.router.in_flight, &mut self.writes);
-        (self.dispatchers).assign(cluster, shards_of, in_flight, writes, now);
+        let assignment = |row| (row, self.membership.assignment(cluster, row));
+        let assignments = cluster.registered().map(assignment).collect();
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.assign(assignments, &mut effects, now);
     }
 
     /// The cluster state has changed again since the proposal, so the round ends early.
@@ -298,7 +302,7 @@ impl Engine {
 
     /// The snapshot shows no stored queue at all, so there is nothing to search for.
     pub fn handle_empty_backlog(&mut self, now: Now) {
-        for dispatcher in self.dispatchers.iter_mut() {
+        for dispatcher in &mut self.dispatchers.all {
             (self.notices).extend(dispatcher.handle_empty_backlog(&self.writes, now));
         }
     }
@@ -308,7 +312,7 @@ impl Engine {
         if self.membership.is_stopping() {
             return Vec::new();
         }
-        self.dispatchers[destination].queue_queries(now)
+        self.dispatchers.all[destination].queue_queries(now)
     }
 
     /// Returns the positions to read in the queues that a search has found.
@@ -319,7 +323,7 @@ impl Engine {
         found: &[QueueRow],
         now: Now,
     ) -> Vec<QueuePosition> {
-        let dispatcher = &mut self.dispatchers[destination];
+        let dispatcher = &mut self.dispatchers.all[destination];
         dispatcher.handle_due_queues(query, found, &self.writes, &mut self.notices, now)
     }
 
@@ -332,7 +336,7 @@ impl Engine {
         now: Now,
     ) {
         self.timer.count_loaded(found.len());
-        self.dispatchers[destination].load(positions, found, &mut self.writes, now);
+        self.dispatchers.all[destination].load(positions, found, &mut self.writes, now);
     }
 
     // ---- Step 6: route
@@ -370,17 +374,16 @@ impl Engine {
         self.router.queues_to_check(messages, &self.dispatchers)
     }
 
-    /// Routes the messages. `stored` has the rows of those `checked` queues that exist. `checked`
-    /// is `None` if the snapshot shows no stored queue at all.
-    pub fn handle_messages(
-        &mut self,
-        messages: CandidateMessages,
-        checked: Option<&[QueueKey]>,
-        stored: &[QueueRow],
-        now: Now,
-    ) {
-        let (router, dispatchers, mut effects) = self.split();
-        router.route(messages, checked, stored, dispatchers, &mut effects, now);
+    pub fn handle_messages(&mut self, messages: CandidateMessages, now: Now) {
+        let (writes, notices, jitter) = (&mut self.writes, &mut self.notices, &mut self.jitter);
+        (self.router).route(
+            messages,
+            &mut self.dispatchers,
+            writes,
+            notices,
+            jitter,
+            now,
+        );
     }
 
     // ---- Step 7: end
@@ -408,8 +411,8 @@ impl Engine {
         if isolated.is_some() || self.membership.is_stopping() {
             return isolated;
         }
-        let (router, dispatchers, mut effects) = self.split();
-        dispatchers.next_batch(&mut router.in_flight, &mut effects, now)
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.next_batch(&mut effects, now)
     }
 
     /// When [`Self::poll_batch`] will return a batch, if only time has to pass for that.
@@ -421,11 +424,8 @@ impl Engine {
     /// During a shutdown, when to cancel the sends in flight. That is at once if there are none.
     pub fn poll_sends_end(&self) -> Option<Micros> {
         let cancel_at = self.membership.cancel_sends_at()?;
-        Some(if self.dispatchers.is_sending() {
-            cancel_at
-        } else {
-            0
-        })
+        let is_sending = self.dispatchers.is_sending();
+        Some(if is_sending { cancel_at } else { 0 })
     }
 
     /// `results` has one result for each of the batch's deliveries.
@@ -435,14 +435,14 @@ impl Engine {
         results: &[Result<(), Failure>],
         now: Now,
     ) {
-        let (router, dispatchers, mut effects) = self.split();
-        dispatchers.handle_results(batch, results, &mut router.in_flight, &mut effects, now);
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.handle_results(batch, results, &mut effects, now);
     }
 
     /// The batch was cancelled because the lease ran out.
     pub fn handle_batch_cancelled(&mut self, batch: &SendBatch, now: Now) {
-        let (router, dispatchers, mut effects) = self.split();
-        dispatchers.handle_cancelled(batch, &mut router.in_flight, &mut effects, now);
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.handle_cancelled(batch, &mut effects, now);
     }
 
     // ---- The completion writers
@@ -462,7 +462,8 @@ impl Engine {
 
     /// Moves whatever waits for a paused destination to the backlog, so that the relay can be idle.
     pub fn unload_paused(&mut self, now: Now) {
-        (self.dispatchers).unload_paused(&mut self.router.in_flight, &mut self.writes, now);
+        let (dispatchers, mut effects) = self.split();
+        dispatchers.unload_paused(&mut effects, now);
     }
 
     /// For each destination that this relay sends to: the search for the queue that is due next,
@@ -474,7 +475,7 @@ impl Engine {
 
     /// The injected clock has jumped, and the destinations' pauses are to pass with it.
     pub fn handle_clock_jump(&mut self, by: Micros) {
-        for dispatcher in self.dispatchers.iter_mut() {
+        for dispatcher in &mut self.dispatchers.all {
             dispatcher.health.shorten_pause(by);
         }
     }
@@ -489,12 +490,13 @@ impl Engine {
             && self.router.has_demand(&self.dispatchers, now)
     }
 
-    fn split(&mut self) -> (&mut Router, &mut Dispatchers, Effects<'_>) {
+    fn split(&mut self) -> (&mut Dispatchers, Effects<'_>) {
         let effects = Effects {
+            in_flight: &mut self.router.in_flight,
             writes: &mut self.writes,
             notices: &mut self.notices,
             jitter: &mut self.jitter,
         };
-        (&mut self.router, &mut self.dispatchers, effects)
+        (&mut self.dispatchers, effects)
     }
 }

@@ -43,6 +43,7 @@ pub(super) struct QueueEdits {
     pub is_rescheduled: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct WriteBuffer {
     batch_size: usize,
     changes: Vec<Change>,
@@ -62,14 +63,9 @@ impl WriteBuffer {
     pub(super) fn new(batch_size: usize) -> Self {
         Self {
             batch_size,
-            changes: Vec::new(),
             has_only_completions: true,
-            edits: FxHashMap::default(),
-            last_taken: 0,
-            last_confirmed: 0,
-            to_repeat: BTreeMap::new(),
             completions_taken_at: Micros::MIN / 2,
-            read_back_until: 0,
+            ..Self::default()
         }
     }
 

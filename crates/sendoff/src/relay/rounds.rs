@@ -307,15 +307,14 @@ impl<S: Store> Rounds<'_, S> {
         if candidates.is_empty() {
             return Ok(());
         }
-        let messages = self.read_messages(&candidates).await?;
-        let checked =
-            (self.snapshot.any_queues).then(|| shared.engine().poll_queues_to_check(&messages));
-        let checked = checked.as_deref();
-        let stored = self.store.queues(checked.unwrap_or_default()).await?;
+        let mut messages = self.read_messages(&candidates).await?;
+        if self.snapshot.any_queues {
+            messages.checked = Some(shared.engine().poll_queues_to_check(&messages));
+        }
+        let checked = messages.checked.as_deref().unwrap_or_default();
+        messages.stored = self.store.queues(checked).await?;
         let now = shared.now();
-        shared
-            .engine()
-            .handle_messages(messages, checked, &stored, now);
+        shared.engine().handle_messages(messages, now);
         shared.wake_sends.notify_one();
         Ok(())
     }

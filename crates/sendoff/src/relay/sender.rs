@@ -33,8 +33,8 @@ impl<D: Destination> Sender for D {
         async move {
             // The call is inside the block, so that a panic before its first await is caught too.
             let call = AssertUnwindSafe(async { Destination::send(self, batch).await });
-            // After a timeout the timeout cause reports whether the call was still connecting. That can
-            // depend on what the call holds, so the call must outlive the timeout.
+            // After a timeout, the batch's `TimeoutCause` reports whether the call was still
+            // connecting. That can depend on what the call holds, so the call outlives the timeout.
             let mut call = pin!(call.catch_unwind());
             let error = |reason: String| Failure::new(FailureKind::Error, reason);
             let failure = match tokio::time::timeout(timeout, &mut call).await {

@@ -201,10 +201,9 @@ impl Dispatcher {
                         loaded: LoadedMessage::new(row),
                         progress: delivery.progress,
                         replays: delivery.marks.replays,
-                        number: 0,
+                        number: None,
                     };
                     self.queues.push(queue.hash, delivery);
-                    self.queues.mark_stored(queue.hash);
                     self.health.handle_loaded(at.due_at, now);
                 }
                 // The delivery is skipped or deleted. It can be removed only from the front of its

@@ -5,7 +5,6 @@ use sendoff_core::{Delivery, Failure, TimeoutCause};
 use super::retry::{self, RetryDecision};
 use super::{Dispatcher, Dispatchers};
 use crate::OnFailure;
-use crate::engine::router::InFlightMessages;
 use crate::engine::write_buffer::WriteBuffer;
 use crate::engine::{Effects, Notice, Now};
 use crate::model::{Change, Outcome, Progress};
@@ -71,12 +70,7 @@ impl Dispatchers {
 
     /// The next batch that may start now. On the way to it, this deals with each delivery that
     /// cannot be sent, and prepares a delivery that must be sent in isolation.
-    pub fn next_batch(
-        &mut self,
-        in_flight: &mut InFlightMessages,
-        effects: &mut Effects<'_>,
-        now: Now,
-    ) -> Option<SendBatch> {
+    pub fn next_batch(&mut self, effects: &mut Effects, now: Now) -> Option<SendBatch> {
         let (first, count) = (self.first_asked, self.all.len());
         for index in (first..count).chain(0..first) {
             while let Some((hash, _)) = self.next_queue(index).filter(|&(_, at)| at <= now.mono) {
@@ -84,14 +78,14 @@ impl Dispatchers {
                 let unsent = dispatcher.decide_without_sending(hash, effects.notices, now);
                 if let Some((failure, decision)) = unsent {
                     dispatcher.queues.start(hash);
-                    self.record_failure(index, hash, &failure, decision, in_flight, effects);
+                    self.record_failure(index, hash, &failure, decision, effects);
                     continue;
                 }
                 let batch = dispatcher.start_batch(hash, now);
                 if !batch.is_isolated {
                     return Some(batch);
                 }
-                self.record_before_sending(batch, hash, in_flight, effects.writes, now);
+                self.record_before_sending(batch, hash, effects, now);
             }
         }
         None
@@ -118,8 +112,7 @@ impl Dispatchers {
         &mut self,
         batch: SendBatch,
         hash: i64,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
+        effects: &mut Effects,
         now: Now,
     ) {
         let index = batch.destination;
@@ -129,8 +122,8 @@ impl Dispatchers {
                 suspect: true,
                 ..(delivery.progress.with_attempt(batch.stamp)).with_counted_failure(now.wall)
             };
-            self.store_aggregate(aggregate, in_flight, writes);
-            writes.push(Change::Attempt {
+            self.store_aggregate(aggregate, effects);
+            effects.writes.push(Change::Attempt {
                 queue: self.all[index].key(hash),
                 message,
                 outcome: Outcome::Starting,
@@ -139,31 +132,29 @@ impl Dispatchers {
             });
         }
         self.first_asked = (index + 1) % self.all.len();
-        self.isolated = IsolatedSend::Recording(batch, writes.next_number());
+        self.isolated = IsolatedSend::Recording(batch, effects.writes.next_number());
     }
 
     pub fn handle_results(
         &mut self,
         batch: &SendBatch,
         results: &[Result<(), Failure>],
-        in_flight: &mut InFlightMessages,
-        effects: &mut Effects<'_>,
+        effects: &mut Effects,
         now: Now,
     ) {
         let (destination, results) = (batch.destination, batch.hashes.iter().zip(results));
         let was_in_outage = self.all[destination].health.outage().is_some();
         for (&hash, result) in results.clone() {
             let Err(failure) = result else { continue };
-            let dispatcher = &mut self.all[destination];
-            if let Some(decision) =
-                dispatcher.decide_retry(batch, hash, failure, effects.jitter, now)
-            {
-                self.record_failure(destination, hash, failure, decision, in_flight, effects);
+            let decision =
+                self.all[destination].decide_retry(batch, hash, failure, effects.jitter, now);
+            if let Some(decision) = decision {
+                self.record_failure(destination, hash, failure, decision, effects);
             }
         }
         // Successes come last, because they show that the destination is up whatever else failed.
         for (&hash, _) in results.filter(|(_, result)| result.is_ok()) {
-            self.all[destination].complete_delivery(batch, hash, in_flight, effects.writes, now);
+            self.all[destination].complete_delivery(batch, hash, effects, now);
         }
 
         match self.all[destination].health.outage() {
@@ -173,7 +164,7 @@ impl Dispatchers {
                     destination,
                     reason,
                 });
-                self.unload(destination, in_flight, effects.writes, |_| true);
+                self.unload(destination, effects, |_| true);
             }
             None if was_in_outage => effects.notices.push(Notice::OutageEnded { destination }),
             _ => {}
@@ -181,18 +172,12 @@ impl Dispatchers {
         self.end_batch(batch);
     }
 
-    pub fn handle_cancelled(
-        &mut self,
-        batch: &SendBatch,
-        in_flight: &mut InFlightMessages,
-        effects: &mut Effects<'_>,
-        now: Now,
-    ) {
+    pub fn handle_cancelled(&mut self, batch: &SendBatch, effects: &mut Effects, now: Now) {
         let (index, failure) = (batch.destination, Failure::unavailable(CANCELLED));
         for &hash in &batch.hashes {
             if let Some(delivery) = self.all[index].queues.first(hash) {
                 let decision = RetryDecision::after_cancellation(delivery.progress, now);
-                self.record_failure(index, hash, &failure, decision, in_flight, effects);
+                self.record_failure(index, hash, &failure, decision, effects);
             }
         }
         self.end_batch(batch);
@@ -220,11 +205,10 @@ impl Dispatchers {
         hash: i64,
         failure: &Failure,
         decision: RetryDecision,
-        in_flight: &mut InFlightMessages,
-        effects: &mut Effects<'_>,
+        effects: &mut Effects,
     ) {
         if let Some(delivery) = self.all[index].queues.first(hash) {
-            self.store_aggregate(delivery.loaded.aggregate, in_flight, effects.writes);
+            self.store_aggregate(delivery.loaded.aggregate, effects);
         }
         let dispatcher = &mut self.all[index];
         let Some((delivery, _)) = dispatcher.queues.pop(hash) else {
@@ -293,17 +277,14 @@ impl Dispatcher {
         };
 
         let capacity = room.min(self.queues.ready_count());
-        let (mut deliveries, mut hashes) =
-            (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
+        let mut deliveries = Vec::with_capacity(capacity);
+        let mut hashes = Vec::with_capacity(capacity);
         let (timeout_cause, mut hash) = (TimeoutCause::default(), first);
         while let Some(queued) = self.queues.start(hash) {
             let attempt = queued.progress.attempts.saturating_add(1);
             let delivery = Delivery::new(queued.loaded.message.clone(), attempt);
-            deliveries.push(
-                delivery
-                    .with_replays(queued.replays)
-                    .with_timeout_cause(timeout_cause.clone()),
-            );
+            let delivery = delivery.with_replays(queued.replays);
+            deliveries.push(delivery.with_timeout_cause(timeout_cause.clone()));
             hashes.push(hash);
             self.rate_limiter.count_message(now.mono);
             self.crash_guard.count_message();
@@ -335,29 +316,23 @@ impl Dispatcher {
     }
 
     /// The destination has accepted the first delivery of a queue.
-    fn complete_delivery(
-        &mut self,
-        batch: &SendBatch,
-        hash: i64,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
-        now: Now,
-    ) {
+    fn complete_delivery(&mut self, batch: &SendBatch, hash: i64, effects: &mut Effects, now: Now) {
         let Some((delivery, is_stored)) = self.queues.pop(hash) else {
             return;
         };
         (self.health).handle_success(batch.stamp, &delivery.progress, self.last_stamp, now);
         let queue = self.key(hash);
         if is_stored {
-            writes.push(Change::Attempt {
+            effects.writes.push(Change::Attempt {
                 queue,
                 message: delivery.loaded.key,
                 outcome: Outcome::Delivered,
                 progress: delivery.progress.with_attempt(batch.stamp),
                 error: None,
             });
-        } else {
-            in_flight.complete_delivery(delivery.loaded.aggregate, delivery.number, queue, writes);
+        } else if let Some(number) = delivery.number {
+            let aggregate = delivery.loaded.aggregate;
+            (effects.in_flight).complete_delivery(aggregate, number, queue, effects.writes);
         }
     }
 }

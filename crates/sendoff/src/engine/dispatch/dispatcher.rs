@@ -223,23 +223,15 @@ impl Dispatcher {
         stored_length == self.queues.stored(hash) as i64 && !self.unverified.contains(&hash)
     }
 
-    /// Adds a message that has just been routed. `direct_path` is `None` if the message is stored.
-    pub fn enqueue(
-        &mut self,
-        hash: i64,
-        loaded: LoadedMessage,
-        direct_path: Option<SequenceNumber>,
-    ) {
+    /// Adds a message that has just been routed. `number` is `None` if the message is stored.
+    pub fn enqueue(&mut self, hash: i64, loaded: LoadedMessage, number: Option<SequenceNumber>) {
         let delivery = QueuedDelivery {
             loaded,
             progress: Progress::default(),
             replays: 0,
-            number: direct_path.unwrap_or(0),
+            number,
         };
         self.queues.push(hash, delivery);
-        if direct_path.is_none() {
-            self.queues.mark_stored(hash);
-        }
     }
 
     /// Whether a message must wait for a relay whose filter matches it.

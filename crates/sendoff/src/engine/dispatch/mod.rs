@@ -19,8 +19,6 @@ mod queues;
 mod rate_limit;
 mod retry;
 
-use std::ops::{Index, IndexMut};
-
 pub(super) use self::backlog_reads::QueuePosition;
 pub(super) use self::backoff::next_attempt;
 use self::batches::IsolatedSend;
@@ -28,11 +26,10 @@ pub(super) use self::batches::SendBatch;
 pub(super) use self::dispatcher::Assignment;
 pub(crate) use self::dispatcher::DestinationConfig;
 use self::dispatcher::Dispatcher;
-use super::Now;
-use super::router::{InFlightMessages, RoutedMessage};
-use super::write_buffer::WriteBuffer;
+use super::router::RoutedMessage;
+use super::{Effects, Now};
 use crate::RelaySettings;
-use crate::model::{ClusterState, DestinationRow, QueueKey};
+use crate::model::{DestinationRow, QueueKey};
 use crate::time::{MILLISECOND, Micros};
 
 /// How long a busy dispatcher may hold up messages that could be sent meanwhile.
@@ -40,7 +37,7 @@ pub(super) const BUSY_PATIENCE: Micros = 250 * MILLISECOND;
 
 /// All of a relay's dispatchers, in the order of their [`DestinationConfig`]s.
 pub(super) struct Dispatchers {
-    all: Vec<Dispatcher>,
+    pub all: Vec<Dispatcher>,
     isolated: IsolatedSend,
     /// The dispatcher that is asked first for a batch. It changes after each isolated send, so
     /// that one destination cannot have all of those.
@@ -51,14 +48,10 @@ pub(super) struct Dispatchers {
 
 impl Dispatchers {
     pub fn new(destinations: &[DestinationConfig], settings: &RelaySettings) -> Self {
-        let dispatcher = |(index, config)| Dispatcher::new(index, config, settings);
+        let configs = destinations.iter().cloned().enumerate();
+        let all = configs.map(|(index, config)| Dispatcher::new(index, config, settings));
         Self {
-            all: destinations
-                .iter()
-                .cloned()
-                .enumerate()
-                .map(dispatcher)
-                .collect(),
+            all: all.collect(),
             isolated: IsolatedSend::None,
             first_asked: 0,
             in_flight_limit: 4 * (destinations.len() + 1) * settings.batch_size,
@@ -67,10 +60,6 @@ impl Dispatchers {
 
     pub fn iter(&self) -> impl Iterator<Item = &Dispatcher> {
         self.all.iter()
-    }
-
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Dispatcher> {
-        self.all.iter_mut()
     }
 
     pub fn index_of(&self, name: &str) -> Option<usize> {
@@ -95,134 +84,94 @@ impl Dispatchers {
     /// Gives each dispatcher its rules and shards from a new cluster state.
     pub fn assign(
         &mut self,
-        cluster: &ClusterState,
-        shards_of: impl Fn(&DestinationRow) -> Assignment,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
+        assignments: Vec<(&DestinationRow, Assignment)>,
+        effects: &mut Effects,
         now: Now,
     ) {
-        self.iter_mut().for_each(|d| d.has_crash_counts = false);
-        for row in cluster.registered() {
+        self.all.iter_mut().for_each(|d| d.has_crash_counts = false);
+        for (row, assignment) in assignments {
             let Some(index) = self.index_of(&row.name) else {
                 continue;
             };
-            let (dispatcher, assignment) = (&mut self.all[index], shards_of(row));
+            let dispatcher = &mut self.all[index];
             let active = assignment.active.clone();
             let loses_shards = !dispatcher.active.is_within(&active);
             // An operator has skipped deliveries, and any of them may be in memory.
             let has_skips = dispatcher.epoch != row.epoch;
             dispatcher.assign(row, assignment, now);
             if loses_shards || has_skips {
-                self.unload(index, in_flight, writes, |hash| {
-                    has_skips || !active.contains(hash)
-                });
+                self.unload(index, effects, |hash| has_skips || !active.contains(hash));
             }
         }
     }
 
     /// Moves to the backlog whatever has been occupying memory that other messages could use.
-    pub fn start_round(
-        &mut self,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
-        now: Now,
-    ) {
+    pub fn start_round(&mut self, effects: &mut Effects, now: Now) {
         for index in 0..self.all.len() {
             self.all[index].start_round(now);
             if self.all[index].is_clogged(now) {
-                self.unload(index, in_flight, writes, |_| true);
+                self.unload(index, effects, |_| true);
             }
         }
         // A message that has been accepted everywhere still waits for the earlier messages of its
         // aggregate. It is in no queue by then, so the dispatchers' own limits do not count it.
-        if in_flight.len() > self.in_flight_limit {
-            self.store_aggregates(in_flight, writes, RoutedMessage::is_accepted_everywhere);
+        if effects.in_flight.len() > self.in_flight_limit {
+            self.store_aggregates(effects, RoutedMessage::is_accepted_everywhere);
         }
     }
 
     /// Moves an aggregate's messages from the direct path to the backlog. Their deliveries stay in
     /// memory, and any sends of them go on.
-    pub fn store_aggregate(
-        &mut self,
-        aggregate: i64,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
-    ) {
-        for message in in_flight.take(aggregate) {
+    pub fn store_aggregate(&mut self, aggregate: i64, effects: &mut Effects) {
+        for message in effects.in_flight.take(aggregate) {
             for queue in &message.remaining {
-                if let Some(dispatcher) = self.iter_mut().find(|d| d.id == queue.destination) {
+                if let Some(dispatcher) = self.all.iter_mut().find(|d| d.id == queue.destination) {
                     dispatcher.queues.mark_stored(queue.hash);
                 }
             }
-            message.write(writes);
+            message.write(effects.writes);
         }
     }
 
     /// Stores every aggregate that has a message for which `wanted` is true.
     pub fn store_aggregates(
         &mut self,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
+        effects: &mut Effects,
         wanted: impl Fn(&RoutedMessage) -> bool,
     ) {
-        for aggregate in in_flight.aggregates_with(wanted) {
-            self.store_aggregate(aggregate, in_flight, writes);
+        for aggregate in effects.in_flight.aggregates_with(wanted) {
+            self.store_aggregate(aggregate, effects);
         }
     }
 
     /// Stores those of a dispatcher's queues whose hash is `wanted`, and drops from memory all of
     /// their deliveries that are not being sent.
-    fn unload(
-        &mut self,
-        index: usize,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
-        wanted: impl Fn(i64) -> bool,
-    ) {
+    fn unload(&mut self, index: usize, effects: &mut Effects, wanted: impl Fn(i64) -> bool) {
         let id = self.all[index].id;
         let is_wanted = |queue: &QueueKey| queue.destination == id && wanted(queue.hash);
-        self.store_aggregates(in_flight, writes, |m| m.remaining.iter().any(is_wanted));
+        self.store_aggregates(effects, |m| m.remaining.iter().any(is_wanted));
         let queues = &mut self.all[index].queues;
         let hashes: Vec<_> = queues.hashes().filter(|&hash| wanted(hash)).collect();
         hashes.into_iter().for_each(|hash| queues.unload(hash));
     }
 
     /// Unloads every queue after a possible failover. Only the deliveries being sent remain.
-    pub fn unload_all(&mut self, in_flight: &mut InFlightMessages, writes: &mut WriteBuffer) {
-        self.store_aggregates(in_flight, writes, |_| true);
+    pub fn unload_all(&mut self, effects: &mut Effects) {
+        self.store_aggregates(effects, |_| true);
         for index in 0..self.all.len() {
-            self.unload(index, in_flight, writes, |_| true);
+            self.unload(index, effects, |_| true);
             let dispatcher = &mut self.all[index];
             dispatcher.unverified.extend(dispatcher.queues.hashes());
         }
     }
 
     /// Unloads the dispatchers that are sending nothing, and must wait before their next send.
-    pub fn unload_paused(
-        &mut self,
-        in_flight: &mut InFlightMessages,
-        writes: &mut WriteBuffer,
-        now: Now,
-    ) {
+    pub fn unload_paused(&mut self, effects: &mut Effects, now: Now) {
         for index in 0..self.all.len() {
             let dispatcher = &self.all[index];
             if dispatcher.sends.is_empty() && dispatcher.health.next_send() > now.mono {
-                self.unload(index, in_flight, writes, |_| true);
+                self.unload(index, effects, |_| true);
             }
         }
-    }
-}
-
-impl Index<usize> for Dispatchers {
-    type Output = Dispatcher;
-
-    fn index(&self, index: usize) -> &Dispatcher {
-        &self.all[index]
-    }
-}
-
-impl IndexMut<usize> for Dispatchers {
-    fn index_mut(&mut self, index: usize) -> &mut Dispatcher {
-        &mut self.all[index]
     }
 }

@@ -55,9 +55,10 @@ pub(super) enum Blame {
 }
 
 /// How certain it is that the destination is down. Each failed probe raises it by one step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Certainty {
     /// There has been one failure, which the next send may well disprove.
+    #[default]
     Possible,
     /// No message is blamed on the evidence of earlier successes.
     Likely,
@@ -66,6 +67,7 @@ enum Certainty {
 }
 
 /// A run of failures that are blamed on the destination.
+#[derive(Default)]
 struct FailureStreak {
     certainty: Certainty,
     reason: String,
@@ -240,15 +242,12 @@ impl Health {
             });
         }
         let streak = self.streak.get_or_insert_with(|| FailureStreak {
-            certainty,
-            reason: String::new(),
             since: now.mono,
-            is_ambiguous: false,
-            probes: 0,
             last_probe: now.mono,
             next_probe: now.mono,
             newest_probed: now.wall,
             swept_to: Micros::MIN,
+            ..FailureStreak::default()
         });
         failure.reason().clone_into(&mut streak.reason);
         streak.certainty = streak.certainty.max(certainty);

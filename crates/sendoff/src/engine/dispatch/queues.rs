@@ -12,8 +12,9 @@ pub(super) struct QueuedDelivery {
     pub loaded: LoadedMessage,
     pub progress: Progress,
     pub replays: u32,
-    /// The message's number on the direct path. It has no meaning once the delivery is stored.
-    pub number: SequenceNumber,
+    /// The message's number on the direct path, if it was added on that path. It has no meaning
+    /// once the delivery is stored.
+    pub number: Option<SequenceNumber>,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Queues {
         })
     }
 
+    /// Appends a delivery, which is in the backlog unless it has a number on the direct path.
     pub fn push(&mut self, hash: i64, delivery: QueuedDelivery) {
         self.count += 1;
         self.bytes += delivery.loaded.bytes;
@@ -76,6 +78,7 @@ impl Queues {
         if queue.deliveries.is_empty() {
             self.ready.insert((delivery.loaded.key.row, hash));
         }
+        queue.stored += usize::from(delivery.number.is_none());
         queue.deliveries.push_back(delivery);
     }
 

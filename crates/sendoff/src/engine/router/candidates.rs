@@ -2,7 +2,7 @@
 
 use crate::Status;
 use crate::engine::message::LoadedMessage;
-use crate::model::{MessageKey, MessageRow, RowId};
+use crate::model::{MessageKey, MessageRow, QueueKey, QueueRow, RowId};
 
 /// A row to read and route. A postponed row is named with the message that it must still hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +37,17 @@ impl Candidate {
     }
 }
 
-/// Candidates that have been read. Each has its message and that message's retry count, or `None`
-/// if its row is gone or no longer needs routing.
-pub(crate) struct CandidateMessages(pub(super) Vec<(Candidate, Option<(LoadedMessage, u32)>)>);
+/// Candidates that have been read, and what else the router must know to route them.
+#[derive(Default)]
+pub(crate) struct CandidateMessages {
+    /// Each candidate with its message and that message's retry count, or with `None` if its row
+    /// is gone or no longer needs routing.
+    pub(super) found: Vec<(Candidate, Option<(LoadedMessage, u32)>)>,
+    /// The queues that were looked up in the backlog, sorted. `None` if the backlog has no queue.
+    pub checked: Option<Vec<QueueKey>>,
+    /// The rows of those checked queues that exist.
+    pub stored: Vec<QueueRow>,
+}
 
 impl CandidateMessages {
     /// `rows` has the rows of the first `rows.len()` candidates, with `None` for a deleted row.
@@ -49,11 +57,12 @@ impl CandidateMessages {
             (LoadedMessage::new(row), retry_count)
         };
         let check = |(&candidate, row): (&Candidate, Option<MessageRow>)| {
-            (
-                candidate,
-                row.filter(|row| candidate.is_still(row)).map(load),
-            )
+            let row = row.filter(|row| candidate.is_still(row));
+            (candidate, row.map(load))
         };
-        Self(candidates.iter().zip(rows).map(check).collect())
+        Self {
+            found: candidates.iter().zip(rows).map(check).collect(),
+            ..Self::default()
+        }
     }
 }

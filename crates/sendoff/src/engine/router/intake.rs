@@ -23,6 +23,7 @@ const REST_FACTOR: Micros = 4;
 /// This much of a scan's duration is normal, and does not delay a scan that a producer asks for.
 const USUAL_SCAN: Micros = 2 * MILLISECOND;
 
+#[derive(Default)]
 pub(in crate::engine) struct Intake {
     /// New rows in the order in which they were found, each with the time at which it reaches the
     /// minimum age. This is a valid order of delivery, because a scan that returns a row also
@@ -53,20 +54,11 @@ pub(in crate::engine) struct Intake {
 impl Intake {
     pub fn new(settings: &RelaySettings) -> Self {
         Self {
-            pending: VecDeque::new(),
-            postponed: VecDeque::new(),
-            unmatched: VecDeque::new(),
-            known: FxHashSet::default(),
-            committed: Vec::new(),
-            forgotten: Vec::new(),
-            ready_times: FxHashMap::default(),
-            next_scan: 0,
-            next_scan_if_woken: 0,
-            is_woken: false,
             wait: time::span(settings.poll_interval),
             batch_size: settings.batch_size,
             min_age: time::span(settings.min_age),
             poll_interval: time::span(settings.poll_interval),
+            ..Self::default()
         }
     }
 

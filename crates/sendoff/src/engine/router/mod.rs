@@ -16,10 +16,10 @@ pub(super) use self::in_flight::{InFlightMessages, RoutedMessage, SequenceNumber
 use self::intake::Intake;
 use super::dispatch::{BUSY_PATIENCE, Dispatchers};
 use super::message::LoadedMessage;
+use super::write_buffer::WriteBuffer;
 use super::{Effects, Notice, Now};
 use crate::model::{
-    Change, ClusterState, DestinationId, DestinationRow, MessageKey, QueueKey, QueueRow,
-    RoutingRules,
+    Change, ClusterState, DestinationId, DestinationRow, MessageKey, QueueKey, RoutingRules,
 };
 use crate::time::{self, HOUR, Micros, SECOND};
 use crate::{RelaySettings, RetryPolicy};
@@ -48,25 +48,6 @@ impl Route {
             destination: self.id,
             hash: loaded.queue_hash(self.rules.ordered),
         }
-    }
-}
-
-/// What is worked out once for a batch of messages, and used in routing each of them.
-struct RoutingPass<'a> {
-    checked: Option<&'a [QueueKey]>,
-    stored_lengths: FxHashMap<QueueKey, i64>,
-    /// Whether each dispatcher had room at the start. A dispatcher that fills up meanwhile still
-    /// gets the rest of the batch, so that the batch is not split between the two paths.
-    has_room: Vec<bool>,
-    /// The dispatchers and queues that the current message can join in memory.
-    in_memory: Vec<(usize, i64)>,
-}
-
-impl RoutingPass<'_> {
-    /// The length of a queue in the store, or `None` if it was not read.
-    fn stored_length(&self, queue: QueueKey) -> Option<i64> {
-        let is_known = (self.checked).is_none_or(|checked| checked.binary_search(&queue).is_ok());
-        is_known.then(|| self.stored_lengths.get(&queue).copied().unwrap_or(0))
     }
 }
 
@@ -142,7 +123,7 @@ impl Router {
         };
         // A destination whose needs this relay cannot see is assumed to be waiting.
         let is_waiting = |route: &Route| {
-            let dispatcher = route.dispatcher.map(|index| &dispatchers[index]);
+            let dispatcher = route.dispatcher.map(|index| &dispatchers.all[index]);
             dispatcher.is_none_or(|d| {
                 !d.is_open() || !d.active.is_all() || (!d.is_busy() && d.is_running_low())
             })
@@ -158,9 +139,17 @@ impl Router {
         messages: &CandidateMessages,
         dispatchers: &Dispatchers,
     ) -> Vec<QueueKey> {
-        let is_open = |route: &&Route| route.dispatcher.is_some_and(|i| dispatchers[i].is_open());
+        let is_open = |route: &&Route| {
+            route
+                .dispatcher
+                .is_some_and(|i| dispatchers.all[i].is_open())
+        };
         let mut queues = Vec::new();
-        for (loaded, _) in messages.0.iter().filter_map(|(_, found)| found.as_ref()) {
+        for (loaded, _) in messages
+            .found
+            .iter()
+            .filter_map(|(_, found)| found.as_ref())
+        {
             let routes = self.routes.iter().filter(is_open);
             queues.extend(
                 routes
@@ -177,21 +166,29 @@ impl Router {
     pub fn route(
         &mut self,
         messages: CandidateMessages,
-        checked: Option<&[QueueKey]>,
-        stored: &[QueueRow],
         dispatchers: &mut Dispatchers,
-        effects: &mut Effects<'_>,
+        writes: &mut WriteBuffer,
+        notices: &mut Vec<Notice>,
+        jitter: &mut fastrand::Rng,
         now: Now,
     ) {
         let mut pass = RoutingPass {
-            checked,
-            stored_lengths: stored.iter().map(|row| (row.key, row.length)).collect(),
+            routes: &mut self.routes,
+            checked: messages.checked,
+            stored_lengths: messages.stored.iter().map(|q| (q.key, q.length)).collect(),
             has_room: dispatchers.iter().map(|d| !d.is_busy()).collect(),
             in_memory: Vec::new(),
+            dispatchers,
+        };
+        let effects = &mut Effects {
+            in_flight: &mut self.in_flight,
+            writes,
+            notices,
+            jitter,
         };
         self.last_routed = now.mono;
 
-        for (candidate, found) in messages.0 {
+        for (candidate, found) in messages.found {
             self.intake.remove(candidate);
             let Some((loaded, retry_count)) = found else {
                 match candidate {
@@ -202,39 +199,48 @@ impl Router {
                 }
                 continue;
             };
-            let is_matched = || self.routes.iter().any(|route| route.matches(&loaded));
+            let is_matched = || pass.routes.iter().any(|route| route.matches(&loaded));
             if matches!(candidate, Candidate::Rejoining(_)) {
-                self.rejoin(&loaded, dispatchers, effects);
+                pass.rejoin(&loaded, effects);
             } else if matches!(candidate, Candidate::Unmatched(_)) && !is_matched() {
                 // It was read before it was due, so this does not count as a retry.
                 self.intake.forget(candidate.row());
             } else if let Some(change) = postponement::until_scheduled(&loaded, now) {
                 effects.writes.push(change);
-            } else if !self.route_message(&loaded, candidate, &mut pass, dispatchers, effects) {
+            } else if !pass.route(&loaded, candidate, effects) {
                 // Once a destination matches this message, it is routed before every pending
                 // message. So the earlier messages of its aggregate must not stay pending.
-                dispatchers.store_aggregate(loaded.aggregate, &mut self.in_flight, effects.writes);
+                pass.dispatchers.store_aggregate(loaded.aggregate, effects);
                 postponement::retry_unmatched(&loaded, retry_count, &self.retry, effects, now);
             }
         }
     }
+}
 
+/// The routing of one batch of messages.
+struct RoutingPass<'a> {
+    routes: &'a mut [Route],
+    dispatchers: &'a mut Dispatchers,
+    /// As in [`CandidateMessages`].
+    checked: Option<Vec<QueueKey>>,
+    stored_lengths: FxHashMap<QueueKey, i64>,
+    /// Whether each dispatcher had room at the start. A dispatcher that fills up meanwhile still
+    /// gets the rest of the batch, so that the batch is not split between the two paths.
+    has_room: Vec<bool>,
+    /// The dispatchers and queues that the current message can join in memory.
+    in_memory: Vec<(usize, i64)>,
+}
+
+impl RoutingPass<'_> {
     /// Puts a message on the direct path or in the backlog. Returns false, and does nothing, if no
     /// destination matches it.
     ///
     /// A stored message still joins in memory those queues that it can. So one destination that is
     /// down costs the healthy destinations extra writes, but no reads and no delay.
-    fn route_message(
-        &mut self,
-        loaded: &LoadedMessage,
-        candidate: Candidate,
-        pass: &mut RoutingPass<'_>,
-        dispatchers: &mut Dispatchers,
-        effects: &mut Effects<'_>,
-    ) -> bool {
+    fn route(&mut self, loaded: &LoadedMessage, from: Candidate, effects: &mut Effects) -> bool {
         let mut routed = RoutedMessage {
             key: loaded.key,
-            was_postponed: !matches!(candidate, Candidate::Pending(_)),
+            was_postponed: !matches!(from, Candidate::Pending(_)),
             destinations: Vec::new(),
             remaining: Vec::new(),
         };
@@ -247,32 +253,35 @@ impl Router {
             let Some(index) = route.dispatcher else {
                 continue;
             };
-            let dispatcher = &mut dispatchers[index];
+            let dispatcher = &mut self.dispatchers.all[index];
             if !dispatcher.is_open() || !dispatcher.active.contains(queue.hash) {
                 continue;
             }
             let edits = effects.writes.edits(queue);
-            let length = (pass.stored_length(queue)).map(|n| n + edits.appended - edits.popped);
-            if !pass.has_room[index] {
+            let stored = self.stored_lengths.get(&queue).copied().unwrap_or(0);
+            let length = stored + edits.appended - edits.popped;
+            let is_known =
+                (self.checked.as_ref()).is_none_or(|all| all.binary_search(&queue).is_ok());
+            if !self.has_room[index] {
                 dispatcher.is_behind = true;
-            } else if length.is_some_and(|length| dispatcher.has_whole_queue(queue.hash, length)) {
-                pass.in_memory.push((index, queue.hash));
+            } else if is_known && dispatcher.has_whole_queue(queue.hash, length) {
+                self.in_memory.push((index, queue.hash));
             }
         }
         if routed.destinations.is_empty() {
             return false;
         }
 
-        let direct_path = if pass.in_memory.len() == routed.remaining.len() {
-            Some(self.in_flight.add(loaded.aggregate, routed))
+        let direct_path = if self.in_memory.len() == routed.remaining.len() {
+            Some(effects.in_flight.add(loaded.aggregate, routed))
         } else {
             // The messages of an aggregate must leave `PENDING` in order.
-            dispatchers.store_aggregate(loaded.aggregate, &mut self.in_flight, effects.writes);
+            self.dispatchers.store_aggregate(loaded.aggregate, effects);
             routed.write(effects.writes);
             None
         };
-        for (index, hash) in pass.in_memory.drain(..) {
-            dispatchers[index].enqueue(hash, loaded.clone(), direct_path);
+        for (index, hash) in self.in_memory.drain(..) {
+            self.dispatchers.all[index].enqueue(hash, loaded.clone(), direct_path);
         }
         true
     }
@@ -282,13 +291,8 @@ impl Router {
     ///
     /// A `Rejoin` is written for every destination, and the store applies those that the operator
     /// has asked for, since the operator may add one before this write commits.
-    fn rejoin(
-        &mut self,
-        loaded: &LoadedMessage,
-        dispatchers: &mut Dispatchers,
-        effects: &mut Effects<'_>,
-    ) {
-        dispatchers.store_aggregate(loaded.aggregate, &mut self.in_flight, effects.writes);
+    fn rejoin(&mut self, loaded: &LoadedMessage, effects: &mut Effects) {
+        self.dispatchers.store_aggregate(loaded.aggregate, effects);
         let message = loaded.key;
         effects.writes.push(Change::Resumed { message });
         for queue in self.routes.iter().map(|route| route.queue(loaded)) {

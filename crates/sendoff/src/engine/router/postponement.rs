@@ -25,7 +25,7 @@ pub(super) fn retry_unmatched(
     loaded: &LoadedMessage,
     retry_count: u32,
     policy: &RetryPolicy,
-    effects: &mut Effects<'_>,
+    effects: &mut Effects,
     now: Now,
 ) {
     let (message, saved) = (loaded.key, &loaded.message);
