@@ -1,7 +1,7 @@
 //! Writes a batch of a relay's changes in one transaction.
 //!
 //! [`complete_messages`] is the last step of a healthy message. Every other batch goes through
-//! [`record`]. Both are fenced: they commit only while the relay has its lease, and only once.
+//! [`write_changes`]. Both are fenced: they commit only while the relay has its lease, and only once.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -28,7 +28,11 @@ pub(crate) struct Write {
 
 /// Writes changes of any kind, under the lock. Nothing is written unless the result is
 /// [`Fence::Open`].
-pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -> Result<Fence> {
+pub(crate) async fn write_changes(
+    store: &mut impl Store,
+    write: &Write,
+    now: Micros,
+) -> Result<Fence> {
     store.begin().await?;
     store.lock().await?;
     let fence = store.fence(write.relay, write.number).await?;
@@ -55,7 +59,7 @@ pub(crate) async fn record(store: &mut impl Store, write: &Write, now: Micros) -
 /// still commit in the order of their numbers. So the fence comes last, after `turn` has reported
 /// that all earlier writes are committed.
 ///
-/// If any row fails to change, nothing commits. The relay then repeats the batch with [`record`],
+/// If any row fails to change, nothing commits. The relay then repeats the batch with [`write_changes`],
 /// which can defer that row's status. Usually this function only counts the updated rows. With
 /// `reads_back` it reads them again, which also catches a trigger that undoes the update, and it
 /// skips locked rows instead of waiting for them.

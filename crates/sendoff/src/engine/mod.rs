@@ -3,6 +3,7 @@
 
 mod cluster;
 mod dispatch;
+mod in_flight;
 mod message;
 mod notice;
 mod round_timer;
@@ -15,10 +16,11 @@ use self::cluster::{Evicted, Membership};
 pub(crate) use self::cluster::{StoredState, register};
 pub(crate) use self::dispatch::DestinationConfig;
 use self::dispatch::{Dispatchers, QueuePosition, SendBatch};
+use self::in_flight::InFlightMessages;
 pub(crate) use self::notice::Notice;
 use self::round_timer::RoundTimer;
+use self::router::Router;
 pub(crate) use self::router::{Candidate, CandidateMessages};
-use self::router::{InFlightMessages, Router};
 use self::write_buffer::WriteBuffer;
 pub(crate) use self::write_buffer::{NextWrite, NumberedWrite};
 use crate::RelaySettings;
@@ -96,6 +98,8 @@ pub(crate) struct Engine {
     membership: Membership,
     router: Router,
     dispatchers: Dispatchers,
+    /// The router adds these messages, and the dispatchers complete or store them.
+    in_flight: InFlightMessages,
     writes: WriteBuffer,
     timer: RoundTimer,
     notices: Vec<Notice>,
@@ -113,6 +117,7 @@ impl Engine {
             membership: Membership::new(id, settings),
             router: Router::new(settings),
             dispatchers: Dispatchers::new(destinations, settings),
+            in_flight: InFlightMessages::default(),
             writes: WriteBuffer::new(settings.batch_size),
             timer: RoundTimer::new(settings),
             notices: Vec::new(),
@@ -188,7 +193,7 @@ impl Engine {
     /// keeps nothing in memory but the sends in flight, and reads everything again.
     pub fn handle_verified(&mut self) {
         self.membership.begin_reload();
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.unload_all(&mut effects);
         self.router.restart();
     }
@@ -197,7 +202,7 @@ impl Engine {
 
     pub fn handle_round_start(&mut self, now: Now) {
         self.timer.start_round(now);
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.start_round(&mut effects, now);
     }
 
@@ -207,7 +212,7 @@ impl Engine {
     pub fn poll_last_round(&mut self, now: Now) -> bool {
         let is_last = self.poll_sends_end().is_some_and(|at| at <= now.mono);
         if is_last {
-            let (dispatchers, mut effects) = self.split();
+            let (_, dispatchers, mut effects) = self.split();
             dispatchers.store_aggregates(&mut effects, |m| m.is_accepted_anywhere());
         }
         is_last
@@ -289,7 +294,7 @@ impl Engine {
         self.router.set_routes(cluster, &self.dispatchers);
         let assignment = |row| (row, self.membership.assignment(cluster, row));
         let assignments = cluster.registered().map(assignment).collect();
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.assign(assignments, &mut effects, now);
     }
 
@@ -375,15 +380,8 @@ impl Engine {
     }
 
     pub fn handle_messages(&mut self, messages: CandidateMessages, now: Now) {
-        let (writes, notices, jitter) = (&mut self.writes, &mut self.notices, &mut self.jitter);
-        (self.router).route(
-            messages,
-            &mut self.dispatchers,
-            writes,
-            notices,
-            jitter,
-            now,
-        );
+        let (router, dispatchers, mut effects) = self.split();
+        router.route(messages, dispatchers, &mut effects, now);
     }
 
     // ---- Step 7: end
@@ -411,7 +409,7 @@ impl Engine {
         if isolated.is_some() || self.membership.is_stopping() {
             return isolated;
         }
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.next_batch(&mut effects, now)
     }
 
@@ -435,13 +433,13 @@ impl Engine {
         results: &[Result<(), Failure>],
         now: Now,
     ) {
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.handle_results(batch, results, &mut effects, now);
     }
 
     /// The batch was cancelled because the lease ran out.
     pub fn handle_batch_cancelled(&mut self, batch: &SendBatch, now: Now) {
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.handle_cancelled(batch, &mut effects, now);
     }
 
@@ -462,7 +460,7 @@ impl Engine {
 
     /// Moves whatever waits for a paused destination to the backlog, so that the relay can be idle.
     pub fn unload_paused(&mut self, now: Now) {
-        let (dispatchers, mut effects) = self.split();
+        let (_, dispatchers, mut effects) = self.split();
         dispatchers.unload_paused(&mut effects, now);
     }
 
@@ -490,13 +488,13 @@ impl Engine {
             && self.router.has_demand(&self.dispatchers, now)
     }
 
-    fn split(&mut self) -> (&mut Dispatchers, Effects<'_>) {
+    fn split(&mut self) -> (&mut Router, &mut Dispatchers, Effects<'_>) {
         let effects = Effects {
-            in_flight: &mut self.router.in_flight,
+            in_flight: &mut self.in_flight,
             writes: &mut self.writes,
             notices: &mut self.notices,
             jitter: &mut self.jitter,
         };
-        (&mut self.dispatchers, effects)
+        (&mut self.router, &mut self.dispatchers, effects)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::cleanup::Cleaner;
 use super::log::ErrorLogThrottle;
 use super::{End, Shared, Until, test_drain};
-use crate::backlog::write::record;
+use crate::backlog::write::write_changes;
 use crate::engine::{Candidate, CandidateMessages, NextWrite, StoredState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::StoreSnapshot;
@@ -197,7 +197,7 @@ impl<S: Store> Rounds<'_, S> {
                 NextWrite::Repeat(write) => (shared.prepare_write(write), true),
                 NextWrite::Write(write) => (shared.prepare_write(write), false),
             };
-            let fence = record(&mut self.store, &write, shared.now().wall).await;
+            let fence = write_changes(&mut self.store, &write, shared.now().wall).await;
             let has_committed = matches!(fence, Ok(Fence::Open | Fence::AlreadyWritten));
             shared.finish_write(write, has_committed);
             match fence? {

@@ -8,7 +8,7 @@ use sendoff_testkit::{Backend, eventually, in_time};
 
 use self::fixtures::{Fixture, Real, Simulated};
 use crate::Status;
-use crate::backlog::write::{Write, record};
+use crate::backlog::write::{Write, write_changes};
 use crate::model::*;
 use crate::store::*;
 use crate::time::{self, HOUR, Micros, SECOND};
@@ -91,7 +91,7 @@ async fn joined(fixture: &impl Fixture) -> impl Store {
 }
 
 async fn write(store: &mut impl Store, number: u64, changes: Vec<Change>) -> Fence {
-    record(
+    write_changes(
         store,
         &Write {
             relay: 7,

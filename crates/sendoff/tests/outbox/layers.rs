@@ -212,6 +212,26 @@ fn the_other_crates_keep_to_their_jobs() {
 }
 
 #[test]
+fn each_part_of_the_engine_uses_only_the_parts_before_it() {
+    let parts = ["dispatch", "router", "cluster"];
+    for (at, part) in parts.iter().enumerate() {
+        for path in sources(&library().join("engine").join(part)) {
+            let names = |later: &&&str| {
+                [format!("engine::{later}"), format!("super::{later}")]
+                    .iter()
+                    .any(|name| code_of(&path).contains(name))
+            };
+            assert_eq!(
+                parts[at + 1..].iter().find(names),
+                None,
+                "in {}",
+                path.display()
+            );
+        }
+    }
+}
+
+#[test]
 fn the_engine_reads_no_clock() {
     for path in sources(&library().join("engine")) {
         let code = code_of(&path);

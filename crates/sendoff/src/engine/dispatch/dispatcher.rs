@@ -10,8 +10,8 @@ use super::outage::Health;
 use super::queues::{QueuedDelivery, Queues};
 use super::rate_limit::RateLimiter;
 use crate::engine::Now;
+use crate::engine::in_flight::SequenceNumber;
 use crate::engine::message::LoadedMessage;
-use crate::engine::router::SequenceNumber;
 use crate::engine::write_buffer::WriteBuffer;
 use crate::model::{
     DestinationId, DestinationRow, DestinationSpec, Filter, Progress, QueueKey, Shards,

@@ -26,7 +26,7 @@ pub(super) use self::batches::SendBatch;
 pub(super) use self::dispatcher::Assignment;
 pub(crate) use self::dispatcher::DestinationConfig;
 use self::dispatcher::Dispatcher;
-use super::router::RoutedMessage;
+use super::in_flight::RoutedMessage;
 use super::{Effects, Now};
 use crate::RelaySettings;
 use crate::model::{DestinationRow, QueueKey};

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
+use crate::engine::in_flight::SequenceNumber;
 use crate::engine::message::LoadedMessage;
-use crate::engine::router::SequenceNumber;
 use crate::model::{Progress, RowId};
 
 pub(super) struct QueuedDelivery {

@@ -5,18 +5,16 @@
 //! gets a delivery in the backlog for each destination, and the router never reads it again.
 
 mod candidates;
-mod in_flight;
 mod intake;
 mod postponement;
 
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::candidates::{Candidate, CandidateMessages};
-pub(super) use self::in_flight::{InFlightMessages, RoutedMessage, SequenceNumber};
 use self::intake::Intake;
 use super::dispatch::{BUSY_PATIENCE, Dispatchers};
+use super::in_flight::RoutedMessage;
 use super::message::LoadedMessage;
-use super::write_buffer::WriteBuffer;
 use super::{Effects, Notice, Now};
 use crate::model::{
     Change, ClusterState, DestinationId, DestinationRow, MessageKey, QueueKey, RoutingRules,
@@ -53,8 +51,6 @@ impl Route {
 
 pub(super) struct Router {
     pub intake: Intake,
-    /// Lent to the dispatchers, whose results complete these messages or move them to the backlog.
-    pub in_flight: InFlightMessages,
     routes: Vec<Route>,
     /// Whether the unmatched messages have yet to be checked against the routes.
     has_new_routes: bool,
@@ -67,7 +63,6 @@ impl Router {
     pub fn new(settings: &RelaySettings) -> Self {
         Self {
             intake: Intake::new(settings),
-            in_flight: InFlightMessages::default(),
             routes: Vec::new(),
             has_new_routes: true,
             last_routed: 0,
@@ -167,9 +162,7 @@ impl Router {
         &mut self,
         messages: CandidateMessages,
         dispatchers: &mut Dispatchers,
-        writes: &mut WriteBuffer,
-        notices: &mut Vec<Notice>,
-        jitter: &mut fastrand::Rng,
+        effects: &mut Effects<'_>,
         now: Now,
     ) {
         let mut pass = RoutingPass {
@@ -179,12 +172,6 @@ impl Router {
             has_room: dispatchers.iter().map(|d| !d.is_busy()).collect(),
             in_memory: Vec::new(),
             dispatchers,
-        };
-        let effects = &mut Effects {
-            in_flight: &mut self.in_flight,
-            writes,
-            notices,
-            jitter,
         };
         self.last_routed = now.mono;
 

@@ -9,13 +9,13 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::write_buffer::WriteBuffer;
+use super::write_buffer::WriteBuffer;
 use crate::model::{Change, DestinationId, MessageKey, QueueKey};
 
 /// Counts up with each message that is added, so that an aggregate's messages can be searched.
-pub(in crate::engine) type SequenceNumber = u64;
+pub(super) type SequenceNumber = u64;
 
-pub(in crate::engine) struct RoutedMessage {
+pub(super) struct RoutedMessage {
     pub key: MessageKey,
     pub was_postponed: bool,
     pub destinations: Vec<DestinationId>,
@@ -47,7 +47,7 @@ impl RoutedMessage {
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct InFlightMessages {
+pub(super) struct InFlightMessages {
     /// By the hash of the aggregate, oldest first.
     aggregates: FxHashMap<i64, VecDeque<(SequenceNumber, RoutedMessage)>>,
     last_number: SequenceNumber,
