@@ -124,11 +124,11 @@ pub use table::Table;
 
 // For the `sendoff` program's `adopt`, `doctor` and configuration.
 #[doc(hidden)]
-pub use self::{
-    adoption::Adoption,
-    finding::{Finding, Severity},
-    settings::SettingProblem,
-};
+pub use adoption::Adoption;
+#[doc(hidden)]
+pub use finding::{Finding, Severity};
+#[doc(hidden)]
+pub use settings::SettingProblem;
 
 /// Runs the manual's Rust examples as tests.
 #[cfg(doctest)]

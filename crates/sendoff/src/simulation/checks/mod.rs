@@ -165,7 +165,7 @@ fn store_problems(world: &World, written: &[Written], has_recovered: bool) -> Ve
         require(
             state.log.retry_counts.get(id).copied()
                 <= Some(most.filter(|_| !has_no_failed_attempts).unwrap_or(0)),
-            "charged: a fault that was not a message's own counted towards its retry limit",
+            "miscounted: a fault that was not a message's own counted towards its retry limit",
         );
     }
     problems
