@@ -56,7 +56,8 @@ impl Table {
         Self(self.0, Some(Arc::new(source)))
     }
 
-    pub(crate) fn source(&self) -> Option<&Source> {
+    /// The mapping of an adopted table, or `None` for a table that Sendoff creates.
+    pub fn source(&self) -> Option<&Source> {
         self.1.as_deref()
     }
 }

@@ -84,7 +84,7 @@ pub(super) fn notice(notice: &Notice, config: &RelayConfig, now: Now) {
                 .join(", ");
             info!(
                 routing = claims.router,
-                sending, "this relay's share of the work"
+                sending, "the relay is running, with this share of the work"
             );
         }
     }

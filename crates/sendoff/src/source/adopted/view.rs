@@ -19,7 +19,7 @@ pub(super) const OUTCOMES: &str = "_outcomes";
 /// Takes the place of the outcomes table before the migration.
 const NO_OUTCOMES: &str = "(SELECT 0 AS row_id, '' AS message_id, '' AS status, 0 AS retry_count, 0 AS seen_at, \
                            0 AS processed_at, '' AS error, '' AS routed_to)";
-const FAILED_BEFORE: &str = "it failed before Sendoff relayed this table";
+const FAILED_BEFORE: &str = "your previous worker marked this row as failed";
 
 impl MessageView for Layout {
     fn dialect(&self) -> Dialect {

@@ -35,10 +35,14 @@ pub async fn execute(Args { id, common }: Args, outboxes: &Outboxes) -> Result<(
     }
     let mut blocks = vec![fields(&details, outbox.table().as_str())];
     blocks.extend(details.deliveries.iter().map(stage::block));
+    let old_worker = match outbox.table().source() {
+        Some(_) => ", or your previous worker handled the message",
+        None => "",
+    };
     blocks.extend(details.not_routed_to.iter().map(|name| {
-        let why = "its filter does not match this message, or it was registered after the message \
-                   was routed, or your previous worker handled the message";
-        escape(&format!("{name}: not routed, because {why}"))
+        escape(&format!(
+            "{name}: not routed, because its filter does not match this message, or it was added later{old_worker}"
+        ))
     }));
     blocks.extend(remedy::for_message(outbox, &details));
     print(blocks.join("\n\n"))

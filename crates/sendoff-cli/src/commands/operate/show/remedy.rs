@@ -46,13 +46,17 @@ fn text(outbox: &Outbox, details: &Story, remedy: &Remedy) -> Option<String> {
             let id = remedy.message_id.unwrap_or(details.message.message_id);
             let only =
                 (name.as_ref()).map_or(String::new(), |name| format!(" --destination {name}"));
-            let (what, skipping) = match id == details.message.message_id {
-                true => ("this message", "Or give up on it"),
-                false => ("the failed message", "Or give up on that message"),
+            let what = match id == details.message.message_id {
+                true => "this message",
+                false => "the failed message",
+            };
+            // A message that failed outside every queue holds nothing back.
+            let order = match name {
+                Some(_) => "Any messages that are held behind it follow in order",
+                None => "Later messages of its aggregate may already have been sent",
             };
             format!(
-                "After fixing the cause, retry {what}. The aggregate's later messages follow in order:\n  {}\n\
-                 {skipping}, so that the later messages can be sent:\n  {}",
+                "After fixing the cause, retry {what}. {order}:\n  {}\nOr give up on {what}:\n  {}",
                 outbox.command(format!("retry {id}{only}")),
                 outbox.command(format!("skip {id}{only}")),
             )

@@ -32,9 +32,15 @@ pub fn block(d: &DeliveryStory) -> String {
     let state = (!is_finished && d.destination_state != DestinationState::Up)
         .then(|| advice::state(d.destination_state, d.outage.as_deref()));
     let attempts = match d.retry_count {
-        0 => d.attempts.to_string(),
+        0 if is_finished => d.attempts.to_string(),
+        0 => format!("{}; none counts towards the retry limit", d.attempts),
         1 => format!("{}; 1 counts towards the retry limit", d.attempts),
         counted => format!("{}; {counted} count towards the retry limit", d.attempts),
+    };
+    // During an outage the message is due, but waits for its turn as a probe.
+    let next_attempt = |at| match d.destination_state {
+        DestinationState::Down => format!("with a probe, not before {}", time::moment(at)),
+        _ => time::moment(at),
     };
     let replays = |at| {
         format!(
@@ -51,7 +57,7 @@ pub fn block(d: &DeliveryStory) -> String {
             ("Attempts", (d.attempts > 0).then_some(attempts)),
             ("Last attempt", d.last_attempt_at.map(time::moment)),
             ("Last error", d.last_error.clone()),
-            ("Next attempt", d.next_attempt_at.map(time::moment)),
+            ("Next attempt", d.next_attempt_at.map(next_attempt)),
             (
                 "Waiting behind",
                 first.map(|f| {
