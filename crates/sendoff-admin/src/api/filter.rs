@@ -16,6 +16,7 @@ pub(super) fn read(parameters: &mut Parameters) -> Result<MessageFilter> {
     filter.aggregate_type = parameters.text("aggregate_type")?;
     filter.aggregate_id = parameters.text("aggregate_id")?;
     filter.error = parameters.text("error")?;
+    filter.exact_error = parameters.text("exact_error")?;
     filter.since = parameters.one("since", time)?;
     filter.until = parameters.one("until", time)?;
     filter.failed_since = parameters.one("failed_since", time)?;
@@ -55,7 +56,7 @@ mod tests {
             "ids=1&ids=01900000-0000-7000-8000-000000000000&status=failed",
             "destination=billing&error=no+such%20customer&aggregate_id=%ED%95%9C",
             "since=2026-01-31T09:00:00%2B09:00&until=2026-02-01T00:00:00.5Z",
-            "failed_since=2026-01-31T09:00:00Z&event_type=A&aggregate_type=B",
+            "failed_since=2026-01-31T09:00:00Z&event_type=A&aggregate_type=B&exact_error=HTTP+400",
         ];
         sendoff_testkit::fuzz(&samples, |query| {
             let mut object = Map::new();

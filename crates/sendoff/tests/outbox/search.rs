@@ -88,6 +88,13 @@ async fn filters_match_and_counts_add_up(backend: Backend) {
         (filter(|f| f.error = text("100%")), &[2]),
         (filter(|f| f.error = text("a_b isn't? \\")), &[2]),
         (filter(|f| f.error = text("AXB")), &[]),
+        (filter(|f| f.exact_error = text("1000 of axb")), &[4, 5]),
+        (filter(|f| f.exact_error = text("1000 of")), &[]),
+        (filter(|f| f.exact_error = text("1000 of AXB")), &[]),
+        (
+            filter(|f| (f.exact_error, f.error) = (text("1000 of axb"), text("100%"))),
+            &[],
+        ),
         (filter(|f| f.error = text("100\0")), &[]),
         (
             filter(|f| (f.error, f.destination) = (text("100"), text("mail"))),

@@ -47,6 +47,10 @@ pub struct Filter {
     #[arg(long, value_name = "TEXT", value_parser = Text::new())]
     error: Option<String>,
 
+    /// Failed or retrying messages whose last error is exactly this text
+    #[arg(long, value_name = "TEXT", value_parser = Text::new())]
+    exact_error: Option<String>,
+
     /// Messages created at or after this time: 2030-01-31T09:00:00Z, 2030-01-31, or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     since: Option<SystemTime>,
@@ -75,6 +79,7 @@ impl Filter {
         filter.aggregate_type.clone_from(&self.aggregate_type);
         filter.aggregate_id.clone_from(&self.aggregate_id);
         filter.error.clone_from(&self.error);
+        filter.exact_error.clone_from(&self.exact_error);
         filter.since = self.since;
         filter.until = self.until;
         filter.failed_since = self.failed_since;

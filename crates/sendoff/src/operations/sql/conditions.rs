@@ -2,13 +2,16 @@
 
 use super::Search;
 use crate::Status::{self, Completed, Failed, Pending, Processing};
-use crate::db::Connection;
 use crate::db::dialect::quoted_list;
+use crate::db::{Connection, Dialect};
 use crate::operations::Action;
 use crate::source::{Conditions, View};
 use crate::time;
 
 const OPEN: &str = "d.state IN ('WAITING', 'FAILED')";
+
+/// Builds a condition on a column of errors, in which `?` stands for the filter's text.
+type ErrorTest = fn(Dialect, column: &str) -> String;
 
 impl Search {
     /// The statuses that a matching message can have.
@@ -23,7 +26,7 @@ impl Search {
             Completed if has_destination => status != Pending,
             _ => status == wanted,
         };
-        let needs_error = filter.error.is_some() || filter.failed_since.is_some();
+        let needs_error = self.error_tests().next().is_some() || filter.failed_since.is_some();
         let mut statuses = Status::ALL.to_vec();
         statuses.retain(|&status| {
             filter.status.is_none_or(|wanted| allows(wanted, status))
@@ -36,6 +39,17 @@ impl Search {
                 }
         });
         statuses
+    }
+
+    /// Each text that the filter requires of an error, with the test that compares the two.
+    pub(super) fn error_tests(&self) -> impl Iterator<Item = (&str, ErrorTest)> {
+        let tests: [(_, ErrorTest); 2] = [
+            (&self.filter.error, Dialect::contains),
+            (&self.filter.exact_error, |_, column| {
+                format!("{column} = ?")
+            }),
+        ];
+        (tests.into_iter()).filter_map(|(text, test)| Some((text.as_deref()?, test)))
     }
 
     /// The conditions for everything except `self.rows`, which the caller adds.
@@ -69,9 +83,9 @@ impl Search {
             Some(_) => has(on_delivery),
             None => format!("({on_message} OR {})", has(on_delivery)),
         };
-        if let Some(text) = &filter.error {
-            let on_message = dialect.contains("o.error_message");
-            let on_delivery = format!("{OPEN} AND {}", dialect.contains("d.error"));
+        for (text, test) in self.error_tests() {
+            let on_message = test(dialect, "o.error_message");
+            let on_delivery = format!("{OPEN} AND {}", test(dialect, "d.error"));
             all.add_text(either(on_message, &on_delivery), text);
         }
         if let Some(at) = filter.failed_since.map(time::from_system) {

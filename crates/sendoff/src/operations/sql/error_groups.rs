@@ -33,8 +33,8 @@ pub(crate) async fn read(
     if let Some(id) = search.destination {
         conditions.add(format!("g.destination + 0 = {id}"));
     }
-    if let Some(text) = &search.filter.error {
-        conditions.add_text(dialect.contains("g.error"), text);
+    for (text, test) in search.error_tests() {
+        conditions.add_text(test(dialect, "g.error"), text);
     }
     // Unlike a join, a count makes the planner read the deliveries first and look up each message.
     conditions.add_nested(on_routed, |matches| {

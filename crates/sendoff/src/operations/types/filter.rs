@@ -58,7 +58,7 @@ pub struct MessageFilter {
     pub ids: Vec<MessageRef>,
     /// Matches the message's status or, if `destination` is set, its outcome at that destination.
     pub status: Option<Status>,
-    /// Matches messages that were routed to this destination. `status`, `error` and `failed_since`
+    /// Matches messages that were routed to this destination. `status`, the errors and `failed_since`
     /// then apply to that destination alone, and so does a retry, skip or replay.
     pub destination: Option<String>,
     /// Matches the event type.
@@ -69,6 +69,9 @@ pub struct MessageFilter {
     pub aggregate_id: Option<String>,
     /// Matches messages that have failed or await a retry, and whose last error contains this text.
     pub error: Option<String>,
+    /// Like `error`, but the whole error must equal this text. This selects exactly the messages of
+    /// one [`ErrorGroup`](crate::operations::ErrorGroup).
+    pub exact_error: Option<String>,
     /// Matches messages that were created at or after this time.
     pub since: Option<SystemTime>,
     /// Matches messages that were created before this time.

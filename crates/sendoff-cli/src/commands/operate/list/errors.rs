@@ -27,7 +27,8 @@ pub(super) async fn print_groups(
             if groups.iter().any(|group| group.failed > 0) {
                 let retry = outbox.command("retry --error TEXT");
                 block += &format!(
-                    "\nAfter fixing a cause, retry its messages (TEXT is any part of the error): {retry}"
+                    "\nAfter fixing a cause, retry its messages (TEXT is any part of the error): {retry}\n\
+                     If one error is part of another, use --exact-error with the whole text."
                 );
             }
             blocks.push(block);
