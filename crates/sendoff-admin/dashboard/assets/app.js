@@ -2,6 +2,7 @@
 
 /** @import { Page } from "./components.js" */
 
+import { unfinishedNotice } from "./actions.js";
 import { api, chosenTable, Problem, query, token } from "./api.js";
 import { find, h, patch } from "./dom.js";
 import { clock, sentence } from "./format.js";
@@ -21,8 +22,8 @@ const MAX_REFRESH_MS = 30_000;
 const main = find("main");
 /** @type {string[] | null} */
 let tables = null;
-/** The address of the page that is shown, and when it was loaded. */
-let shown = { address: "", at: 0 };
+/** The address and the table of the page that is shown, and when it was loaded. */
+let shown = { address: "", table: chosenTable(), at: 0 };
 let isSigningIn = false;
 let latestRequest = 0;
 let timer = 0;
@@ -35,10 +36,9 @@ function route() {
 
 /** @returns {Promise<Page>} */
 async function load() {
-  tables ??= (await api.tables()).tables;
-  if (tables.length > 1 && !chosenTable()) {
-    history.replaceState(null, "", query({ table: tables[0] }) + location.hash);
-  }
+  tables = (await api.tables()).tables;
+  // With the table in the address, a page keeps its meaning when the list of tables changes.
+  if (!chosenTable()) history.replaceState(null, "", query({ table: tables[0] }) + location.hash);
   const { place, id, parameters } = route();
   if (place === "messages") return id ? messagePage(id) : messagesPage(parameters);
   if (place === "failures") return failuresPage();
@@ -50,19 +50,16 @@ async function load() {
 async function refresh() {
   clearTimeout(timer);
   const [request, started] = [++latestRequest, performance.now()];
+  // Every request goes to the table in the address, so another table's buttons must go at once.
+  if (shown.table !== chosenTable()) show({ title: "Loading", content: [] }, "");
   if (shown.address !== location.href) main.ariaBusy = "true";
   const outcome = await load().catch((error) => /** @type {Error} */ (error));
   if (request !== latestRequest) return;
 
-  main.ariaBusy = null;
   const status = outcome instanceof Problem ? outcome.status : 0;
-  isSigningIn = status === 401;
-  if (isSigningIn) {
-    tables = null;
-    show(signInPage(token.get() !== null, refresh), "");
-    token.forget();
-    return main.querySelector("input")?.focus();
-  }
+  if (status === 401) return signOut(token.get() !== null);
+  isSigningIn = false;
+  main.ariaBusy = null;
   if (!(outcome instanceof Error)) show(outcome, location.href);
   else if (status >= 400 && status < 500) show(errorPage(outcome), location.href);
   else showConnectionError(outcome);
@@ -70,6 +67,20 @@ async function refresh() {
   // A page that is slow to load is refreshed less often, to limit the load on the database.
   const delay = Math.max(MIN_REFRESH_MS, 10 * (performance.now() - started));
   timer = window.setTimeout(refreshIfWatched, Math.min(delay, MAX_REFRESH_MS));
+}
+
+/**
+ * Replaces everything on screen with the sign-in form, without waiting for the server.
+ * @param {boolean} wasRefused
+ */
+function signOut(wasRefused) {
+  clearTimeout(timer);
+  latestRequest++;
+  [tables, isSigningIn, main.ariaBusy] = [null, true, null];
+  document.querySelector("dialog")?.close();
+  token.forget();
+  show(signInPage(wasRefused, refresh), "");
+  main.querySelector("input")?.focus();
 }
 
 function refreshIfWatched() {
@@ -81,8 +92,14 @@ function refreshIfWatched() {
  * @param {string} address
  */
 function show({ title, content }, address) {
-  document.title = `${title} · Sendoff`;
-  patch(find("header"), header(route().place, tables, refresh));
+  const table = chosenTable();
+  document.title = [title, tables && table, "Sendoff"].filter(Boolean).join(" · ");
+  patch(
+    find("header"),
+    header(route().place, tables, refresh, () => signOut(false)),
+  );
+  // Once the user has picked an option, the browser ignores its `selected` attribute.
+  for (const chooser of find("header").querySelectorAll("select")) chooser.value = table ?? "";
   patch(find("#trouble"));
   if (address !== shown.address) {
     main.replaceChildren();
@@ -90,10 +107,10 @@ function show({ title, content }, address) {
     // The table chooser keeps the focus, so that the arrow keys can go through it.
     if (!document.activeElement?.matches("select")) main.focus({ preventScroll: true });
   }
-  patch(main, ...content);
-  shown = { address, at: Date.now() };
+  patch(main, address && unfinishedNotice(), ...content);
+  shown = { address, table, at: Date.now() };
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  patch(find("footer"), tables && `Updated at ${clock(shown.at)}. Times are in ${zone}.`);
+  patch(find("footer"), address && `Updated at ${clock(shown.at)}. Times are in ${zone}.`);
 }
 
 /** @param {Error} error */
@@ -102,7 +119,7 @@ function showConnectionError(error) {
     show({ title: "No answer", content: [] }, location.href);
     patch(find("footer"));
   }
-  const age = main.hasChildNodes() && ` This page was last updated at ${clock(shown.at)}.`;
+  const age = main.querySelector("h1") && ` This page was last updated at ${clock(shown.at)}.`;
   patch(find("#trouble"), h("strong", {}, sentence(error)), age, " Trying again.");
 }
 
@@ -112,9 +129,10 @@ function showConnectionError(error) {
  */
 function errorPage(error) {
   const title = "This page cannot be shown";
+  const overview = tables?.includes(chosenTable() ?? "") ? "#/" : ".";
   return {
     title,
-    content: [heading(title), h("p", {}, sentence(error)), link(".", "Go to the overview")],
+    content: [heading(title), h("p", {}, sentence(error)), link(overview, "Go to the overview")],
   };
 }
 

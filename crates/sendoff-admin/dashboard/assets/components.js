@@ -19,7 +19,6 @@ const TONES = {
   failed: "bad",
   unserved: "bad",
   held: "warn",
-  inactive: "warn",
   paused: "warn",
   retrying: "warn",
 };

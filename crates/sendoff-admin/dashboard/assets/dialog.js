@@ -1,6 +1,8 @@
 /** @import { Child } from "./dom.js" */
 
+import { Problem } from "./api.js";
 import { h, patch } from "./dom.js";
+import { capital, sentence } from "./format.js";
 import { buttons } from "./components.js";
 
 /** A modal dialog that goes through the steps of one change. Closing it sends `dialogclosed`. */
@@ -33,6 +35,7 @@ export class Dialog {
    *   `dismiss` runs when the user presses Escape or the button labelled `dismissLabel`
    */
   show(title, body, { dismissLabel = "Close", dismiss = this.#close, proceed } = {}) {
+    if (!this.open) return;
     this.#dismiss = dismiss;
     const out = h("button.out", { onclick: dismiss }, dismissLabel);
     const question = h("h2", { id: "question", "aria-live": "polite" }, title);
@@ -40,6 +43,29 @@ export class Dialog {
     // The harmless button has the focus, so that an accidental Enter changes nothing.
     if (!document.activeElement?.matches("dialog button")) {
       /** @type {HTMLElement} */ (this.#element.querySelector(".out")).focus();
+    }
+  }
+
+  /**
+   * Asks for confirmation, and then makes a change that is a single request.
+   * @param {"pause" | "resume"} verb
+   * @param {string} subject
+   * @param {Child} summary
+   * @param {() => Promise<unknown>} send
+   */
+  async confirmAndSend(verb, subject, summary, send) {
+    if (!(await this.ask(`${capital(verb)} ${subject}?`, summary, capital(verb)))) return;
+    const isSent = h("p", {}, "The request has been sent. Closing this dialog does not cancel it.");
+    this.show(`${capital(verb.slice(0, -1))}ing ${subject}…`, isSent);
+    try {
+      await send();
+      this.show(`${capital(verb)}d ${subject}`, null);
+    } catch (error) {
+      const isUnknown = error instanceof Problem && error.status === 0;
+      const title = isUnknown
+        ? `Check whether ${subject} was ${verb}d`
+        : `Could not ${verb} ${subject}`;
+      this.show(title, h("p", {}, sentence(error)));
     }
   }
 
@@ -52,6 +78,7 @@ export class Dialog {
    */
   ask(title, body, label) {
     return new Promise((resolve) => {
+      if (!this.open) return resolve(false);
       this.#element.addEventListener("close", () => resolve(false));
       const proceed = h("button.primary", { onclick: () => resolve(true) }, label);
       this.show(title, body, { dismissLabel: "Cancel", proceed });

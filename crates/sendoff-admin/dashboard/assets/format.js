@@ -21,12 +21,52 @@ export function duration(seconds) {
 /** @param {string | number} instant */
 export const clock = (instant) => new Date(instant).toLocaleTimeString("en-GB");
 
-/** @param {string} instant */
-export function dateAndClock(instant) {
+/**
+ * @param {string} instant
+ * @param {boolean} [namesZone]
+ */
+export function dateAndClock(instant, namesZone = false) {
   const date = new Date(instant);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short", year })} ${clock(instant)}`;
+  const time = date.toLocaleTimeString("en-GB", { timeStyle: namesZone ? "long" : "medium" });
+  return `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short", year })} ${time}`;
 }
+
+/**
+ * A schedule's run time, as its cron expression means it: in its own zone, with the weekday.
+ * @param {string} instant
+ * @param {string} timeZone
+ */
+export function runTime(instant, timeZone) {
+  const [date, style] = [
+    new Date(instant),
+    /** @type {const} */ ({ weekday: "short", day: "numeric", month: "short", year: "numeric" }),
+  ];
+  const format = (/** @type {string} */ timeZone) =>
+    `${date.toLocaleString("en-GB", { ...style, hour: "2-digit", minute: "2-digit", timeZone })} ${timeZone}`;
+  try {
+    return format(timeZone);
+  } catch {
+    // Sendoff may know a zone that is newer than this browser.
+    return format("UTC");
+  }
+}
+
+/**
+ * An instant as the value of a `datetime-local` field.
+ * @param {string | undefined} instant
+ */
+export function localInput(instant) {
+  const date = new Date(instant ?? NaN);
+  const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+  return shifted.toJSON()?.slice(0, 19);
+}
+
+/**
+ * @param {string} text
+ * @param {number} most
+ */
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

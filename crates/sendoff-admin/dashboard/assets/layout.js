@@ -19,17 +19,14 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
  * @param {string} place the first part of the page's path
  * @param {string[] | null} tables null until the user is signed in
  * @param {() => unknown} reload
+ * @param {() => unknown} signOut
  */
-export function header(place, tables, reload) {
+export function header(place, tables, reload, signOut) {
   const brand = h("span.brand", {}, h("img", { src: "assets/icon.svg", alt: "" }), "Sendoff");
   if (!tables) return brand;
   const links = Object.entries(PLACES).map(([path, name]) =>
     h("a", { href: `#/${path}`, "aria-current": path === place && "page" }, name),
   );
-  const signOut = () => {
-    token.forget();
-    reload();
-  };
   return [
     brand,
     h("nav", {}, links),
@@ -44,7 +41,7 @@ export function header(place, tables, reload) {
         autocapitalize: "off",
       }),
     ),
-    tables.length > 1 && tableChooser(tables, place, reload),
+    tableChooser(tables, place, reload),
     token.get() !== null && h("button", { onclick: signOut }, "Sign out"),
   ];
 }
@@ -63,17 +60,15 @@ async function search(text) {
  * @param {() => unknown} reload
  */
 function tableChooser(tables, place, reload) {
+  // The address can name a table that is no longer served.
+  const names = [...new Set([...tables, chosenTable() ?? tables[0]])];
+  if (names.length === 1) return h("code", { title: "Table" }, names[0]);
   const onchange = (/** @type {Event} */ event) => {
     const table = /** @type {HTMLSelectElement} */ (event.target).value;
     history.pushState(null, "", `${query({ table })}#/${place}`);
     reload();
   };
-  // The key includes `selected`, so that a change replaces the option. Once the user has picked
-  // an option, the browser ignores its `selected` attribute.
-  const options = tables.map((name) => {
-    const selected = name === chosenTable();
-    return h("option", { selected, "data-key": `${name} ${selected}` }, name);
-  });
+  const options = names.map((name) => h("option", { "data-key": name }, name));
   return h("select", { "aria-label": "Table", onchange }, options);
 }
 

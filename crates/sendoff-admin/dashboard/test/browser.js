@@ -22,15 +22,24 @@ export async function startProxy(origin) {
     isBroken: false,
     /** Changes wait for this. */
     gate: Promise.resolve(),
+    /** Reads wait for this. */
+    readGate: Promise.resolve(),
+    /** Whether the next change is carried out, and its reply then lost. */
+    losesReply: false,
   };
   const server = createServer(async (incoming, outgoing) => {
     const { url = "", method, headers } = incoming;
-    if (method === "POST") await proxy.gate;
+    await (method === "POST" ? proxy.gate : proxy.readGate);
     if (proxy.isBroken) return outgoing.writeHead(502).end();
     const onward = request(
       origin + url.slice(PREFIX.length),
       { method, headers, agent: false },
       (answer) => {
+        if (method === "POST" && proxy.losesReply) {
+          proxy.losesReply = false;
+          answer.resume();
+          return outgoing.writeHead(502).end();
+        }
         answer.pipe(outgoing.writeHead(answer.statusCode ?? 500, answer.headers));
       },
     );
@@ -43,23 +52,26 @@ export async function startProxy(origin) {
   return proxy;
 }
 
-/** @param {string} url a request for anything outside it is a complaint */
-export async function startBrowser(url) {
+/**
+ * @param {string} url a request for anything outside it is a complaint
+ * @param {string} [timezoneId]
+ */
+export async function startBrowser(url, timezoneId) {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((dir) => join(dir, "chromium"));
   const executablePath = process.env.SENDOFF_TEST_CHROMIUM ?? onPath.find(existsSync);
   if (!executablePath) throw new Error("chromium is not on PATH; run scripts/servers tools");
   // Playwright adds the flags that turn off background networking, updates and sync.
   const args = ["--disable-gpu", "--disable-quic", "--no-proxy-server"];
   const browser = await chromium.launch({ executablePath, args, timeout: TIMEOUT_MS });
-  const page = await browser.newPage();
+  const page = await browser.newPage({ timezoneId });
   page.setDefaultTimeout(TIMEOUT_MS);
 
   /** @type {string[]} */
   const complaints = [];
   page.on("pageerror", (error) => complaints.push(String(error)));
   page.on("console", (message) => {
-    // Chromium logs each refusal, and the test provokes these two.
-    const isProvoked = /^Failed to load resource: .* status of (401|502) /.test(message.text());
+    // Chromium logs each refusal, and the test provokes these.
+    const isProvoked = /^Failed to load resource: .* status of (401|404|502) /.test(message.text());
     if (["error", "warning"].includes(message.type()) && !isProvoked)
       complaints.push(message.text());
   });

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sendoff_testkit::{Backend, Receiver, Reply, Request, TestDatabase};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
-use crate::support::{Project, insert};
+use crate::support::{Process, Project, column, insert};
 
-const SCRIPT: &str = concat!(
+const SCRIPTS: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
-    "/../sendoff-admin/dashboard/test/on-call.js"
+    "/../sendoff-admin/dashboard/test"
 );
 const TOKEN: &str = "a-token-for-this-test";
 /// More than one batch of a change.
@@ -53,20 +53,8 @@ async fn an_engineer_finds_the_cause_and_releases_the_messages() {
     save_schedules(&project).await;
     project.run("run --until-empty").await.succeeds();
 
-    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
-    let mut relay = project.start("run");
-    let serving = relay.logged("serving /healthz").await;
-    let origin = format!("http://{}", serving["address"].as_str().unwrap());
-    let scene = json!({
-        "origin": origin, "token": TOKEN, "orders": ORDERS, "markup": MARKUP, "payload": PAYLOAD,
-    });
-    let mut user = Command::new("node")
-        .args([SCRIPT, &scene.to_string()])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .expect("Node.js, which scripts/servers tools installs");
+    let scene = json!({"orders": ORDERS, "markup": MARKUP, "payload": PAYLOAD});
+    let (relay, mut user) = start(&mut project, "on-call.js", scene).await;
 
     let all = ORDERS * EVENTS.len();
     let mut favours = BufReader::new(user.stdout.take().unwrap()).lines();
@@ -94,6 +82,89 @@ async fn an_engineer_finds_the_cause_and_releases_the_messages() {
     assert!(user.wait().await.unwrap().success(), "see stderr");
     receiver.wait_for_accepted(all + EVENTS.len() + 2).await;
     relay.terminate().await.succeeds().hides(TOKEN);
+}
+
+#[tokio::test]
+#[ignore = "needs Node.js, Chromium and npm packages; see CONTRIBUTING.md"]
+async fn actions_concern_exactly_what_they_name_on_sqlite() {
+    actions_concern_exactly_what_they_name(Backend::Sqlite).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL, Node.js, Chromium and npm packages; see CONTRIBUTING.md"]
+async fn actions_concern_exactly_what_they_name_on_mysql() {
+    actions_concern_exactly_what_they_name(Backend::MySql).await;
+}
+
+async fn actions_concern_exactly_what_they_name(backend: Backend) {
+    // The first error is part of the second.
+    let receiver = Receiver::start(|request| match request.header("sendoff-event-type") {
+        Some("CLOSED") => Reply::status(400).body("refused: the customer is closed"),
+        _ => Reply::status(400).body("refused"),
+    })
+    .await;
+    let toml = format!(
+        "table = ['outbox', 'refunds']\n\
+         retry.max_retries = 1\n\
+         relay.lease = '2m'\n\
+         admin.token = '{TOKEN}'\n\
+         destinations.audit.type = 'discard'\n\
+         destinations.billing = {{ type = 'webhook', url = '{}', timeout = '1m' }}",
+        receiver.url()
+    );
+    let (mut project, db) = Project::migrated(backend, &toml).await;
+    let row = |order| {
+        let (event, created_at) = match order {
+            1..=3 => ("CLOSED", format!("2020-01-01 {}:30:00", 12 + order)),
+            _ => ("PAID", "2021-01-01 00:00:00".into()),
+        };
+        format!("('ORDER', '{order}', '{event}', '{{}}', '{created_at}')")
+    };
+    db.execute(format!(
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload, created_at) VALUES {}",
+        Vec::from_iter((1..=1103).map(row)).join(", ")
+    ))
+    .await;
+    for table in ["outbox", "refunds"] {
+        let add = format!(
+            "sendoff schedule add --table {table} --owner 7 --name 'of {table}' --event-type DUE \
+             --cron '0 3 1 7 ? 2100-2199' --time-zone Asia/Seoul"
+        );
+        project.shell(&add).await.succeeds();
+    }
+    project.run("run --until-empty").await.succeeds();
+    // So that the retried messages stay where the script has put them.
+    project
+        .run("destination pause billing --table outbox")
+        .await
+        .succeeds();
+
+    let (relay, mut user) = start(&mut project, "exact-actions.js", json!({})).await;
+    assert!(user.wait().await.unwrap().success(), "see stderr");
+    relay.terminate().await.succeeds();
+    let failed = "SELECT event_type FROM outbox WHERE status = 'FAILED'";
+    assert_eq!(column(&db, failed).await, ["CLOSED"; 3]);
+    for (table, status) in [("outbox", "ACTIVE"), ("refunds", "INACTIVE")] {
+        let sql = format!("SELECT status FROM {table}_schedules");
+        assert_eq!(column(&db, &sql).await, [status]);
+    }
+}
+
+/// Starts a relay that serves the dashboard, and a script that plays its user.
+async fn start(project: &mut Project, script: &str, mut scene: Value) -> (Process, Child) {
+    project.set("SENDOFF_ADMIN__LISTEN", "127.0.0.1:0");
+    let mut relay = project.start("run");
+    let serving = relay.logged("serving /healthz").await;
+    scene["origin"] = format!("http://{}", serving["address"].as_str().unwrap()).into();
+    scene["token"] = TOKEN.into();
+    let user = Command::new("node")
+        .args([format!("{SCRIPTS}/{script}"), scene.to_string()])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .expect("Node.js, which scripts/servers tools installs");
+    (relay, user)
 }
 
 async fn save_orders(db: &TestDatabase) {

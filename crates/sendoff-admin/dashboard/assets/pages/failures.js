@@ -34,7 +34,7 @@ export async function failuresPage() {
 
 /** @param {ErrorGroup} group */
 function group({ error, destination, failed, retrying, last_failed_at }) {
-  const filter = destination === null ? { error } : { destination, error };
+  const filter = { ...(destination !== null && { destination }), exact_error: error };
   return h(
     "article.card",
     { "data-key": JSON.stringify(filter) },

@@ -114,7 +114,9 @@ function remedyNotice({ kind, message_id, destination }, details) {
  */
 function deliveryCard(delivery, id) {
   const { destination, stage, attempts, last_error, behind } = delivery;
-  const filter = { ids: [id], destination };
+  // Until a message is routed, it has no delivery that could be skipped alone.
+  const isRouted = stage !== "pending" && stage !== "scheduled";
+  const filter = { ids: [id], ...(isRouted && { destination }) };
   const isOver = stage === "delivered" || stage === "skipped";
   // A failed delivery has its buttons in the notice above.
   const mayChange = stage !== "failed" && delivery.destination_state !== "removed";
@@ -130,7 +132,14 @@ function deliveryCard(delivery, id) {
     ),
     h("p", {}, explain(delivery)),
     errorText(isOver ? null : (behind?.last_error ?? last_error)),
-    mayChange && buttons(changeButton(isOver ? "replay" : "skip", filter)),
+    mayChange &&
+      buttons(
+        changeButton(
+          isOver ? "replay" : "skip",
+          filter,
+          isRouted ? {} : { label: "Skip everywhere" },
+        ),
+      ),
   );
 }
 
@@ -173,7 +182,11 @@ function timeline(details) {
       [
         delivery.last_attempt_at,
         `Last recorded attempt at ${destination}`,
-        delivery.stage === "delivered" && errorText(delivery.last_error),
+        delivery.stage === "delivered" &&
+          delivery.last_error && [
+            " succeeded. An earlier one had failed with ",
+            errorText(delivery.last_error),
+          ],
       ],
       [
         delivery.stage === "retrying" ? delivery.next_attempt_at : null,

@@ -1,10 +1,10 @@
 /** @import { Action, Filter, Message } from "../../schema.js" */
 /** @import { Page } from "../components.js" */
 
-import { changeButton } from "../actions.js";
+import { changeButton, conditions } from "../actions.js";
 import { api } from "../api.js";
 import { form, h } from "../dom.js";
-import { capital, count } from "../format.js";
+import { capital, count, localInput, shorten } from "../format.js";
 import {
   badge,
   buttons,
@@ -105,6 +105,8 @@ function filterForm(filter, destinations) {
         h("option", { value, selected: value === filter[name], "data-key": value }, value),
       ),
     );
+  const instant = (/** @type {string} */ name) =>
+    h("input", { name, type: "datetime-local", step: 1, value: localInput(filter[name]) });
   const fields = {
     "Aggregate id": text("aggregate_id"),
     "Aggregate type": text("aggregate_type"),
@@ -112,15 +114,34 @@ function filterForm(filter, destinations) {
     Status: choice("status", Object.keys(ACTIONS)),
     Destination: choice("destination", destinations),
     "Error contains": text("error"),
+    "Saved from": instant("since"),
+    "Saved before": instant("until"),
+  };
+  const apply = (/** @type {Record<string, string>} */ typed) => {
+    // A condition that has no field, such as a failure's exact error, stays until it is cleared.
+    const next = { ...filter };
+    for (const field of Object.values(fields)) {
+      const name = field.getAttribute("name") ?? "";
+      const value = typed[name];
+      if (!value) delete next[name];
+      else if (field.getAttribute("type") !== "datetime-local") next[name] = value;
+      // The field cannot show a fraction of a second, or which of a repeated hour is meant.
+      else if (Date.parse(value) !== Date.parse(localInput(filter[name])))
+        next[name] = new Date(value).toISOString();
+    }
+    location.hash = messagesUrl(next);
   };
   const editor = form(
     "filter",
-    (chosen) => (location.hash = messagesUrl(chosen)),
+    apply,
     Object.entries(fields).map(([label, field]) => h("label", {}, h("span", {}, label), field)),
-    h("button", {}, "Apply"),
+    buttons(
+      h("button", {}, "Apply"),
+      Object.keys(filter).length > 0 && h("a.button", { href: messagesUrl({}) }, "Clear"),
+    ),
   );
-  const terms = Object.entries(filter).map(([name, value]) => `${name.replace("_", " ")} ${value}`);
-  const summary = h("summary", {}, `Filter: ${terms.join(", ").slice(0, 100) || "none"}`);
+  const terms = conditions(filter).map(([label, value]) => `${label} ${shorten(value, 100)}`);
+  const summary = h("summary", {}, `Filter: ${terms.join("; ") || "none"}`);
   // On a phone the fields would push the messages off the screen.
   return h("details", { open: matchMedia("(width >= 48rem)").matches }, summary, editor);
 }

@@ -1,12 +1,11 @@
 /** @import { Schedule, ScheduleChange } from "../../schema.js" */
 /** @import { Page } from "../components.js" */
 
-import { api, query } from "../api.js";
+import { api, chosenTable, query } from "../api.js";
 import { Dialog } from "../dialog.js";
 import { h } from "../dom.js";
-import { capital, sentence } from "../format.js";
+import { capital, shorten } from "../format.js";
 import {
-  badge,
   errorText,
   facts,
   heading,
@@ -18,7 +17,7 @@ import {
   table,
   time,
 } from "../components.js";
-import { schedulesUrl } from "./schedules.js";
+import { scheduleBadge, schedulesUrl, scheduleTime } from "./schedules.js";
 
 const PAGE_SIZE = 50;
 
@@ -38,7 +37,7 @@ export async function schedulePage(id, parameters) {
   return {
     title: `Schedule ${name}`,
     content: [
-      heading([name, " ", badge(status)], status !== "PENDING" && pauseButton(schedule)),
+      heading([name, " ", scheduleBadge(status)], status !== "PENDING" && pauseButton(schedule)),
       ruleNotice(schedule),
       h(
         "div.columns",
@@ -84,7 +83,7 @@ function scheduleFacts({ id, owner, payload, runner, ...schedule }) {
 }
 
 /** @param {Schedule} schedule */
-function nextTimes({ next, status }) {
+function nextTimes({ next, status, time_zone }) {
   if (!next.length)
     return hint(
       status === "INACTIVE" ? "None while it is paused." : "Its last run time has passed.",
@@ -92,14 +91,14 @@ function nextTimes({ next, status }) {
   return h(
     "ol.times",
     {},
-    next.map((instant) => h("li", {}, time(instant))),
+    next.map((instant) => h("li", {}, scheduleTime(instant, time_zone))),
   );
 }
 
 /** @param {ScheduleChange[]} history */
 function historyTable(history) {
   const value = (/** @type {string | null} */ text) =>
-    text === null ? "–" : h("code", {}, text.length > 300 ? `${text.slice(0, 300)}…` : text);
+    text === null ? "–" : h("code", {}, shorten(text, 300));
   return table(history, ({ id }) => String(id), {
     Time: ({ changed_at }) => time(changed_at),
     Field: ({ field }) => capital(field.replace("_", " ")),
@@ -115,16 +114,13 @@ function pauseButton({ id, name, owner, status }) {
     verb === "pause"
       ? "The schedule stops firing. Runs missed during the pause are not made up later."
       : "The schedule fires again, starting at its next run time.";
-  const onclick = async () => {
-    const dialog = new Dialog();
-    const summary = [h("p", {}, effect), facts({ Name: name, Owner: owner })];
-    if (!(await dialog.ask(`${capital(verb)} schedule ${id}?`, summary, capital(verb)))) return;
-    try {
-      await api.switchSchedule(id, verb);
-      dialog.show(`${capital(verb)}d schedule ${id}`, null);
-    } catch (error) {
-      dialog.show(`Could not ${verb} schedule ${id}`, h("p", {}, sentence(error)));
-    }
-  };
+  const summary = () => [
+    h("p", {}, effect),
+    facts({ Table: chosenTable(), Name: name, Owner: owner }),
+  ];
+  const onclick = () =>
+    new Dialog().confirmAndSend(verb, `schedule ${id}`, summary(), () =>
+      api.switchSchedule(id, verb),
+    );
   return h("button", { onclick }, `${capital(verb)}…`);
 }

@@ -3,11 +3,22 @@
 
 import { api, query } from "../api.js";
 import { form, h } from "../dom.js";
-import { count } from "../format.js";
-import { badge, errorText, heading, hint, link, table, time } from "../components.js";
+import { count, runTime } from "../format.js";
+import { badge, errorText, heading, hint, link, table } from "../components.js";
 
 const PAGE_SIZE = 50;
-const STATUSES = ["PENDING", "ACTIVE", "INACTIVE"];
+/** @type {Record<string, string>} */
+const STATUSES = { PENDING: "Pending", ACTIVE: "Active", INACTIVE: "Paused" };
+
+/** @param {string} status */
+export const scheduleBadge = (status) => badge(STATUSES[status] ?? status);
+
+/**
+ * @param {string} instant
+ * @param {string} zone
+ */
+export const scheduleTime = (instant, zone) =>
+  h("time", { datetime: instant, title: instant }, runTime(instant, zone));
 
 /** @param {Record<string, string>} parameters */
 export const schedulesUrl = (parameters) => `#/schedules${query(parameters)}`;
@@ -49,8 +60,8 @@ export async function schedulesPage(parameters) {
 function filterForm(filter) {
   const text = (/** @type {string} */ name) =>
     h("input", { name, value: filter[name], autocapitalize: "off", spellcheck: "false" });
-  const options = STATUSES.map((value) =>
-    h("option", { value, selected: value === filter.status, "data-key": value }, value),
+  const options = Object.entries(STATUSES).map(([value, label]) =>
+    h("option", { value, selected: value === filter.status, "data-key": value }, label),
   );
   const fields = {
     Owner: text("owner"),
@@ -71,7 +82,7 @@ function scheduleTable(schedules) {
     Name: ({ id, name }) => link(`#/schedules/${id}`, name),
     Owner: ({ owner }) => owner,
     Cron: ({ cron, time_zone }) => [h("code", {}, cron), " ", h("small", {}, time_zone)],
-    Next: ({ next_at }) => (next_at ? time(next_at) : "–"),
-    Status: ({ status, error }) => [badge(status), errorText(error)],
+    Next: ({ next_at, time_zone }) => (next_at ? scheduleTime(next_at, time_zone) : "–"),
+    Status: ({ status, error }) => [scheduleBadge(status), errorText(error)],
   });
 }

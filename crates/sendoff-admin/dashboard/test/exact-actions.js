@@ -1,0 +1,143 @@
+// An action concerns exactly what its dialog names, also with several tables, a slow link, lost
+// replies and the Back button. crates/sendoff-cli/tests/cli/dashboard.rs sets the scene, starts
+// this, and then checks the database.
+
+import assert from "node:assert/strict";
+import { startBrowser, startProxy } from "./browser.js";
+
+/** @type {{ origin: string, token: string }} */
+const { origin, token } = JSON.parse(process.argv[2]);
+const proxy = await startProxy(origin);
+const { browser, page, complaints, hurryUntil } = await startBrowser(proxy.url, "America/New_York");
+const [main, dialog] = [page.getByRole("main"), page.getByRole("dialog")];
+const chooser = page.getByRole("combobox", { name: "Table" });
+
+const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
+const see = (/** @type {string | RegExp} */ text) => page.getByText(text).first().waitFor();
+const go = (/** @type {string} */ place) => page.goto(`${proxy.url}?table=outbox#/${place}`);
+const closed = () => page.locator("dialog").waitFor({ state: "detached" });
+
+/**
+ * Holds back requests until the returned function is called.
+ * @param {"gate" | "readGate"} gate
+ */
+function hold(gate) {
+  let open = () => {};
+  proxy[gate] = new Promise((resolve) => (open = resolve));
+  return open;
+}
+
+async function signIn() {
+  await page.getByLabel("Token").fill(token);
+  await button("Sign in").click();
+  await chooser.waitFor();
+}
+
+async function retryOneErrorThroughALostReplyAndBack() {
+  await go("destinations");
+  await page.getByRole("link", { name: "Failures" }).click();
+  const card = page.getByRole("article").filter({ hasText: "1,100 failed" });
+  await card.getByRole("button", { name: "Retry…" }).click();
+  await see("Retry 1,100 messages?");
+  assert.match(await dialog.innerText(), /Table\s+outbox[^]*Error is/);
+
+  proxy.losesReply = true;
+  await button("Retry").click();
+  await see("Interrupted");
+  await page.goBack();
+  await closed();
+  await see("A retry is unfinished");
+  await page.reload();
+  await button("Continue…").click();
+  await button("Continue").click();
+  await see("At least 600 messages released");
+  await button("Close").click();
+  await page.getByText("A retry is unfinished").waitFor({ state: "detached" });
+}
+
+async function replayOneHourInTheViewersZone() {
+  await go("messages?destination=audit&since=2020-01-01T14:00:00Z");
+  assert.equal(await page.getByLabel("Saved from").inputValue(), "2020-01-01T09:00");
+  await page.getByLabel("Saved before").fill("2020-01-01T10:00");
+  await button("Apply").click();
+  await see("1 message, newest first");
+  await button("Replay matching…").click();
+  await see("Replay 1 message?");
+  assert.match(
+    await dialog.innerText(),
+    /from\s+1 Jan 2020 09:00:00[^]*before\s+1 Jan 2020 10:00:00/,
+  );
+  await button("Cancel").click();
+}
+
+async function switchTablesOverASlowLink() {
+  await go("schedules/1");
+  await see(/Thu,? 1 Jul 2100,? 03:00 Asia\/Seoul/);
+  const open = hold("readGate");
+  await chooser.selectOption("refunds");
+  assert.equal(await main.getByRole("button").count(), 0);
+  open();
+  await page.getByRole("link", { name: "of refunds" }).waitFor();
+  assert.equal(await page.title(), "Schedules · refunds · Sendoff");
+
+  await chooser.selectOption("outbox");
+  await page.getByRole("link", { name: "of outbox" }).waitFor();
+  assert.equal(await chooser.inputValue(), "outbox");
+  await page.goBack();
+  await page.getByRole("link", { name: "of refunds" }).waitFor();
+  assert.equal(await chooser.inputValue(), "refunds");
+
+  await page.goto(`${proxy.url}?table=refunds#/schedules/99`);
+  await page.getByRole("link", { name: "Go to the overview" }).click();
+  await see("No message has failed");
+  assert.equal(await chooser.inputValue(), "refunds");
+}
+
+async function pauseSlowly() {
+  await page.goto(`${proxy.url}?table=refunds#/schedules/1`);
+  await button("Pause…").click();
+  assert.match(await dialog.innerText(), /Table\s+refunds/);
+  const open = hold("gate");
+  await button("Pause").click();
+  await see("Pausing schedule 1…");
+  assert.equal(await button("Cancel").count(), 0);
+  open();
+  await see("Paused schedule 1");
+  await button("Close").click();
+  await main.getByRole("heading", { name: "of refunds Paused" }).waitFor();
+}
+
+async function loseTheTokenUnderADialog() {
+  await button("Resume…").click();
+  await page.evaluate(() =>
+    sessionStorage.setItem(`sendoff token for ${location.pathname}`, "old"),
+  );
+  await hurryUntil(page.getByText("That token is wrong."));
+  await closed();
+  await signIn();
+}
+
+async function signOutWhileTheRelayIsDown() {
+  await button("Resume…").waitFor();
+  proxy.isBroken = true;
+  await button("Sign out").click();
+  assert.doesNotMatch(await page.locator("body").innerText(), /refunds/);
+  await see("Sign in");
+}
+
+try {
+  await page.goto(proxy.url);
+  await signIn();
+  await retryOneErrorThroughALostReplyAndBack();
+  await replayOneHourInTheViewersZone();
+  await switchTablesOverASlowLink();
+  await pauseSlowly();
+  await loseTheTokenUnderADialog();
+  await signOutWhileTheRelayIsDown();
+  assert.deepEqual(complaints, []);
+} catch (error) {
+  console.error(page.url(), complaints, await page.locator("body").innerText());
+  throw error;
+} finally {
+  await browser.close();
+}
