@@ -15,7 +15,7 @@ CREATE TABLE `outbox` (
   `processed_at` datetime(6) DEFAULT NULL,
   `error_message` text COLLATE utf8mb4_0900_bin,
   `routed_to` varchar(4000) CHARACTER SET ascii COLLATE ascii_general_ci DEFAULT (uuid_to_bin((case when (char_length(`aggregate_type`) > 255) then _utf8mb4'aggregate_type is longer than 255 characters' when (char_length(`aggregate_id`) > 255) then _utf8mb4'aggregate_id is longer than 255 characters' when (char_length(`event_type`) > 255) then _utf8mb4'event_type is longer than 255 characters' when (char_length(`idempotency_key`) > 255) then _utf8mb4'idempotency_key is longer than 255 characters' when (dayofmonth(`scheduled_at`) not between 1 and coalesce(dayofmonth(last_day(`scheduled_at`)),0)) then _utf8mb4'scheduled_at is not a time like 2030-01-31 09:00:00' when (coalesce(dayofmonth(`created_at`),0) not between 1 and coalesce(dayofmonth(last_day(`created_at`)),0)) then _utf8mb4'created_at is not a time like 2030-01-31 09:00:00' when ((`status` = _ascii'PENDING') and (`processed_at` is not null)) then _utf8mb4'processed_at must be NULL while PENDING' end))),
-  `row_check` binary(16) GENERATED ALWAYS AS (uuid_to_bin((case when (char_length(`aggregate_type`) > 255) then _utf8mb4'aggregate_type is longer than 255 characters' when (char_length(`aggregate_id`) > 255) then _utf8mb4'aggregate_id is longer than 255 characters' when (char_length(`event_type`) > 255) then _utf8mb4'event_type is longer than 255 characters' when (char_length(`idempotency_key`) > 255) then _utf8mb4'idempotency_key is longer than 255 characters' when ((`status` = _ascii'PENDING') and (`processed_at` is not null)) then _utf8mb4'processed_at must be NULL while PENDING' end))) VIRTUAL /*!80023 INVISIBLE */,
+  `row_check` binary(16) GENERATED ALWAYS AS (uuid_to_bin((case when (`status` <> _ascii'PENDING') then NULL when (char_length(`aggregate_type`) > 255) then _utf8mb4'aggregate_type is longer than 255 characters' when (char_length(`aggregate_id`) > 255) then _utf8mb4'aggregate_id is longer than 255 characters' when (char_length(`event_type`) > 255) then _utf8mb4'event_type is longer than 255 characters' when (char_length(`idempotency_key`) > 255) then _utf8mb4'idempotency_key is longer than 255 characters' when (`processed_at` is not null) then _utf8mb4'processed_at must be NULL while PENDING' end))) VIRTUAL /*!80023 INVISIBLE */,
   PRIMARY KEY (`id`),
   UNIQUE KEY `by_message_id` (`message_id`),
   UNIQUE KEY `by_idempotency_key` (`idempotency_key`),
@@ -30,13 +30,13 @@ CREATE TABLE `outbox` (
   CONSTRAINT `outbox_pending_unprocessed` CHECK (((`status` <> _ascii'PENDING') or (`processed_at` is null))) /*!80016 NOT ENFORCED */,
   CONSTRAINT `outbox_status` CHECK ((`status` in (_ascii'PENDING',_ascii'PROCESSING',_ascii'COMPLETED',_ascii'FAILED')))
 ) ENGINE=InnoDB AUTO_INCREMENT=9 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin ROW_FORMAT=DYNAMIC;
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (2,'01a2c1c0-09ca-7408-91ab-40ae1e0d423a','SHOP','2','ORDER','{\"was\": \"completed\"}','once',NULL,NULL,NULL,'2026-12-29 12:21:57.836563','COMPLETED',0,'2026-12-29 12:21:58.447715',NULL,'3');
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (3,'01a2c1c0-0a12-70eb-85f7-1796e32ab5c3','SHOP','3','INVOICE','{\"was\": \"failed\"}',NULL,NULL,NULL,NULL,'2026-12-29 12:21:57.906691','FAILED',1,'2026-12-29 12:21:58.447715','the webhook\'s URL needs {payload.absent}, which the payload does not have','2');
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (4,'01a2c1c0-0a82-74ac-adff-2d169ab2167c','SHOP','3','INVOICE','{\"was\": \"held\"}',NULL,NULL,NULL,NULL,'2026-12-29 12:21:58.018512','PROCESSING',0,NULL,NULL,'2');
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (5,'01a2c1c0-0aee-715d-9770-ea519536a511','SHOP','4','INVOICE','{\"was\": \"skipped\"}',NULL,NULL,NULL,NULL,'2026-12-29 12:21:58.126716','COMPLETED',1,'2026-12-29 12:21:58.550410',NULL,'2');
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (6,'01a2c1c0-0b57-7732-a338-83bebb846261','SHOP','5','AUDIT','{\"was\": \"paused\"}',NULL,NULL,NULL,NULL,'2026-12-29 12:21:58.233640','PROCESSING',0,NULL,NULL,'1');
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (7,'01a2c1c0-0bbc-766f-a4e3-b566147b0770','SHOP','6','ORDER','{\"was\": \"scheduled\"}',NULL,NULL,'2200-01-01 00:00:00.000000',NULL,'2026-12-29 12:21:58.333439','PROCESSING',0,NULL,NULL,NULL);
-INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (8,'01a2c1c0-0d0b-7085-b593-ae9ab7d010b1','SHOP','주문 7','ORDER','{\"was\": \"pending\"}',NULL,'{\"tenant\":\"acme\"}',NULL,NULL,'2026-12-29 12:21:58.667573','PENDING',0,NULL,NULL,NULL);
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (2,'01a2c26b-034c-745e-98ea-d667f263db89','SHOP','2','ORDER','{\"was\": \"completed\"}','once',NULL,NULL,NULL,'2026-12-29 15:28:42.829888','COMPLETED',0,'2026-12-29 15:28:43.256019',NULL,'3');
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (3,'01a2c26b-0390-731c-bc42-ead39e53d405','SHOP','3','INVOICE','{\"was\": \"failed\"}',NULL,NULL,NULL,NULL,'2026-12-29 15:28:42.896914','FAILED',1,'2026-12-29 15:28:43.256019','the webhook\'s URL needs {payload.absent}, which the payload does not have','2');
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (4,'01a2c26b-03d3-7441-8778-0e61628d6583','SHOP','3','INVOICE','{\"was\": \"held\"}',NULL,NULL,NULL,NULL,'2026-12-29 15:28:42.963768','PROCESSING',0,NULL,NULL,'2');
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (5,'01a2c26b-0417-74bc-a2fd-08ce27a88077','SHOP','4','INVOICE','{\"was\": \"skipped\"}',NULL,NULL,NULL,NULL,'2026-12-29 15:28:43.031410','COMPLETED',1,'2026-12-29 15:28:43.346451',NULL,'2');
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (6,'01a2c26b-045c-75b0-ac35-f482954ad1e0','SHOP','5','AUDIT','{\"was\": \"paused\"}',NULL,NULL,NULL,NULL,'2026-12-29 15:28:43.101105','PROCESSING',0,NULL,NULL,'1');
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (7,'01a2c26b-049f-75cf-a211-0dbfe8105b16','SHOP','6','ORDER','{\"was\": \"scheduled\"}',NULL,NULL,'2200-01-01 00:00:00.000000',NULL,'2026-12-29 15:28:43.167516','PROCESSING',0,NULL,NULL,NULL);
+INSERT INTO `outbox` (`id`, `message_id`, `aggregate_type`, `aggregate_id`, `event_type`, `payload`, `idempotency_key`, `headers`, `scheduled_at`, `max_retries`, `created_at`, `status`, `retry_count`, `processed_at`, `error_message`, `routed_to`) VALUES (8,'01a2c26b-059a-7111-8852-3ff73b2b4544','SHOP','주문 7','ORDER','{\"was\": \"pending\"}',NULL,'{\"tenant\":\"acme\"}',NULL,NULL,'2026-12-29 15:28:43.418982','PENDING',0,NULL,NULL,NULL);
 CREATE TABLE `outbox_archive` (
   `archive_id` bigint NOT NULL AUTO_INCREMENT,
   `archived_at` datetime(6) NOT NULL,
@@ -58,7 +58,7 @@ CREATE TABLE `outbox_archive` (
   `routed_to` varchar(4000) CHARACTER SET ascii COLLATE ascii_general_ci DEFAULT NULL,
   PRIMARY KEY (`archive_id`)
 ) ENGINE=InnoDB AUTO_INCREMENT=2 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin ROW_FORMAT=DYNAMIC;
-INSERT INTO `outbox_archive` VALUES (1,'2026-12-29 12:21:57.601736',1,'01a2c1c0-07ab-7411-8329-3ea898003897','SHOP','1','INVOICE','{\"was\": \"archived\"}',NULL,NULL,NULL,NULL,'2026-12-29 12:21:57.292082','FAILED',1,'2026-12-29 12:21:57.435150','the webhook\'s URL needs {payload.absent}, which the payload does not have','2');
+INSERT INTO `outbox_archive` VALUES (1,'2026-12-29 15:28:42.689372',1,'01a2c26b-0204-7419-931d-41111d2fbf3f','SHOP','1','INVOICE','{\"was\": \"archived\"}',NULL,NULL,NULL,NULL,'2026-12-29 15:28:42.500943','FAILED',1,'2026-12-29 15:28:42.587717','the webhook\'s URL needs {payload.absent}, which the payload does not have','2');
 CREATE TABLE `outbox_control` (
   `id` int NOT NULL,
   `version` bigint NOT NULL,
@@ -97,10 +97,10 @@ CREATE TABLE `outbox_deliveries` (
   PRIMARY KEY (`message_id`,`destination`),
   KEY `by_place` (`place`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO `outbox_deliveries` VALUES ('01a2c1c0-0a12-70eb-85f7-1796e32ab5c3',2,3,8408540184709933134,4204270092354966567,'FAILED',1,1,1798546918444992,1798546918445384,0,0,'the webhook\'s URL needs {payload.absent}, which the payload does not have',0,NULL,NULL);
-INSERT INTO `outbox_deliveries` VALUES ('01a2c1c0-0a82-74ac-adff-2d169ab2167c',2,4,8408540184709933134,4204270092354966568,'WAITING',0,0,NULL,NULL,0,0,NULL,0,NULL,NULL);
-INSERT INTO `outbox_deliveries` VALUES ('01a2c1c0-0aee-715d-9770-ea519536a511',2,5,2718894845648952298,NULL,'SKIPPED',1,1,1798546918444993,1798546918445408,0,0,'the webhook\'s URL needs {payload.absent}, which the payload does not have',0,NULL,1798546918550410);
-INSERT INTO `outbox_deliveries` VALUES ('01a2c1c0-0b57-7732-a338-83bebb846261',1,6,499936869481978483,249968434740989241,'WAITING',0,0,NULL,NULL,0,0,NULL,0,NULL,NULL);
+INSERT INTO `outbox_deliveries` VALUES ('01a2c26b-0390-731c-bc42-ead39e53d405',2,3,8408540184709933134,4204270092354966567,'FAILED',1,1,1798558123253326,1798558123253654,0,0,'the webhook\'s URL needs {payload.absent}, which the payload does not have',0,NULL,NULL);
+INSERT INTO `outbox_deliveries` VALUES ('01a2c26b-03d3-7441-8778-0e61628d6583',2,4,8408540184709933134,4204270092354966568,'WAITING',0,0,NULL,NULL,0,0,NULL,0,NULL,NULL);
+INSERT INTO `outbox_deliveries` VALUES ('01a2c26b-0417-74bc-a2fd-08ce27a88077',2,5,2718894845648952298,NULL,'SKIPPED',1,1,1798558123253327,1798558123253636,0,0,'the webhook\'s URL needs {payload.absent}, which the payload does not have',0,NULL,1798558123346451);
+INSERT INTO `outbox_deliveries` VALUES ('01a2c26b-045c-75b0-ac35-f482954ad1e0',1,6,499936869481978483,249968434740989241,'WAITING',0,0,NULL,NULL,0,0,NULL,0,NULL,NULL);
 CREATE TABLE `outbox_destinations` (
   `id` int NOT NULL,
   `name` varchar(64) COLLATE utf8mb4_bin NOT NULL,
@@ -124,7 +124,7 @@ CREATE TABLE `outbox_lines` (
   PRIMARY KEY (`destination`,`line`),
   KEY `by_due` (`destination`,`due_at`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO `outbox_lines` VALUES (1,499936869481978483,249968434740989241,1,1798546918447710,0);
+INSERT INTO `outbox_lines` VALUES (1,499936869481978483,249968434740989241,1,1798558123256014,0);
 INSERT INTO `outbox_lines` VALUES (2,8408540184709933134,4204270092354966567,2,NULL,1);
 CREATE TABLE `outbox_migrations` (
   `version` int NOT NULL,
@@ -132,8 +132,8 @@ CREATE TABLE `outbox_migrations` (
   `applied_at` bigint NOT NULL,
   PRIMARY KEY (`version`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
-INSERT INTO `outbox_migrations` VALUES (1,1,1798546917043927);
-INSERT INTO `outbox_migrations` VALUES (2,1,1798546917168311);
+INSERT INTO `outbox_migrations` VALUES (1,1,1798558122375628);
+INSERT INTO `outbox_migrations` VALUES (2,1,1798558122422128);
 CREATE TABLE `outbox_relay_stalls` (
   `reporter` bigint NOT NULL,
   `expires_at` bigint NOT NULL,
@@ -159,21 +159,21 @@ CREATE TABLE `outbox_schedule_history` (
   PRIMARY KEY (`id`),
   KEY `by_time` (`schedule_id`,`changed_at`)
 ) ENGINE=InnoDB AUTO_INCREMENT=16 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO `outbox_schedule_history` VALUES (1,1,'owner',NULL,'7',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (2,1,'name',NULL,'active',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (3,1,'cron',NULL,'0 3 1 1 ? 2100-2199',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (4,1,'time_zone',NULL,'Asia/Seoul',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (5,1,'event_type',NULL,'ORDER',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (6,1,'runner',NULL,'local',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (7,1,'status',NULL,'ACTIVE',1798546918753065);
-INSERT INTO `outbox_schedule_history` VALUES (8,2,'owner',NULL,'7',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (9,2,'name',NULL,'inactive',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (10,2,'cron',NULL,'0 3 1 1 ? 2100-2199',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (11,2,'time_zone',NULL,'Asia/Seoul',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (12,2,'event_type',NULL,'ORDER',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (13,2,'runner',NULL,'local',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (14,2,'status',NULL,'ACTIVE',1798546918823746);
-INSERT INTO `outbox_schedule_history` VALUES (15,2,'status','ACTIVE','INACTIVE',1798546918925417);
+INSERT INTO `outbox_schedule_history` VALUES (1,1,'owner',NULL,'7',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (2,1,'name',NULL,'active',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (3,1,'cron',NULL,'0 3 1 1 ? 2100-2199',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (4,1,'time_zone',NULL,'Asia/Seoul',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (5,1,'event_type',NULL,'ORDER',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (6,1,'runner',NULL,'local',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (7,1,'status',NULL,'ACTIVE',1798558123482655);
+INSERT INTO `outbox_schedule_history` VALUES (8,2,'owner',NULL,'7',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (9,2,'name',NULL,'inactive',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (10,2,'cron',NULL,'0 3 1 1 ? 2100-2199',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (11,2,'time_zone',NULL,'Asia/Seoul',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (12,2,'event_type',NULL,'ORDER',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (13,2,'runner',NULL,'local',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (14,2,'status',NULL,'ACTIVE',1798558123553333);
+INSERT INTO `outbox_schedule_history` VALUES (15,2,'status','ACTIVE','INACTIVE',1798558123620286);
 CREATE TABLE `outbox_schedule_owners` (
   `owner` varchar(255) COLLATE utf8mb4_0900_bin NOT NULL,
   PRIMARY KEY (`owner`)
@@ -184,7 +184,7 @@ CREATE TABLE `outbox_schedule_prefix` (
   `prefix` varchar(40) COLLATE utf8mb4_bin NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO `outbox_schedule_prefix` VALUES (1,'sendoff-542b41b0f942');
+INSERT INTO `outbox_schedule_prefix` VALUES (1,'sendoff-d0baf1a21c28');
 CREATE TABLE `outbox_scheduled` (
   `row_id` bigint NOT NULL,
   `message_id` char(36) CHARACTER SET ascii COLLATE ascii_bin NOT NULL,
@@ -193,7 +193,7 @@ CREATE TABLE `outbox_scheduled` (
   PRIMARY KEY (`row_id`),
   KEY `by_due` (`due_at`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO `outbox_scheduled` VALUES (7,'01a2c1c0-0bbc-766f-a4e3-b566147b0770',7258118400000000,'SCHEDULED');
+INSERT INTO `outbox_scheduled` VALUES (7,'01a2c26b-049f-75cf-a211-0dbfe8105b16',7258118400000000,'SCHEDULED');
 CREATE TABLE `outbox_schedules` (
   `id` bigint NOT NULL AUTO_INCREMENT,
   `owner` varchar(255) COLLATE utf8mb4_0900_bin NOT NULL,
@@ -218,5 +218,5 @@ CREATE TABLE `outbox_schedules` (
   KEY `by_status` (`status`),
   KEY `by_due` (`due_at`)
 ) ENGINE=InnoDB AUTO_INCREMENT=3 DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin ROW_FORMAT=DYNAMIC;
-INSERT INTO `outbox_schedules` VALUES (1,'7','active','0 3 1 1 ? 2100-2199','Asia/Seoul','ORDER',NULL,'ACTIVE','local',NULL,NULL,1,1798546918753065,4102423200000000,1798546918753065,1798546918753065);
-INSERT INTO `outbox_schedules` VALUES (2,'7','inactive','0 3 1 1 ? 2100-2199','Asia/Seoul','ORDER',NULL,'INACTIVE','local',NULL,NULL,2,1798546918823746,NULL,1798546918823746,1798546918925417);
+INSERT INTO `outbox_schedules` VALUES (1,'7','active','0 3 1 1 ? 2100-2199','Asia/Seoul','ORDER',NULL,'ACTIVE','local',NULL,NULL,1,1798558123482655,4102423200000000,1798558123482655,1798558123482655);
+INSERT INTO `outbox_schedules` VALUES (2,'7','inactive','0 3 1 1 ? 2100-2199','Asia/Seoul','ORDER',NULL,'INACTIVE','local',NULL,NULL,2,1798558123553333,NULL,1798558123553333,1798558123620286);
