@@ -4,7 +4,10 @@ use sendoff_testkit::{Backend, Reply, eventually, on_every_database, on_every_se
 
 use crate::rig::{Relay, Rig, Row, aggregate_of};
 
-on_every_database!(a_row_that_refuses_its_status_is_named_and_holds_up_nothing);
+on_every_database!(
+    a_row_that_refuses_its_status_is_named_and_holds_up_nothing,
+    a_row_that_refuses_its_status_can_be_skipped,
+);
 on_every_server!(
     a_locked_row_holds_up_neither_delivery_nor_a_retry,
     a_lock_on_the_relays_own_table_is_a_stall_with_its_cause,
@@ -32,11 +35,10 @@ async fn no_longer_reported(rig: &Rig) {
     eventually("no stall", is_clear).await;
 }
 
-async fn a_row_that_refuses_its_status_is_named_and_holds_up_nothing(backend: Backend) {
-    let rig = Rig::new(backend, "").await;
-    rig.commit_all(["old", "a", "old", "b"].map(Row::new)).await;
+/// Returns the statement that allows them again.
+async fn refuse_updates_of_row_1(rig: &Rig) -> &'static str {
     let trigger = "CREATE TRIGGER ours BEFORE UPDATE ON outbox FOR EACH ROW";
-    let (refuse, allow) = match backend {
+    let (refuse, allow) = match rig.db.backend() {
         Backend::Postgres => (
             "ALTER TABLE outbox ADD CONSTRAINT house_rule CHECK (id > 1) NOT VALID".to_owned(),
             "ALTER TABLE outbox DROP CONSTRAINT house_rule",
@@ -53,6 +55,30 @@ async fn a_row_that_refuses_its_status_is_named_and_holds_up_nothing(backend: Ba
         ),
     };
     rig.db.execute(refuse).await;
+    allow
+}
+
+async fn a_row_that_refuses_its_status_can_be_skipped(backend: Backend) {
+    let rig = Rig::new(backend, "").await;
+    rig.commit_all(["old", "a"].map(Row::new)).await;
+    let allow = refuse_updates_of_row_1(&rig).await;
+    rig.project.run("skip 1 --yes").await.succeeds();
+    rig.project.run("show 1").await.prints("skipped");
+    let _relay = rig.relay().await;
+    rig.until_none("id > 1 AND status <> 'COMPLETED'").await;
+    rig.db.execute(allow).await;
+    rig.until_none("status <> 'COMPLETED'").await;
+    let requests = rig.receiver.requests();
+    assert_eq!(
+        Vec::from_iter(requests.iter().map(|r| aggregate_of(r))),
+        ["a"]
+    );
+}
+
+async fn a_row_that_refuses_its_status_is_named_and_holds_up_nothing(backend: Backend) {
+    let rig = Rig::new(backend, "").await;
+    rig.commit_all(["old", "a", "old", "b"].map(Row::new)).await;
+    let allow = refuse_updates_of_row_1(&rig).await;
     let relay = rig.relay().await;
     rig.until_none("id > 1 AND status <> 'COMPLETED'").await;
     reported(&rig, &relay, "stuck_row", "house_rule").await;
