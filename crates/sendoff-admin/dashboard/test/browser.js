@@ -3,6 +3,7 @@
 /** @import { Locator } from "playwright-core" */
 /** @import { AddressInfo } from "node:net" */
 
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { createServer, request } from "node:http";
@@ -92,7 +93,26 @@ export async function startBrowser(url, timezoneId) {
       if (!unanswered.size) await page.clock.fastForward(3000);
     }
   };
-  return { browser, page, complaints, hurryUntil };
+  const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
+  const see = (/** @type {string | RegExp} */ text) => page.getByText(text).first().waitFor();
+
+  /**
+   * Runs a test's steps in order. If one fails, this prints what the page showed.
+   * @param {(() => Promise<unknown>)[]} steps
+   */
+  const play = async (...steps) => {
+    try {
+      for (const step of steps) await step();
+      assert.deepEqual(complaints, []);
+    } catch (error) {
+      console.error(page.url(), complaints, await page.locator("body").innerText());
+      throw error;
+    } finally {
+      await browser.close();
+      process.stdin.destroy();
+    }
+  };
+  return { page, complaints, hurryUntil, button, see, play };
 }
 
 /** @param {Locator} target */

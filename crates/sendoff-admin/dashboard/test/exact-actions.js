@@ -8,12 +8,10 @@ import { startBrowser, startProxy } from "./browser.js";
 /** @type {{ origin: string, token: string }} */
 const { origin, token } = JSON.parse(process.argv[2]);
 const proxy = await startProxy(origin);
-const { browser, page, complaints, hurryUntil } = await startBrowser(proxy.url, "America/New_York");
+const { page, hurryUntil, button, see, play } = await startBrowser(proxy.url, "America/New_York");
 const [main, dialog] = [page.getByRole("main"), page.getByRole("dialog")];
 const chooser = page.getByRole("combobox", { name: "Table" });
 
-const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
-const see = (/** @type {string | RegExp} */ text) => page.getByText(text).first().waitFor();
 const go = (/** @type {string} */ place) => page.goto(`${proxy.url}?table=outbox#/${place}`);
 const closed = () => page.locator("dialog").waitFor({ state: "detached" });
 
@@ -125,19 +123,13 @@ async function signOutWhileTheRelayIsDown() {
   await see("Sign in");
 }
 
-try {
-  await page.goto(proxy.url);
-  await signIn();
-  await retryOneErrorThroughALostReplyAndBack();
-  await replayOneHourInTheViewersZone();
-  await switchTablesOverASlowLink();
-  await pauseSlowly();
-  await loseTheTokenUnderADialog();
-  await signOutWhileTheRelayIsDown();
-  assert.deepEqual(complaints, []);
-} catch (error) {
-  console.error(page.url(), complaints, await page.locator("body").innerText());
-  throw error;
-} finally {
-  await browser.close();
-}
+await play(
+  () => page.goto(proxy.url),
+  signIn,
+  retryOneErrorThroughALostReplyAndBack,
+  replayOneHourInTheViewersZone,
+  switchTablesOverASlowLink,
+  pauseSlowly,
+  loseTheTokenUnderADialog,
+  signOutWhileTheRelayIsDown,
+);

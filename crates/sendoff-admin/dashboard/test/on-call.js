@@ -12,14 +12,12 @@ import { hasFocus, startBrowser, startProxy, tabTo } from "./browser.js";
 /** @type {{ origin: string, token: string, orders: number, markup: string, payload: string }} */
 const { origin, token, orders, markup, payload } = JSON.parse(process.argv[2]);
 const proxy = await startProxy(origin);
-const { browser, page, complaints, hurryUntil } = await startBrowser(proxy.url);
+const { page, complaints, hurryUntil, button, see, play } = await startBrowser(proxy.url);
 const [main, dialog] = [page.getByRole("main"), page.getByRole("dialog")];
 const searchBox = page.getByRole("searchbox");
 const failed = orders.toLocaleString("en");
 
 const link = (/** @type {string} */ name) => page.getByRole("link", { name, exact: true });
-const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
-const see = (/** @type {string} */ text) => page.getByText(text).first().waitFor();
 const arrive = (/** @type {string | RegExp} */ name) =>
   main.getByRole("heading", { name, level: 1 }).waitFor();
 
@@ -250,21 +248,14 @@ async function chooseAnotherTableAndSignOut() {
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 }
 
-try {
-  await signIn();
-  await findTheCause();
-  await skipTheMessageWithMarkup();
-  await releaseTheRest();
-  await pauseReplayAndResume();
-  await refreshWithoutDisturbing();
-  await pauseASchedule();
-  await restWhileHidden();
-  await chooseAnotherTableAndSignOut();
-  assert.deepEqual(complaints, []);
-} catch (error) {
-  console.error(page.url(), complaints, await page.locator("body").innerText());
-  throw error;
-} finally {
-  await browser.close();
-  process.stdin.destroy();
-}
+await play(
+  signIn,
+  findTheCause,
+  skipTheMessageWithMarkup,
+  releaseTheRest,
+  pauseReplayAndResume,
+  refreshWithoutDisturbing,
+  pauseASchedule,
+  restWhileHidden,
+  chooseAnotherTableAndSignOut,
+);
