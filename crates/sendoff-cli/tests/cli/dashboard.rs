@@ -39,16 +39,7 @@ async fn an_engineer_finds_the_cause_and_releases_the_messages() {
         }
     })
     .await;
-    let toml = format!(
-        "table = ['outbox', 'refunds']\n\
-         retry.max_retries = 1\n\
-         relay.lease = '2m'\n\
-         admin.token = '{TOKEN}'\n\
-         destinations.audit.type = 'discard'\n\
-         destinations.billing = {{ type = 'webhook', url = '{}', timeout = '1m' }}",
-        receiver.url()
-    );
-    let (mut project, db) = Project::migrated(Backend::Sqlite, &toml).await;
+    let (mut project, db) = Project::migrated(Backend::Sqlite, &config(&receiver)).await;
     save_orders(&db).await;
     save_schedules(&project).await;
     project.run("run --until-empty").await.succeeds();
@@ -103,16 +94,7 @@ async fn actions_concern_exactly_what_they_name(backend: Backend) {
         _ => Reply::status(400).body("refused"),
     })
     .await;
-    let toml = format!(
-        "table = ['outbox', 'refunds']\n\
-         retry.max_retries = 1\n\
-         relay.lease = '2m'\n\
-         admin.token = '{TOKEN}'\n\
-         destinations.audit.type = 'discard'\n\
-         destinations.billing = {{ type = 'webhook', url = '{}', timeout = '1m' }}",
-        receiver.url()
-    );
-    let (mut project, db) = Project::migrated(backend, &toml).await;
+    let (mut project, db) = Project::migrated(backend, &config(&receiver)).await;
     let row = |order| {
         let (event, created_at) = match order {
             1..=3 => ("CLOSED", format!("2020-01-01 {}:30:00", 12 + order)),
@@ -148,6 +130,19 @@ async fn actions_concern_exactly_what_they_name(backend: Backend) {
         let sql = format!("SELECT status FROM {table}_schedules");
         assert_eq!(column(&db, &sql).await, [status]);
     }
+}
+
+/// Two tables, and a webhook whose first refusal fails a message.
+fn config(receiver: &Receiver) -> String {
+    format!(
+        "table = ['outbox', 'refunds']\n\
+         retry.max_retries = 1\n\
+         relay.lease = '2m'\n\
+         admin.token = '{TOKEN}'\n\
+         destinations.audit.type = 'discard'\n\
+         destinations.billing = {{ type = 'webhook', url = '{}', timeout = '1m' }}",
+        receiver.url()
+    )
 }
 
 /// Starts a relay that serves the dashboard, and a script that plays its user.
