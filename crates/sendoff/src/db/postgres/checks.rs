@@ -22,11 +22,17 @@ pub(crate) async fn require_utf8(connection: &mut Connection) -> Result<()> {
 /// counts as open. A table with row-level security passes if, for each right that a relay needs,
 /// one of the user's permissive policies is open and all of the user's restrictive policies are.
 pub(crate) async fn require_every_row(connection: &mut Connection) -> Result<()> {
-    let mut needs = Vec::new();
+    let (mut needs, mut guarded) = (Vec::new(), Vec::new());
     for (suffix, rights) in rights(&connection.table) {
         let name = connection.dialect.literal(&connection.name(suffix));
+        guarded.push(format!("row_security_active(to_regclass({name}))"));
         let need = |right| format!("({name}, '{}')", policy_command(right));
         needs.extend(rights.split(", ").map(need));
+    }
+    // Each change of the cluster state makes this check, and the query below is slow to plan.
+    let any_guarded = format!("SELECT 1 WHERE {}", guarded.join(" OR "));
+    if connection.run(any_guarded).await?.rows.is_empty() {
+        return Ok(());
     }
     let sql = format!(
         "SELECT DISTINCT name, quote_ident(current_user) FROM (VALUES {}) needs (name, command) \
@@ -79,12 +85,14 @@ pub(crate) async fn order_risk(
     if let Some(risk) = cluster_risk(&about) {
         return Ok(Some(risk));
     }
+    // With joins in place of the subqueries, the server may read the sequences and defaults of every
+    // other outbox too.
     let sql = format!(
         "SELECT CAST(a.attname AS text), CAST(CAST(s.seqrelid AS regclass) AS text), s.seqcache, s.seqincrement \
-         FROM pg_attribute a JOIN pg_sequence s ON \
-           s.seqrelid = to_regclass(pg_get_serial_sequence({name}, a.attname)) OR s.seqrelid IN ( \
-             SELECT p.refobjid FROM pg_attrdef d JOIN pg_depend p ON p.objid = d.oid \
-             WHERE p.classid = to_regclass('pg_attrdef') AND d.adrelid = a.attrelid AND d.adnum = a.attnum) \
+         FROM pg_attribute a JOIN pg_sequence s ON s.seqrelid = ANY ( \
+           CAST(to_regclass(pg_get_serial_sequence({name}, a.attname)) AS oid) || ARRAY( \
+             SELECT refobjid FROM pg_depend WHERE classid = to_regclass('pg_attrdef') \
+             AND objid = (SELECT oid FROM pg_attrdef WHERE adrelid = a.attrelid AND adnum = a.attnum))) \
          WHERE a.attrelid = to_regclass({name}) AND a.attnum > 0 AND NOT a.attisdropped \
          AND (s.seqcache > 1 OR s.seqincrement < 0)",
         name = connection.dialect.literal(&connection.name(""))
