@@ -15,7 +15,7 @@ pub(crate) mod driver;
 mod errors;
 mod mariadb;
 pub(crate) mod migrate;
-mod mysql;
+pub(crate) mod mysql;
 mod names;
 pub(crate) mod node;
 pub(crate) mod old_relays;

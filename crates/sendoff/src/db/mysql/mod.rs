@@ -5,6 +5,7 @@ pub(super) mod checks;
 pub(super) mod cluster;
 #[cfg(feature = "mysql")]
 mod driver;
+pub(crate) mod write_times;
 
 use std::time::Duration;
 

@@ -4,6 +4,7 @@ mod databases;
 mod pauses;
 mod registry;
 mod work;
+mod write_hints;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub(crate) use self::databases::{Database, Databases};
 use self::pauses::Pauses;
+use self::write_hints::WriteHints;
 use super::{Depth, GroupOutbox, GroupStore, Member, Schema, SetSpec, Work};
 use crate::Table;
 use crate::db::Connection;
@@ -22,13 +24,14 @@ use crate::outbox_relay::OutboxRelay;
 use crate::relay::{RelayConfig, Target, Until};
 use crate::store;
 
-/// A poll of fewer outboxes is not worth the transaction that a prepared statement needs.
-const PREPARED_FROM: usize = 16;
+/// A poll of fewer outboxes is not worth the further statements that make a large one cheaper.
+const LARGE_POLL: usize = 16;
 
 pub(crate) struct SqlGroupStore {
     pub database: Arc<Database>,
     lease: Duration,
     can_prepare: AtomicBool,
+    write_hints: WriteHints,
     pauses: Arc<Pauses>,
 }
 
@@ -48,6 +51,7 @@ impl SqlGroupStore {
                 database: database.clone(),
                 lease,
                 can_prepare: AtomicBool::new(true),
+                write_hints: WriteHints::default(),
                 pauses: pauses.clone(),
             })
         };
@@ -66,6 +70,29 @@ impl SqlGroupStore {
         let (idle, deadline) = store::timeouts(self.lease);
         let connector = self.database.connector.clone();
         Connection::new(connector, table.clone(), idle, deadline)
+    }
+
+    async fn poll(
+        &self,
+        checks: &[&work::WorkCheck],
+        depth: Depth,
+        lane: usize,
+    ) -> Result<Vec<Work>> {
+        let connection = || self.connection(&Table::default()).in_lane(lane);
+        if depth == Depth::Everything
+            || checks.len() < LARGE_POLL
+            || !self.can_prepare.load(Relaxed)
+        {
+            return work::find(connection(), checks, depth, false).await;
+        }
+        match work::find(connection(), checks, depth, true).await {
+            // PgBouncer can be set up without prepared statements, and a relay needs none otherwise.
+            Err(error) if error.kind() == ErrorKind::Database => {
+                let found = work::find(connection(), checks, depth, false).await;
+                found.inspect(|_| self.can_prepare.store(false, Relaxed))
+            }
+            found => found,
+        }
     }
 
     /// Adds what belongs to the outbox's own [`Outbox`](crate::Outbox) to a configuration.
@@ -112,7 +139,10 @@ impl GroupStore for SqlGroupStore {
     }
 
     async fn heartbeat(&self, registry: &GroupOutbox, member: &Member) -> Result<Vec<Member>> {
-        registry::heartbeat(&mut self.connection(&registry.table).urgent(), member).await
+        let connection = || self.connection(&registry.table).urgent();
+        let members = registry::heartbeat(&mut connection(), member).await?;
+        self.write_hints.try_out(connection()).await;
+        Ok(members)
     }
 
     async fn leave(&self, registry: &GroupOutbox, member: RelayId) -> Result<()> {
@@ -152,21 +182,26 @@ impl GroupStore for SqlGroupStore {
         depth: Depth,
         lane: usize,
     ) -> Result<Vec<Work>> {
-        let connection = || self.connection(&Table::default()).in_lane(lane);
-        if depth == Depth::Everything
-            || checks.len() < PREPARED_FROM
-            || !self.can_prepare.load(Relaxed)
-        {
-            return work::find(connection(), checks, depth, false).await;
+        if depth != Depth::NewMessages || checks.len() < LARGE_POLL {
+            return self.poll(checks, depth, lane).await;
         }
-        match work::find(connection(), checks, depth, true).await {
-            // PgBouncer can be set up without prepared statements, and a relay needs none otherwise.
-            Err(error) if error.kind() == ErrorKind::Database => {
-                let found = work::find(connection(), checks, depth, false).await;
-                found.inspect(|_| self.can_prepare.store(false, Relaxed))
-            }
-            found => found,
-        }
+        let connection = self.connection(&Table::default()).in_lane(lane);
+        let quiet = self.write_hints.find_quiet(connection, checks).await?;
+        let others = checks
+            .iter()
+            .zip(&quiet)
+            .filter(|(_, is_quiet)| !**is_quiet);
+        let others = Vec::from_iter(others.map(|(&check, _)| check));
+        let mut found = match others.is_empty() {
+            true => Vec::new().into_iter(),
+            false => self.poll(&others, depth, lane).await?.into_iter(),
+        };
+        let work = |is_quiet| if is_quiet { None } else { found.next() };
+        Ok(quiet
+            .into_iter()
+            .map(work)
+            .map(Option::unwrap_or_default)
+            .collect())
     }
 
     async fn run(

@@ -1,18 +1,26 @@
 //! The statement that asks many outboxes for work.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use crate::clock::InjectedClock;
 use crate::db::dialect::list;
 use crate::db::{Access, Connection};
 use crate::error::Result;
 use crate::group::{Depth, Work};
 use crate::source::{self, AnySource};
-use crate::time;
+use crate::{Table, time};
 
 /// An outbox's subqueries. Each reads one index entry. The first is for new messages, and the
 /// second gives the version. All but that one give the time at which work is due, or `NULL`.
 pub(crate) struct WorkCheck {
+    pub(super) table: Table,
     subqueries: Vec<String>,
     clock: InjectedClock,
+    /// When the last statement began that made this check.
+    made_at: Mutex<Option<Instant>>,
 }
 
 impl WorkCheck {
@@ -59,7 +67,21 @@ impl WorkCheck {
                 format!("(SELECT 0 FROM {requests} WHERE refused_at IS NULL LIMIT 1)"),
             ]);
         }
-        Ok(Self { subqueries, clock })
+        let table = connection.table;
+        Ok(Self {
+            table,
+            subqueries,
+            clock,
+            made_at: Mutex::default(),
+        })
+    }
+
+    pub(super) fn was_made_within(&self, span: Duration) -> bool {
+        self.made_at().is_some_and(|at| at.elapsed() < span)
+    }
+
+    fn made_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.made_at.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn subqueries(&self, depth: Depth) -> &[String] {
@@ -78,7 +100,7 @@ pub(super) async fn find(
     recurs: bool,
 ) -> Result<Vec<Work>> {
     connection.connect().await?;
-    let now = connection.dialect.now();
+    let (now, started) = (connection.dialect.now(), Instant::now());
     let subqueries = checks.iter().flat_map(|check| check.subqueries(depth));
     let columns = list([&now].into_iter().chain(subqueries));
     let rows = connection.select_without_waiting(&columns, recurs, |row| {
@@ -97,5 +119,8 @@ pub(super) async fn find(
         checks.iter().map(work).collect()
     });
     let found: Option<Vec<_>> = rows.await?.pop();
+    checks
+        .iter()
+        .for_each(|check| *check.made_at() = Some(started));
     Ok(found.unwrap_or_default())
 }
