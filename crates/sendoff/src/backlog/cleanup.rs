@@ -85,7 +85,7 @@ impl CleanupPass {
 /// The result of trying to delete some outbox rows.
 #[derive(Default)]
 pub(super) struct Deletion {
-    deleted: Vec<MessageKey>,
+    pub deleted: Vec<MessageKey>,
     refusal: Option<String>,
     /// Whether several rows were refused together, so that some of them may be deletable.
     has_refused_group: bool,

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use tokio::time::Instant;
 
 use super::{Backlog, cleanup};
@@ -26,6 +27,8 @@ pub(crate) struct Write {
     pub destinations: usize,
     /// Whether completed messages are deleted at once, because their retention is zero.
     pub remove_completed: bool,
+    /// Whether the table is the application's, which may act on a row's last status even then.
+    pub is_adopted: bool,
 }
 
 /// Writes changes of any kind, under the lock. Nothing is written unless the result is
@@ -74,12 +77,15 @@ pub(crate) async fn complete_messages(
 ) -> Result<bool> {
     store.begin().await?;
     store.shorten_lock_wait().await?;
-    let updates = write_backlog(store, write, now).await?;
+    let mut updates = write_backlog(store, write, now).await?;
+    if write.remove_completed && !write.is_adopted && !reads_back {
+        remove_pending(store, &mut updates).await?;
+    }
     let is_written = match reads_back {
         true => (statuses::try_write(store, &updates, now).await?).is_empty(),
         false => store.update_statuses(&updates, now).await? == updates.len() as u64,
     };
-    if is_written && write.remove_completed {
+    if is_written && write.remove_completed && !updates.is_empty() {
         let completed: Vec<_> = updates.iter().map(|&(message, _)| message).collect();
         remove_completed(store, &completed).await?;
     }
@@ -91,6 +97,23 @@ pub(crate) async fn complete_messages(
         store.close().await;
     }
     Ok(may_commit)
+}
+
+/// Deletes the pending rows that are about to be completed, and so saves their `UPDATE`. The updates of
+/// any other rows stay.
+async fn remove_pending(
+    store: &mut impl Store,
+    updates: &mut Vec<(MessageKey, StatusUpdate)>,
+) -> Result<()> {
+    let completed = updates
+        .iter()
+        .filter(|(_, it)| it.status == Status::Completed);
+    let completed = Vec::from_iter(completed.map(|&(message, _)| message));
+    let deletion = cleanup::delete_rows(store, &completed, Status::Pending, None).await?;
+    deletion.remove_deliveries(store).await?;
+    let deleted = FxHashSet::from_iter(deletion.deleted);
+    updates.retain(|(message, _)| !deleted.contains(message));
+    Ok(())
 }
 
 /// A row that cannot be deleted now is left to the clean-up, which reports it.

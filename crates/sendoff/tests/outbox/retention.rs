@@ -14,6 +14,7 @@ on_every_database!(
     failed_messages_can_be_deleted_and_completed_ones_kept,
     a_failed_message_goes_once_all_behind_it_are_skipped,
     zero_deletes_on_delivery_and_frees_the_key,
+    zero_saves_the_update_of_a_row_that_can_be_deleted,
     a_broken_archive_stops_no_other_clean_up,
 );
 
@@ -146,6 +147,37 @@ async fn zero_deletes_on_delivery_and_frees_the_key(backend: Backend) {
         );
     }
     assert_eq!(sink.accepted(""), "a1 a2");
+}
+
+async fn zero_saves_the_update_of_a_row_that_can_be_deleted(backend: Backend) {
+    let (rig, sink) = (Rig::new(backend).await, Sink::accepting());
+    rig.save(messages("a1 a2 b1")).await;
+    // An update of any row but the second would fail, and so would a deletion of that one.
+    let frozen = match backend {
+        Backend::Sqlite => {
+            "CREATE TRIGGER frozen BEFORE UPDATE ON outbox WHEN OLD.id <> 2 BEGIN SELECT RAISE(ABORT, 'frozen'); END"
+        }
+        _ => {
+            "ALTER TABLE outbox ADD CONSTRAINT frozen CHECK (status = 'PENDING' OR event_type = 'KEPT')"
+        }
+    };
+    for sql in [
+        "UPDATE outbox SET event_type = 'KEPT' WHERE id = 2",
+        frozen,
+        "CREATE TABLE holds (held BIGINT, FOREIGN KEY (held) REFERENCES outbox (id))",
+        "INSERT INTO holds VALUES (2)",
+    ] {
+        rig.database.execute(sql).await;
+    }
+    let settings =
+        RelaySettings::default().retention(Retention::default().completed(Duration::ZERO));
+    let relay = rig.relay().with_settings(settings);
+    let running = Running::start(relay.destination("sink", sink.clone())).await;
+    rig.wait_for_count("outbox", 1).await;
+    rig.wait_for_count("outbox WHERE status = 'COMPLETED'", 1)
+        .await;
+    running.stop().await;
+    assert_eq!(sink.accepted("a"), "a1 a2");
 }
 
 async fn a_broken_archive_stops_no_other_clean_up(backend: Backend) {
