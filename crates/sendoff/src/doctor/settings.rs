@@ -157,13 +157,17 @@ pub(super) async fn check(connection: &mut Connection) -> Result<Vec<Finding>> {
         let value = row.text(1).unwrap_or_default();
         Ok((row.text(0)?.to_owned(), value.to_owned()))
     });
-    let settings = Settings(pairs.await?.into_iter().collect());
+    let mut settings = Settings(pairs.await?.into_iter().collect());
     let address = connection.address();
     let mut findings = vec![version(
         connection.dialect,
         settings.get("version"),
         &address,
     )];
+    // A healthy message from the log never changes its status, which is all that this advice is about.
+    if connection.table.reads_log() {
+        settings.0.remove("binlog_row_image");
+    }
     findings.extend(apply_rules(connection.dialect, &settings));
     Ok(findings)
 }

@@ -164,10 +164,16 @@ impl Operations {
 }
 
 pub(super) fn not_found(message: MessageRef, table: &Table) -> Error {
+    let causes = match table.reads_log() {
+        true => "An outbox that is read from the log keeps only the messages that had to wait",
+        false => {
+            "Retention removes completed messages, and a message that is restored from the archive \
+             gets a new row number"
+        }
+    };
     let text = format!(
         "the table {table} has no message {message}, and neither has its archive; check the id, or \
-         search by aggregate instead. Retention removes completed messages, and a message that is \
-         restored from the archive gets a new row number"
+         search by aggregate instead. {causes}"
     );
     Error::new(ErrorKind::NotFound, text)
 }

@@ -157,8 +157,8 @@ fn handle(event: LogEvent, shared: &Shared<'_>) -> Result<()> {
 fn unreadable(origin: &Origin, cause: &str) -> Error {
     let id = &origin.transaction.id;
     let text = format!(
-        "cannot read a message of the transaction {id} from the database's log: {cause}. To go on \
-         without it, run `sendoff log skip {id}`, and insert the message again"
+        "cannot read a message of the transaction {id} from the database's log: {cause}. If that \
+         cannot be corrected, give the message up with `sendoff log skip {id}`, and insert it again"
     );
     Error::new(ErrorKind::UnreadableLog, text)
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::process::Signal;
 use sendoff_testkit::{Backend, Reply, Workload, eventually, on_every_log};
 
-use super::{LogRig, QUICK};
+use super::{LogRig, QUICK, assert_has};
 use crate::rig::{LONG_LEASE, Row, aggregate_of, measured, sized};
 
 on_every_log!(
@@ -214,9 +214,17 @@ async fn the_lag_shows_while_no_relay_reads(backend: Backend) {
     .await;
     let relay = rig.relay().await;
     eventually("no lag", async || {
-        status().await.contains("read to its end")
+        status().await.contains("read up to a few seconds ago")
     })
     .await;
     relay.shows("/metrics", "sendoff_log_lag_seconds").await;
+    let unknown = "show 0199f3a2-7c1e-7b7a-9d55-2f0c6a1e4b10";
+    for command in ["list --aggregate-id unknown", unknown] {
+        let ran = rig.project.run(command).await;
+        assert_has(
+            &(ran.stdout + &ran.stderr),
+            "keeps only the messages that had to wait",
+        );
+    }
     rig.judge().await;
 }

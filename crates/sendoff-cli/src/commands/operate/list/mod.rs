@@ -137,9 +137,11 @@ async fn no_match(selected: &Selected<'_>, filter: &MessageFilter) -> Result<Str
             ));
         }
     }
-    Ok(format!(
-        "{text} Ids must match exactly.\nEither none was committed, or [retention] has deleted them."
-    ))
+    let causes = match selected.iter().any(|(it, _)| it.table().reads_log()) {
+        true => "An outbox that is read from the log keeps only the messages that had to wait.",
+        false => "Either none was committed, or [retention] has deleted them.",
+    };
+    Ok(format!("{text} Ids must match exactly.\n{causes}"))
 }
 
 fn of_aggregate(id: &str) -> MessageFilter {

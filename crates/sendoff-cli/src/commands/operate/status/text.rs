@@ -66,7 +66,7 @@ fn log(outbox: &Outbox, overview: &Overview) -> String {
             "It has no position there. To start: {}",
             outbox.command("migrate")
         ),
-        Some(lag) if lag.is_zero() => "The log has been read to its end.".to_owned(),
+        Some(lag) if lag.is_zero() => "The log has been read up to a few seconds ago.".to_owned(),
         Some(lag) => format!(
             "The last {} of the log have not been read.",
             time::format_duration(lag)
