@@ -5,7 +5,9 @@
 
 /// What a delivery in memory costs besides its payload, roughly.
 const DELIVERY_BYTES: usize = 1024;
-/// A dispatcher can have four batches in memory, and its payloads need room too.
+/// How many batches a dispatcher has room for. It is full with one less, as the router may add one.
+const BATCHES: usize = 4;
+/// There is room for the deliveries of all those batches, and for their payloads.
 const PART_PER_BATCH_ENTRY: usize = 6 * DELIVERY_BYTES;
 const MOST_FULL_BYTES: usize = 16 << 20;
 
@@ -39,6 +41,8 @@ pub(crate) struct MemoryLimits {
     part: usize,
     destinations: usize,
     reserve: usize,
+    /// How many of a dispatcher's batches the router may read at once.
+    routed_batches: usize,
 }
 
 impl MemoryLimits {
@@ -46,14 +50,18 @@ impl MemoryLimits {
         part: usize::MAX,
         destinations: 1,
         reserve: usize::MAX,
+        routed_batches: 1,
     };
 
-    pub(super) fn new(share: MemoryShare, destinations: usize) -> Self {
+    /// A relay that is alone reads ahead, so that its destinations never wait. Among the relays of a
+    /// group, the others fill such gaps, and a small share is better spent on fewer, larger reads.
+    pub(super) fn new(share: MemoryShare, destinations: usize, has_peers: bool) -> Self {
         let destinations = destinations.max(1);
         Self {
             part: (share.bytes / destinations).max(PART_PER_BATCH_ENTRY),
             destinations,
             reserve: share.reserve,
+            routed_batches: if has_peers { BATCHES - 1 } else { 1 },
         }
     }
 
@@ -70,7 +78,15 @@ impl MemoryLimits {
     /// any other is only a change in the write buffer, which costs about a quarter as much.
     pub(super) fn routing_batch_size(self, wanted: usize, open: usize) -> usize {
         let quarters = self.destinations + 3 * open.min(self.destinations);
-        wanted.min(self.batch_size(usize::MAX) * 4 * self.destinations / quarters)
+        let room = self.routed_batches * self.batch_size(usize::MAX);
+        wanted.min(room * 4 * self.destinations / quarters)
+    }
+
+    /// With this many deliveries, a dispatcher that has the `wanted` batch size takes no new messages.
+    pub(super) fn full_count(self, wanted: usize) -> usize {
+        let room = self.batch_size(usize::MAX);
+        let left = BATCHES * room - wanted.min(self.routed_batches * room);
+        left.min((BATCHES - 1) * self.batch_size(wanted))
     }
 
     /// With this many bytes of payloads, a dispatcher takes no new messages.
@@ -99,6 +115,27 @@ impl MemoryLimits {
         match self.is_large(bytes) {
             true => (self.reserve / bytes).clamp(1, self.destinations),
             false => usize::MAX,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_share_among_peers_gives_larger_reads_in_the_same_memory() {
+        for (entries, has_peers, read, full) in [
+            (200, false, 200, 600),
+            (200, true, 600, 200),
+            (500, true, 1000, 1000),
+            (5000, false, 1000, 3000),
+            (5000, true, 1000, 3000),
+        ] {
+            let (bytes, reserve) = (entries * PART_PER_BATCH_ENTRY, 0);
+            let limits = MemoryLimits::new(MemoryShare { bytes, reserve }, 1, has_peers);
+            let found = (limits.routing_batch_size(1000, 1), limits.full_count(1000));
+            assert_eq!(found, (read, full), "{entries} {has_peers}");
         }
     }
 }

@@ -72,7 +72,7 @@ struct Effects<'a> {
 /// |---|---|---|
 /// | 1. Start | | `handle_round_start`, then `poll_last_round` |
 /// | 2. Write | `poll_write` | `handle_write_result` |
-/// | 3. Scan | `poll_scan` | `handle_scan` |
+/// | 3. Scan | `poll_scan`, then `poll_reading_scan` | `handle_scan` |
 /// | 4. Coordinate | `poll_snapshot` | `handle_snapshot` |
 /// | | `poll_coordination`, `propose_claims` | `handle_cluster_state` |
 /// | 5. Load the backlog | `poll_queue_queries` | `handle_due_queues`, `handle_deliveries` |
@@ -244,9 +244,11 @@ impl Engine {
     pub fn poll_completions_time(&self, writer: u64, writers: u64) -> Option<Micros> {
         let is_for_round = self.writes.needs_round(self.membership.must_flush());
         let at = (self.writes.completions_due(writer, writers)).filter(|_| !is_for_round)?;
-        Some(match self.writes.are_completions_behind() {
-            true => at,
-            false => at + self.timer.extra_write_delay(&self.dispatchers),
+        // A busy group's rounds are far apart. The first completions of a batch wait for the rest.
+        let waits = self.timer.peers > 0 && !self.dispatchers.is_empty();
+        Some(match waits && !self.writes.are_completions_behind() {
+            true => at.max(self.writes.collecting_since) + self.timer.delay_for_peers(),
+            false => at,
         })
     }
 

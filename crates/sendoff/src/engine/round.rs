@@ -8,8 +8,8 @@ use super::{
 };
 use crate::error::{Error, ErrorKind};
 use crate::model::{
-    ClusterState, MessageKey, PostponedRow, QueueEntry, QueueKey, QueueQuery, QueueRow, RelayRow,
-    Scan, StoreSnapshot,
+    ClusterState, MessageKey, PostponedRow, QueueEntry, QueueKey, QueueQuery, QueueRow,
+    ReadingScan, RelayRow, Scan, StoreSnapshot,
 };
 use crate::time::Micros;
 
@@ -80,7 +80,7 @@ impl Engine {
     /// `peers` is how many other relays of its group are running.
     pub fn handle_round_start(&mut self, share: MemoryShare, peers: usize, now: Now) {
         let registered = self.router.destinations().count();
-        let batch_size = self.dispatchers.set_memory(share, registered);
+        let batch_size = self.dispatchers.set_memory(share, registered, peers > 0);
         self.router.intake.set_batch_size(batch_size);
         self.writes.set_batch_size(batch_size);
         (self.timer.batch_size, self.timer.peers) = (batch_size, peers as Micros);
@@ -134,10 +134,24 @@ impl Engine {
         (is_due && self.wants_messages(now)).then(|| self.router.intake.start_scan())
     }
 
+    /// The scan that `poll_scan` has asked for, in the form that also reads the messages, if that is
+    /// likely to save a statement. Messages that were read before a snapshot have to be read again.
+    pub fn poll_reading_scan(&self, now: Now) -> Option<ReadingScan> {
+        let bytes = self.memory_limits().read_bytes();
+        let has_snapshot = self.timer.can_reuse_snapshot(&self.dispatchers, now);
+        has_snapshot.then(|| self.router.intake.reading_scan(bytes))?
+    }
+
     pub fn handle_scan(&mut self, scan: &Scan, took: Micros, now: Now) {
         if scan.version.is_some() && scan.version != self.membership.cluster_version() {
             self.timer.expire_snapshot();
         }
+        // A scan that has read its messages too has done the work of two statements.
+        let took = if scan.messages.is_empty() {
+            took
+        } else {
+            took / 2
+        };
         let is_pending_again = self.router.intake.handle_scan(&scan.rows, took, now);
         // Either the write was undone, which reading completions back will show, or this scan
         // came from a replica, which a snapshot will show.
@@ -155,6 +169,7 @@ impl Engine {
     }
 
     pub fn handle_snapshot(&mut self, snapshot: &StoreSnapshot, asked_at: Now) {
+        self.timer.has_backlog = snapshot.any_queues;
         if snapshot.any_deferred {
             self.writes.start_reading_back(asked_at);
         }
@@ -277,6 +292,7 @@ impl Engine {
 
     pub fn handle_messages(&mut self, messages: CandidateMessages, now: Now) {
         self.timer.count_routed(messages.found.len());
+        self.writes.start_collecting(now);
         let (router, dispatchers, mut effects) = self.split();
         router.route(messages, dispatchers, &mut effects, now);
     }

@@ -27,8 +27,10 @@ pub(super) struct RoundTimer {
     pub peers: Micros,
     /// Whether the last round left a large message unread, because there was no room for it.
     pub is_waiting_for_memory: bool,
+    /// Whether the last snapshot showed any stored queue.
+    pub has_backlog: bool,
     last_round: Micros,
-    /// Until this time a quiet router reuses its last snapshot.
+    /// Until this time a router may reuse its last snapshot.
     snapshot_expires_at: Micros,
     /// How many deliveries this round has loaded from the backlog.
     loaded: usize,
@@ -45,6 +47,7 @@ impl RoundTimer {
             batch_size: settings.batch_size,
             peers: 0,
             is_waiting_for_memory: false,
+            has_backlog: false,
             last_round: Micros::MIN / 2,
             snapshot_expires_at: Micros::MIN,
             loaded: 0,
@@ -89,11 +92,8 @@ impl RoundTimer {
     }
 
     /// For the same reason, such a relay collects changes for this much longer than usual.
-    pub fn extra_write_delay(&self, dispatchers: &Dispatchers) -> Micros {
-        match self.peers > 0 && dispatchers.has_ready_delivery() {
-            true => (self.peers * WRITE_DELAY).min(LONGEST_WRITE_DELAY - WRITE_DELAY),
-            false => 0,
-        }
+    pub fn delay_for_peers(&self) -> Micros {
+        (self.peers * WRITE_DELAY).min(LONGEST_WRITE_DELAY - WRITE_DELAY)
     }
 
     fn after_polls(&self, count: Micros) -> Micros {
@@ -106,15 +106,23 @@ impl RoundTimer {
             self.last_round
         } else if (dispatchers.iter()).any(|d| d.has_more_stored && d.is_running_low()) {
             self.last_round + SHORT_WRITE_DELAY
+        } else if dispatchers.has_ready_delivery() {
+            self.last_round + WRITE_DELAY + self.delay_for_peers()
         } else {
-            self.last_round + WRITE_DELAY + self.extra_write_delay(dispatchers)
+            self.last_round + WRITE_DELAY
         }
     }
 
-    /// Whether this round needs a new snapshot. Only a quiet router can do without: its scans
-    /// report the version of the cluster state, and its queues change by its own writes.
+    /// Whether a router can do without a new snapshot. Its scans report the version of the cluster
+    /// state, and its queues change by its own writes. So it needs one only to load the backlog.
+    pub fn can_reuse_snapshot(&self, dispatchers: &Dispatchers, now: Now) -> bool {
+        let is_all_direct = !self.has_backlog && !dispatchers.has_stored_work();
+        now.mono < self.snapshot_expires_at && (is_all_direct || dispatchers.is_quiet())
+    }
+
+    /// Whether this round needs a new snapshot.
     pub fn poll_snapshot(&mut self, is_router: bool, dispatchers: &Dispatchers, now: Now) -> bool {
-        let can_reuse = now.mono < self.snapshot_expires_at && is_router && dispatchers.is_quiet();
+        let can_reuse = is_router && self.can_reuse_snapshot(dispatchers, now);
         if !can_reuse {
             self.snapshot_expires_at = self.after_polls(POLLS_PER_SNAPSHOT);
         }

@@ -65,6 +65,8 @@ pub(crate) struct WriteBuffer {
     completions_taken_at: Micros,
     /// When completions were first taken after the last pause.
     completions_resumed_at: Micros,
+    /// When messages were last routed while the buffer was empty.
+    pub(super) collecting_since: Micros,
     read_back_until: Micros,
 }
 
@@ -103,6 +105,12 @@ impl WriteBuffer {
         }
         self.has_only_completions &= matches!(change, Change::Routed { .. });
         self.changes.push(change);
+    }
+
+    pub(super) fn start_collecting(&mut self, now: Now) {
+        if self.changes.is_empty() {
+            self.collecting_since = now.mono;
+        }
     }
 
     /// Has a round make a write even if there is no change for it to carry.

@@ -61,6 +61,18 @@ pub(crate) struct Scan {
     pub rows: Vec<RowId>,
     /// The version of the cluster state in that snapshot, if there are rows.
     pub version: Option<i64>,
+    /// The rows' messages, if the scan has read them too. Otherwise this is empty.
+    pub messages: Vec<MessageRow>,
+}
+
+/// A scan that also reads its messages. Under a light load that saves a statement for nearly each one.
+#[derive(Debug)]
+pub(crate) struct ReadingScan {
+    /// The pending rows to leave out, because the relay has them already.
+    pub known: Vec<RowId>,
+    pub limit: usize,
+    /// A message that is larger than this is `omitted`.
+    pub max_bytes: usize,
 }
 
 /// An outbox row as the relay reads it.

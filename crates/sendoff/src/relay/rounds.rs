@@ -10,7 +10,7 @@ use super::{End, Shared, Until, test_drain};
 use crate::backlog::write::write_changes;
 use crate::engine::{Candidate, CandidateMessages, NextWrite, StoredState};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::StoreSnapshot;
+use crate::model::{MessageRow, StoreSnapshot};
 use crate::store::log::WindowStore;
 use crate::store::reader::MessageReader;
 use crate::store::statuses::{self, DeferredStatuses};
@@ -147,11 +147,13 @@ impl<S: Store> Rounds<'_, S> {
             return Err(End::Left.into());
         }
 
-        self.scan().await?;
+        let mut scanned = self.scan().await?;
         let now = shared.now();
         // The snapshot comes after the scan, so that a message is routed to every destination that
         // was registered before the message was committed.
-        if shared.engine().poll_snapshot(now) || self.until != Until::Shutdown {
+        if shared.engine().poll_snapshot(now) || matches!(self.until, Until::Settled(_)) {
+            // The snapshot may show an operator's change that these messages do not have yet.
+            scanned.clear();
             self.take_snapshot().await?;
             if shared.engine().poll_coordination(&self.snapshot) {
                 let version = self.coordinate().await?;
@@ -165,7 +167,7 @@ impl<S: Store> Rounds<'_, S> {
             }
             self.load_backlog().await?;
         }
-        self.route().await?;
+        self.route(scanned).await?;
 
         let until = self.until;
         match until {
@@ -224,20 +226,29 @@ impl<S: Store> Rounds<'_, S> {
         }
     }
 
-    async fn scan(&mut self) -> Result<()> {
+    /// Returns the new rows' messages, if the scan has read them too.
+    async fn scan(&mut self) -> Result<Vec<MessageRow>> {
         let (shared, started) = (self.shared, self.shared.now());
         let Some(limit) = shared.engine().poll_scan(started) else {
-            return Ok(());
+            return Ok(Vec::new());
         };
-        let scan = match self.snapshot.any_deferred {
-            true => statuses::pending(&mut self.store, limit).await?,
-            false => self.store.pending(limit).await?,
+        let reading = shared.engine().poll_reading_scan(started);
+        let read = match reading {
+            _ if self.snapshot.any_deferred => {
+                Some(statuses::pending(&mut self.store, limit).await?)
+            }
+            Some(scan) => self.store.pending_messages(&scan).await?,
+            None => None,
+        };
+        let scan = match read {
+            Some(scan) => scan,
+            None => self.store.pending(limit).await?,
         };
         let now = shared.now();
         shared
             .engine()
             .handle_scan(&scan, now.mono - started.mono, now);
-        Ok(())
+        Ok(scan.messages)
     }
 
     async fn take_snapshot(&mut self) -> Result<(), Interruption> {
@@ -315,7 +326,7 @@ impl<S: Store> Rounds<'_, S> {
         Ok(())
     }
 
-    async fn route(&mut self) -> Result<()> {
+    async fn route(&mut self, scanned: Vec<MessageRow>) -> Result<()> {
         let (shared, now) = (self.shared, self.shared.now());
         if self.memory.must_wait(None) {
             return Ok(());
@@ -334,7 +345,10 @@ impl<S: Store> Rounds<'_, S> {
         if candidates.is_empty() {
             return Ok(());
         }
-        let mut messages = self.read_messages(&candidates).await?;
+        let mut messages = match CandidateMessages::from_scan(&candidates, scanned) {
+            Some(messages) => messages,
+            None => self.read_messages(&candidates).await?,
+        };
         if self.snapshot.any_queues {
             messages.checked = Some(shared.engine().poll_queues_to_check(&messages));
         }

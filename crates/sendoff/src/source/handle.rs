@@ -10,7 +10,8 @@ use super::{Capabilities, DeleteDeliveries, MessageSource, RowSearch, View};
 use crate::db::{Connection, Dialect};
 use crate::error::Result;
 use crate::model::{
-    Finished, Locking, MessageKey, MessageMetadata, MessageRow, RowId, Scan, StatusUpdate,
+    Finished, Locking, MessageKey, MessageMetadata, MessageRow, ReadingScan, RowId, Scan,
+    StatusUpdate,
 };
 use crate::time::Micros;
 use crate::{Finding, Record, Status, Table};
@@ -78,6 +79,7 @@ impl SourceHandle<'_> {
         fn verify() -> ();
         fn diagnose() -> Vec<Finding>;
         fn pending(limit: usize) -> Scan;
+        fn pending_messages(scan: &ReadingScan) -> Option<Scan>;
         fn messages(rows: &[RowId], max_bytes: usize) -> Vec<MessageRow>;
         fn message_keys(rows: &[RowId]) -> Vec<MessageKey>;
         fn metadata(rows: &[RowId]) -> Vec<MessageMetadata>;

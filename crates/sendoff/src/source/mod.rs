@@ -30,8 +30,8 @@ pub(crate) use self::view::{MessageView, View};
 use crate::db::Connection;
 use crate::error::Result;
 use crate::model::{
-    Finished, HEADER_TEXT_BYTES, Locking, MessageKey, MessageMetadata, MessageRow, RowId, Scan,
-    StatusUpdate,
+    Finished, HEADER_TEXT_BYTES, Locking, MessageKey, MessageMetadata, MessageRow, ReadingScan,
+    RowId, Scan, StatusUpdate,
 };
 use crate::time::Micros;
 use crate::{Finding, Record, Status};
@@ -78,6 +78,14 @@ trait MessageSource {
     // Delivery.
 
     async fn pending(&mut self, connection: &mut Connection, limit: usize) -> Result<Scan>;
+
+    async fn pending_messages(
+        &mut self,
+        _: &mut Connection,
+        _: &ReadingScan,
+    ) -> Result<Option<Scan>> {
+        Ok(None)
+    }
 
     async fn messages(
         &mut self,

@@ -22,8 +22,8 @@ use crate::error::Result;
 use crate::model::log::{Checkpoint, LogEvent, LogHead, LoggedMessage, Position, ServerId};
 use crate::model::{
     ClusterState, DeferredStatus, DeliveryRow, DestinationId, DestinationRow, Finished, Locking,
-    MessageKey, MessageMetadata, MessageRow, PostponedRow, QueueKey, QueueQuery, QueueRow, RelayId,
-    RelayRow, RowId, Scan, StallRow, StatusUpdate, StoreSnapshot,
+    MessageKey, MessageMetadata, MessageRow, PostponedRow, QueueKey, QueueQuery, QueueRow,
+    ReadingScan, RelayId, RelayRow, RowId, Scan, StallRow, StatusUpdate, StoreSnapshot,
 };
 use crate::time::Micros;
 
@@ -192,6 +192,10 @@ pub(crate) trait MessageRows {
     /// cluster state's version at the same instant. It must start from the lowest row every time,
     /// because a producer can commit a low number late.
     fn pending(&mut self, limit: usize) -> impl StoreFuture<Scan>;
+
+    /// Like [`pending`](Self::pending) and [`messages`](Self::messages) in one statement, for the
+    /// rows that are not known yet. Returns `None`, and reads nothing, if the store cannot do that.
+    fn pending_messages(&mut self, scan: &ReadingScan) -> impl StoreFuture<Option<Scan>>;
 
     /// Reads whole messages. Where the payload and headers together exceed `max_bytes`, they are
     /// left out and the row is marked `omitted`. An unreadable message is not an error; its row

@@ -1,8 +1,10 @@
 use super::*;
+use crate::model::ReadingScan;
 
 suite!(
     a_long_run_of_rows_is_updated_without_touching_its_neighbours,
     a_late_commit_is_seen_and_never_waited_for,
+    a_scan_can_read_the_messages_that_are_not_known,
     large_messages_are_read_within_a_budget,
     illegal_changes_of_status_are_refused,
     finished_messages_page_and_are_removed,
@@ -46,6 +48,35 @@ async fn a_late_commit_is_seen_and_never_waited_for(mut fixture: impl Fixture) {
     );
     fixture.commit().await;
     assert_eq!(fixture.store(LEASE).pending(1).await.unwrap().rows, [1]);
+}
+
+async fn a_scan_can_read_the_messages_that_are_not_known(mut fixture: impl Fixture) {
+    let keys = fixture.save(&["1", "2", "3", "12345", "5", "6"]).await;
+    let mut store = fixture.store(LEASE);
+    let completed = all(&keys[..1], &StatusUpdate::of(Status::Completed));
+    store.begin().await.unwrap();
+    store.update_statuses(&completed, NOW).await.unwrap();
+    store.commit().await.unwrap();
+
+    for (known, rows, payloads) in [
+        (vec![], [2, 3, 4], [Some("2"), Some("3"), None]),
+        (vec![99, 3], [2, 4, 5], [Some("2"), None, Some("5")]),
+    ] {
+        let (limit, max_bytes) = (3, 4);
+        let scan = ReadingScan {
+            known,
+            limit,
+            max_bytes,
+        };
+        let found = store.pending_messages(&scan).await.unwrap();
+        assert_eq!(found.is_none(), fixture.is_adopted());
+        let Some(found) = found else { continue };
+        assert_eq!(found.rows, rows);
+        assert_eq!(found.version, store.pending(1).await.unwrap().version);
+        let read =
+            (found.messages.iter()).map(|it| (!it.omitted).then(|| it.record.message.payload()));
+        assert_eq!(Vec::from_iter(read), payloads);
+    }
 }
 
 async fn large_messages_are_read_within_a_budget(mut fixture: impl Fixture) {

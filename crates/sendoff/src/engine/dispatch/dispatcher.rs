@@ -20,9 +20,6 @@ use crate::model::{
 use crate::time::Micros;
 use crate::{DestinationSettings, RelaySettings, RetryPolicy};
 
-/// A dispatcher is full once it has this many batches of deliveries in memory, or too many bytes.
-const FULL_BATCHES: usize = 3;
-
 /// A destination that this relay is configured to send to.
 #[derive(Clone)]
 pub(crate) struct DestinationConfig {
@@ -279,7 +276,7 @@ impl Dispatcher {
     }
 
     fn is_full(&self) -> bool {
-        self.queues.count() >= FULL_BATCHES * self.batch_size()
+        self.queues.count() >= self.memory.full_count(self.wanted_batch_size)
             || self.queues.bytes() >= self.memory.full_bytes()
     }
 

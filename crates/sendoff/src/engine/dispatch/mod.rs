@@ -91,9 +91,9 @@ impl Dispatchers {
 
     /// Divides the relay's share among the destinations, and returns the batch size for routing.
     /// Those that only other relays serve count too, as each message can add a write for them.
-    pub fn set_memory(&mut self, share: MemoryShare, registered: usize) -> usize {
+    pub fn set_memory(&mut self, share: MemoryShare, registered: usize, has_peers: bool) -> usize {
         let served = self.iter().filter(|d| d.config.is_served).count();
-        self.memory = MemoryLimits::new(share, served.max(registered));
+        self.memory = MemoryLimits::new(share, served.max(registered), has_peers);
         self.all.iter_mut().for_each(|d| d.memory = self.memory);
         let open = self.iter().filter(|d| d.is_open()).count();
         (self.memory).routing_batch_size(self.settings.batch_size, open)
@@ -131,9 +131,14 @@ impl Dispatchers {
 
     /// Whether no dispatcher has anything to send, to load or to probe.
     pub fn is_quiet(&self) -> bool {
+        self.is_empty() && !self.has_stored_work()
+    }
+
+    /// Whether any dispatcher has something to load or to probe.
+    pub fn has_stored_work(&self) -> bool {
         let has_work = |d: &Dispatcher| d.is_behind || d.has_more_stored || d.health.is_failing();
         // A destination that was paused in an outage has no shards, and is not probed.
-        self.is_empty() && !self.iter().filter(|d| !d.claimed.is_empty()).any(has_work)
+        self.iter().filter(|d| !d.claimed.is_empty()).any(has_work)
     }
 
     /// Whether a rate limit still holds back the next message, which a new engine would not know.

@@ -59,6 +59,14 @@ pub(crate) struct CandidateMessages {
 }
 
 impl CandidateMessages {
+    /// Uses the messages that a scan has read, if those are whole and are exactly the candidates.
+    pub fn from_scan(candidates: &[Candidate], scanned: Vec<MessageRow>) -> Option<Self> {
+        let whole = scanned.iter().filter(|it| !it.omitted);
+        let rows = whole.map(|it| Candidate::Pending(it.record.row));
+        (scanned.len() == candidates.len() && rows.eq(candidates.iter().copied()))
+            .then(|| Self::new(candidates, scanned.into_iter().map(Some).collect()))
+    }
+
     /// `rows` has the rows of the first `rows.len()` candidates, with `None` for a deleted row.
     pub fn new(candidates: &[Candidate], rows: Vec<Option<MessageRow>>) -> Self {
         let load = |row: MessageRow| FoundMessage {

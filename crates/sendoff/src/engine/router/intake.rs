@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Candidate;
 use crate::RelaySettings;
 use crate::engine::Now;
-use crate::model::{Change, MessageKey, PostponeReason, PostponedRow, RowId};
+use crate::model::{Change, MessageKey, PostponeReason, PostponedRow, ReadingScan, RowId};
 use crate::time::{self, MILLISECOND, Micros};
 
 /// How many batches of new row numbers one scan can return.
@@ -22,6 +22,10 @@ const BUSY_SCANS_PER_POLL: Micros = 6;
 const REST_FACTOR: Micros = 4;
 /// This much of a scan's duration is normal, and does not delay a scan that a producer asks for.
 const USUAL_SCAN: Micros = 2 * MILLISECOND;
+/// A scan reads its messages too while the last one found at most this many. It then has room for
+/// twice as many, and has to list the known rows, which must not be more than [`FEW_KNOWN`].
+const FEW_NEW: usize = 8;
+const FEW_KNOWN: usize = 128;
 
 #[derive(Default)]
 pub(in crate::engine) struct Intake {
@@ -46,6 +50,8 @@ pub(in crate::engine) struct Intake {
     next_scan_if_woken: Micros,
     is_woken: bool,
     wait: Micros,
+    /// How many new rows the last scan found.
+    last_found: usize,
     batch_size: usize,
     min_age: Micros,
     poll_interval: Micros,
@@ -99,6 +105,19 @@ impl Intake {
         self.known.len() + BATCHES_PER_SCAN * self.batch_size
     }
 
+    /// The next scan in the form that also reads its messages, if those will probably be few, and
+    /// can be routed at once. An idle outbox keeps to the plain scan, which is cheaper.
+    pub fn reading_scan(&self, bytes: usize) -> Option<ReadingScan> {
+        let is_trickle = self.wait < self.poll_interval && self.last_found <= FEW_NEW;
+        let can_route = self.min_age == 0 && self.pending.is_empty();
+        let limit = 2 * FEW_NEW;
+        (is_trickle && can_route && self.known.len() <= FEW_KNOWN).then(|| ReadingScan {
+            known: self.known.iter().copied().collect(),
+            limit,
+            max_bytes: bytes / limit,
+        })
+    }
+
     /// Adds the new rows of a scan. Returns true if one of them should no longer be pending,
     /// because its routing has just committed.
     pub fn handle_scan(&mut self, rows: &[RowId], took: Micros, now: Now) -> bool {
@@ -121,6 +140,7 @@ impl Intake {
     }
 
     fn schedule_scan(&mut self, found: usize, took: Micros, now: Now) {
+        self.last_found = found;
         self.wait = if found > 0 {
             self.poll_interval / BUSY_SCANS_PER_POLL
         } else {

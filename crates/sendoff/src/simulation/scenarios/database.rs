@@ -4,6 +4,8 @@ use super::*;
 fn after_a_failover_the_backlog_ends_with_few_repeats() {
     simulate(async {
         let mut scenario = Scenario::new(fail(Failure::new(FailureKind::Unreachable, "down")));
+        // Behind a silent connection, the relay would go on sending until that times out.
+        scenario.server.state().connection_faults.always_resets = true;
         let relay = scenario.relay().await;
         scenario.save((0..300).map(|n| n % 5));
         wait(SECOND).await;

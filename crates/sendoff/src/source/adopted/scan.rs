@@ -65,6 +65,7 @@ impl Scanner {
         found.sort_unstable();
         found.truncate(limit);
         Ok(Scan {
+            messages: Vec::new(),
             version: found.first().map(|&(.., version)| version),
             rows: found.into_iter().map(|(row, ..)| row).collect(),
         })

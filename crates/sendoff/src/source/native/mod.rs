@@ -2,6 +2,7 @@
 
 mod archive;
 mod retention;
+mod scan;
 mod search;
 mod updates;
 mod view;
@@ -12,10 +13,10 @@ pub(super) use self::view::NativeView;
 use super::archive::{Archive, ArchiveId};
 use super::message_row::message_row;
 use super::{Capabilities, DeleteDeliveries, MessageSource, RowSearch, View, reads};
-use crate::db::driver::{Row, Sql};
+use crate::db::driver::Sql;
 use crate::db::{Access, Connection};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Finished, Locking, MessageKey, RowId, Scan, StatusUpdate};
+use crate::model::{Finished, Locking, MessageKey, ReadingScan, RowId, Scan, StatusUpdate};
 use crate::time::Micros;
 use crate::{Finding, Record, Status};
 
@@ -92,19 +93,16 @@ impl MessageSource for NativeSource {
     }
 
     async fn pending(&mut self, connection: &mut Connection, limit: usize) -> Result<Scan> {
-        // No pending row has a `processed_at`. Naming that column lets the index provide the order.
-        let sql = format!(
-            "SELECT id, (SELECT version FROM {} c WHERE c.id = 1) FROM {} WHERE status = 'PENDING' \
-             ORDER BY processed_at, id LIMIT {limit}",
-            connection.name("_control"),
-            connection.via("", BY_STATUS),
-        );
-        let read = |row: &dyn Row| Ok((row.int(0)?, row.int(1)?));
-        let found = connection.fetch(sql, read).await?;
-        Ok(Scan {
-            version: found.first().map(|&(_, version)| version),
-            rows: found.into_iter().map(|(row, _)| row).collect(),
-        })
+        scan::rows(connection, limit).await
+    }
+
+    async fn pending_messages(
+        &mut self,
+        connection: &mut Connection,
+        scan: &ReadingScan,
+    ) -> Result<Option<Scan>> {
+        let view = self.view(connection).await?;
+        scan::messages(connection, &*view, scan).await.map(Some)
     }
 
     async fn statuses(

@@ -5,7 +5,8 @@ use crate::Status;
 use crate::error::Result;
 use crate::model::log::LoggedMessage;
 use crate::model::{
-    Finished, Locking, MessageKey, MessageMetadata, MessageRow, RowId, Scan, StatusUpdate,
+    Finished, Locking, MessageKey, MessageMetadata, MessageRow, ReadingScan, RowId, Scan,
+    StatusUpdate,
 };
 use crate::source::log::pending_row;
 use crate::store::{MessageRows, Store};
@@ -56,6 +57,14 @@ impl<S: Store> MessageRows for WindowStore<S> {
             }
         });
         Ok(scan)
+    }
+
+    async fn pending_messages(&mut self, scan: &ReadingScan) -> Result<Option<Scan>> {
+        match self.window.with(|_| ()) {
+            // Reading the window takes no statement, so there is none to save.
+            Some(()) => Ok(None),
+            None => self.store.pending_messages(scan).await,
+        }
     }
 
     async fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> Result<Vec<MessageRow>> {

@@ -108,7 +108,10 @@ impl MemoryStore {
 
     /// The connection is reset, which ends its transaction, or it falls silent, which does not.
     async fn break_off(&mut self) -> Error {
-        let is_silent = self.server.state().random.u8(..) < 64;
+        let is_silent = {
+            let mut state = self.server.state();
+            state.random.u8(..) < 64 && !state.connection_faults.always_resets
+        };
         if is_silent {
             self.tx = None;
             sleep(self.deadline).await;

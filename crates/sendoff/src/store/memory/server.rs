@@ -23,6 +23,8 @@ pub(crate) struct ConnectionFaults {
     pub delay: f64,
     pub loss: f64,
     pub is_down: bool,
+    /// Otherwise one in four broken connections falls silent, until its client gives up.
+    pub always_resets: bool,
 }
 
 pub(super) struct Transaction {

@@ -5,7 +5,8 @@ use super::backlog::delete_deliveries;
 use crate::Status;
 use crate::error::Result;
 use crate::model::{
-    Finished, Locking, MessageKey, MessageMetadata, MessageRow, RowId, Scan, StatusUpdate,
+    Finished, Locking, MessageKey, MessageMetadata, MessageRow, ReadingScan, RowId, Scan,
+    StatusUpdate,
 };
 use crate::store::MessageRows;
 use crate::time::Micros;
@@ -13,6 +14,10 @@ use crate::time::Micros;
 impl MessageRows for SqlStore {
     async fn pending(&mut self, limit: usize) -> Result<Scan> {
         self.source().pending(limit).await
+    }
+
+    async fn pending_messages(&mut self, scan: &ReadingScan) -> Result<Option<Scan>> {
+        self.source().pending_messages(scan).await
     }
 
     async fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> Result<Vec<MessageRow>> {

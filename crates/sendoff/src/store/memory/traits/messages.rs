@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::ReadingScan;
 
 impl MessageRows for MemoryStore {
     async fn pending(&mut self, limit: usize) -> Result<Scan> {
@@ -9,38 +10,37 @@ impl MessageRows for MemoryStore {
                 .filter(|record| record.status == Status::Pending);
             let rows: Vec<_> = pending.map(|record| record.row).take(limit).collect();
             let version = rows.first().map(|_| version(state, tx));
-            Ok(Scan { rows, version })
+            Ok(Scan {
+                rows,
+                version,
+                messages: Vec::new(),
+            })
+        })
+        .await
+    }
+
+    async fn pending_messages(&mut self, scan: &ReadingScan) -> Result<Option<Scan>> {
+        self.call(|state, tx| {
+            let is_new =
+                |it: &&Record| it.status == Status::Pending && !scan.known.contains(&it.row);
+            let new = state.outbox.rows(tx).filter(is_new).take(scan.limit);
+            let messages = Vec::from_iter(new.map(|it| message_row(it, scan.max_bytes)));
+            Ok(Some(Scan {
+                rows: messages.iter().map(|it| it.record.row).collect(),
+                version: messages.first().map(|_| version(state, tx)),
+                messages,
+            }))
         })
         .await
     }
 
     async fn messages(&mut self, rows: &[RowId], max_bytes: usize) -> Result<Vec<MessageRow>> {
-        let read = |record: &Record| {
-            let (mut record, bytes) = (record.clone(), record.message.payload().len());
-            let (saved, omitted) = (&record.message, bytes > max_bytes);
-            let defect = saved.validate().err().map(|invalid| invalid.to_string());
-            if omitted {
-                let bare = Message::new(
-                    saved.aggregate_type(),
-                    saved.aggregate_id(),
-                    saved.event_type(),
-                    "",
-                );
-                record.message = SavedMessage::new(saved.id(), saved.created_at(), bare);
-            }
-            MessageRow {
-                record,
-                bytes,
-                omitted,
-                defect,
-            }
-        };
         unless_empty!(
             rows,
             self.call(|state, tx| Ok(rows
                 .iter()
                 .filter_map(|&row| state.outbox.get(tx, row))
-                .map(read)
+                .map(|record| message_row(record, max_bytes))
                 .collect()))
         )
     }
@@ -216,4 +216,25 @@ fn update(
         count += 1;
     }
     Ok(Some(count))
+}
+
+fn message_row(record: &Record, max_bytes: usize) -> MessageRow {
+    let (mut record, bytes) = (record.clone(), record.message.payload().len());
+    let (saved, omitted) = (&record.message, bytes > max_bytes);
+    let defect = saved.validate().err().map(|invalid| invalid.to_string());
+    if omitted {
+        let bare = Message::new(
+            saved.aggregate_type(),
+            saved.aggregate_id(),
+            saved.event_type(),
+            "",
+        );
+        record.message = SavedMessage::new(saved.id(), saved.created_at(), bare);
+    }
+    MessageRow {
+        record,
+        bytes,
+        omitted,
+        defect,
+    }
 }
