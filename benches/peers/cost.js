@@ -3,24 +3,21 @@
 //   node cost.js SENDOFF DEBEZIUM_CLASS_PATH SERVER SERVER_PID MESSAGES ROUNDS
 
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { columns, median, whole } from "./figures.js";
 import { cpuSeconds, peakMebibytes } from "./processes.js";
 import { DEBEZIUM_TABLE, startDebezium, startSendoff } from "./readers.js";
 import { connect, inScratchDatabase } from "./scratch.js";
+import { trickle } from "./trickle.js";
 import { AGGREGATES, payload } from "./workload.js";
 
-/** @import { AddressInfo } from "node:net" */
 /** @import { Reader } from "./readers.js" */
 /** @import { Connection, Server } from "./scratch.js" */
 
 /**
  * @typedef {object} Entrant
  * @property {string} name
- * @property {(url: URL) => Promise<Reader>} start
+ * @property {(url: URL) => Promise<Reader | undefined>} start
  * @property {(numbers: number[]) => string} commit the SQL that saves these messages
  * @property {(database: Connection) => () => Promise<number>} [finished] counts the messages whose life
  *   is over, where that is later than their delivery
@@ -30,7 +27,6 @@ import { AGGREGATES, payload } from "./workload.js";
 const [WRITERS, PER_COMMIT] = [4, 20];
 /** The writers wait when they are this far ahead, so the rate is one that the reader sustains. */
 const MAX_AHEAD = 60_000;
-const SINGLE_COMMITS_PER_SECOND = 200;
 
 const [sendoff, classPath] = process.argv.slice(2);
 const server = /** @type {Server} */ (process.argv[4]);
@@ -65,6 +61,10 @@ function insertAndDelete(numbers) {
   return `BEGIN; ${insert(numbers, ids)}; DELETE ${hint} FROM ${DEBEZIUM_TABLE} WHERE id IN (${ids}); COMMIT`;
 }
 
+/** @param {number[]} numbers */
+const enqueue = (numbers) =>
+  `INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) VALUES ${numbers.map((n) => `(${values(n)})`)}`;
+
 /**
  * Counts the rows that the clean-up has removed, by the lowest row number that is left.
  * @param {Connection} database
@@ -83,32 +83,29 @@ const debezium = (url) => startDebezium(classPath, url);
 /** @param {URL} url */
 const logReader = (url) => startSendoff(sendoff, url, READ_LOG + DISCARD);
 
+/** With no reader, the writers show the highest rate and the lowest cost that any reader could have. */
+const noReader = async () => undefined;
+/** @type {(retention: string) => Entrant["start"]} */
+const poller = (retention) => (url) => startSendoff(sendoff, url, `retention.completed = "${retention}"\n${DISCARD}`);
+
+const [INSERT, BOTH] = ["Debezium, insert", "Debezium, insert and delete"];
 /** @type {Entrant[]} */
 const ENTRANTS = [
-  { name: "Debezium, insert", start: debezium, commit: insert },
-  { name: "Sendoff's log reader, insert", start: logReader, commit: insert, versus: "Debezium, insert" },
-  { name: "Debezium, insert and delete", start: debezium, commit: insertAndDelete },
-  {
-    name: "Sendoff's log reader, insert and delete",
-    start: logReader,
-    commit: insertAndDelete,
-    versus: "Debezium, insert and delete",
-  },
-  {
-    name: "Sendoff's table: insert, update, delete",
-    start: (url) => startSendoff(sendoff, url, `retention.completed = "1s"\n${DISCARD}`),
-    commit: (numbers) =>
-      `INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) VALUES ${numbers.map((n) => `(${values(n)})`)}`,
-    finished: removedRows,
-    versus: "Debezium, insert and delete",
-  },
+  { name: INSERT, start: debezium, commit: insert },
+  { name: "Sendoff's log reader, insert", start: logReader, commit: insert, versus: INSERT },
+  { name: "No reader, insert", start: noReader, commit: insert, versus: INSERT },
+  { name: BOTH, start: debezium, commit: insertAndDelete },
+  { name: "Sendoff's log reader, insert and delete", start: logReader, commit: insertAndDelete, versus: BOTH },
+  { name: "No reader, insert and delete", start: noReader, commit: insertAndDelete, versus: BOTH },
+  { name: "Sendoff's table, rows kept for 1 s", start: poller("1s"), commit: enqueue, finished: removedRows, versus: BOTH },
+  { name: "Sendoff's table, rows deleted on delivery", start: poller("0s"), commit: enqueue, finished: removedRows, versus: BOTH },
 ];
 
 /**
  * Runs `work` with a reader on a new database.
  * @template T
  * @param {Entrant["start"]} start
- * @param {(reader: Reader, database: Connection, writers: Connection[]) => Promise<T>} work
+ * @param {(reader: Reader | undefined, database: Connection, writers: Connection[], url: URL) => Promise<T>} work
  */
 function withReader(start, work) {
   return inScratchDatabase(server, async (url) => {
@@ -117,9 +114,9 @@ function withReader(start, work) {
     await database.rows(CREATE_TABLE);
     const reader = await start(new URL(url));
     try {
-      return await work(reader, database, writers);
+      return await work(reader, database, writers, new URL(url));
     } finally {
-      await reader.stop();
+      await reader?.stop();
       // PostgreSQL does not drop a database while one of its slots is in use.
       const slots = "SELECT 1 FROM pg_replication_slots WHERE active";
       while (server === "PostgreSQL" && (await database.rows(slots)).length > 0) await sleep(50);
@@ -131,8 +128,9 @@ function withReader(start, work) {
 /** @param {Entrant} entrant */
 function sustain({ start, commit, finished: counter }) {
   return withReader(start, async (reader, database, writers) => {
-    const count = counter?.(database) ?? reader.delivered;
     let [written, finished] = [0, 0];
+    const delivered = reader?.delivered ?? (async () => written);
+    const count = counter?.(database) ?? delivered;
 
     /** @param {number} end how many messages have been written and finished when this returns */
     async function writeUpTo(end) {
@@ -143,7 +141,7 @@ function sustain({ start, commit, finished: counter }) {
         }
       });
       const watching = async () => {
-        while (finished < end || (await reader.delivered()) < end) {
+        while (finished < end || (await delivered()) < end) {
           await sleep(written < end ? 250 : 50);
           finished = Math.min(await count(), written);
         }
@@ -154,54 +152,47 @@ function sustain({ start, commit, finished: counter }) {
     // The first half warms up the caches and Java's compiler.
     const warmUp = Math.ceil(messages / 2);
     await writeUpTo(warmUp);
-    const [cpuBefore, started] = [cpuSeconds(serverPid), performance.now()];
+    const spent = () => [cpuSeconds(serverPid), reader ? cpuSeconds(reader.pid) : 0, performance.now() / 1000];
+    const before = spent();
     await writeUpTo(warmUp + messages);
-    const [cpu, seconds] = [cpuSeconds(serverPid) - cpuBefore, (performance.now() - started) / 1000];
-    const delivered = await reader.delivered();
-    if (delivered !== written) throw new Error(`${written} messages were written, but ${delivered} were delivered`);
-    return { rate: messages / seconds, cost: (cpu / messages) * 1e6, memory: peakMebibytes(reader.pid) };
+    const [cost, own, time] = spent().map((seconds, at) => ((seconds - before[at]) / messages) * 1e6);
+    const total = await delivered();
+    if (total !== written) throw new Error(`${written} messages were written, but ${total} were delivered`);
+    return { rate: 1e6 / time, cost, own, memory: reader ? peakMebibytes(reader.pid) : 0 };
   });
 }
 
-/** @returns {Promise<number>} the median milliseconds from a commit to the log reader's webhook */
-async function delay() {
-  /** @type {Map<number, number>} */
-  const arrivals = new Map();
-  const webhook = createServer(async (request, response) => {
-    const body = /** @type {{ n: number }} */ (await json(request));
-    arrivals.set(body.n, performance.now());
-    response.end();
-  });
-  await once(webhook.listen(0, "127.0.0.1"), "listening");
-  const { port } = /** @type {AddressInfo} */ (webhook.address());
-  const toml = `${READ_LOG}destinations.hook = { type = "webhook", url = "http://127.0.0.1:${port}" }`;
-  const measured = withReader(
-    (url) => startSendoff(sendoff, url, toml),
-    async (reader, database) => {
-      const [started, commits] = [performance.now(), /** @type {number[]} */ ([])];
-      for (let n = 0; n < 5 * SINGLE_COMMITS_PER_SECOND; n++) {
-        await sleep(Math.max(0, started + (n * 1000) / SINGLE_COMMITS_PER_SECOND - performance.now()));
-        await database.rows(insert([n]));
-        commits.push(performance.now());
-      }
-      while ((await reader.delivered()) < commits.length) await sleep(50);
-      return median(commits.map((committed, n) => (arrivals.get(n) ?? NaN) - committed));
-    },
+const TRICKLES = [
+  { name: "Sendoff's log reader", toml: READ_LOG, commit: insert },
+  { name: "Sendoff's table", toml: "", commit: enqueue },
+];
+
+/** @param {(typeof TRICKLES)[number]} entrant */
+const singleCommits = ({ toml, commit }) =>
+  withReader(noReader, (_, database, __, url) =>
+    trickle(url, (url, hook) => startSendoff(sendoff, url, toml + hook), (n) => database.rows(commit([n]))),
   );
-  return measured.finally(() => webhook.close());
-}
 
 /** @param {Awaited<ReturnType<typeof sustain>>[][]} results the entrants' figures in each round */
 function table(results) {
   const rows = ENTRANTS.map(({ name, versus }, index) => {
     const other = ENTRANTS.findIndex((entrant) => entrant.name === versus);
-    /** @param {"rate" | "cost" | "memory"} key */
+    /** @param {"rate" | "cost" | "own" | "memory"} key */
     const figure = (key) => whole(median(results.map((round) => round[index][key])));
     /** @param {"rate" | "cost"} key */
     const ratio = (key) => (versus ? median(results.map((round) => round[index][key] / round[other][key])).toFixed(2) : "");
-    return [name, figure("rate"), ratio("rate"), figure("cost"), ratio("cost"), figure("memory")];
+    return [name, figure("rate"), ratio("rate"), figure("cost"), ratio("cost"), figure("own"), figure("memory")];
   });
-  return columns([[server, "A second", "Ratio", "Server CPU, µs", "Ratio", "Reader's MiB"], ...rows], 1);
+  return columns([[server, "A second", "Ratio", "Server CPU, µs", "Ratio", "Reader's CPU, µs", "Reader's MiB"], ...rows], 1);
+}
+
+/** @param {Awaited<ReturnType<typeof trickle>>[][]} results the figures of `TRICKLES` in each round */
+function trickleTable(results) {
+  const rows = TRICKLES.map(({ name }, index) => {
+    const keys = /** @type {const} */ (["delay", "requests"]);
+    return [name, ...keys.map((key) => median(results.map((round) => round[index][key])).toFixed(2))];
+  });
+  return columns([["200 single commits a second", "Milliseconds to a webhook", "Requests for each"], ...rows], 1);
 }
 
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1));
@@ -210,7 +201,8 @@ setTimeout(() => {
   throw new Error("the readers took too long");
 }, Math.min(rounds * (300_000 + 10 * messages), 2 ** 31 - 1)).unref();
 
-const [results, delays] = [/** @type {Parameters<typeof table>[0]} */ ([]), /** @type {number[]} */ ([])];
+const results = /** @type {Parameters<typeof table>[0]} */ ([]);
+const trickles = /** @type {Parameters<typeof trickleTable>[0]} */ ([]);
 for (let number = 1; number <= rounds; number++) {
   console.error(`Round ${number} of ${rounds} on ${server}`);
   const round = [];
@@ -220,7 +212,8 @@ for (let number = 1; number <= rounds; number++) {
     round.push(figures);
   }
   results.push(round);
-  delays.push(await delay());
+  trickles.push([]);
+  for (const entrant of TRICKLES) trickles[number - 1].push(await singleCommits(entrant));
 }
-console.log(`${table(results)}\n\nFrom a commit to the log reader's webhook: ${median(delays).toFixed(1)} ms.`);
+console.log(`${table(results)}\n\n${trickleTable(trickles)}\n`);
 console.log(`Rounds: ${rounds}. Figures are medians. Ratios are to Debezium, and each is taken within a round.\n`);
