@@ -21,8 +21,9 @@ use super::pace::{POLLS_PER_CHANGE_CHECK, Pace};
 use super::{Depth, GroupStore, Work};
 use crate::error::{Error, Result};
 
-const OUTBOXES_PER_POLL: usize = 60;
+const OUTBOXES_PER_POLL: usize = 56;
 /// By default MySQL keeps 250 tables open for a connection, and a poll reads up to two for each outbox.
+/// The rest are for the catalog's own tables. With one too many, every poll has to open them all again.
 const POLLS_PER_LANE: usize = 2;
 /// Polls run one after another, unless one takes this long. Even then only a few run at once,
 /// because more would only slow a struggling server down further.

@@ -87,7 +87,7 @@ pub(in crate::engine) struct Dispatcher {
     pub is_behind: bool,
     /// Whether the last load left any due deliveries in the backlog.
     pub has_more_stored: bool,
-    /// Since when [`Self::is_busy`] has been true at the start of every round.
+    /// Since when [`Self::is_busy`] has been true at the start of every round, and before every routing.
     pub busy_since: Option<Micros>,
     /// The latest time for which any retry has been scheduled.
     pub(super) latest_retry: Micros,

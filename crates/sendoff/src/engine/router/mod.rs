@@ -143,6 +143,10 @@ impl Router {
         effects: &mut Effects<'_>,
         now: Now,
     ) {
+        // With a slow database, a dispatcher can empty and be filled again within each round.
+        for dispatcher in dispatchers.all.iter_mut().filter(|d| !d.is_busy()) {
+            dispatcher.busy_since = None;
+        }
         let mut pass = RoutingPass {
             routes: &mut self.routes,
             checked: messages.checked,
