@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{Instrument, error_span};
 
 use super::activation::{Controls, config_of};
@@ -18,6 +18,10 @@ use crate::relay::{Announcer, RelayConfig, Until, WatchedOutbox};
 
 /// How many outboxes of one database are worked on at a time.
 const AT_ONCE: usize = 32;
+/// A few outboxes keep a database busy, and more would only make each one's batches smaller. So only
+/// this many start together, and another starts when one of them has finished or proves to be slow.
+const STARTING_AT_ONCE: usize = 6;
+const SLOW_AFTER: Duration = Duration::from_secs(1);
 
 /// Empties every outbox, whether or not other processes are serving it too.
 pub(crate) async fn run_until_empty(
@@ -81,8 +85,10 @@ pub(crate) async fn for_each_outbox<F: Future<Output = Result<()>>>(
     let work = &work;
     let work_on_all =
         |(store, outboxes): (&Arc<SqlGroupStore>, Vec<(GroupOutbox, RelayConfig)>)| {
-            let all = outboxes.into_iter();
-            let all = all.map(|(outbox, config)| work_on(store.clone(), outbox, config, work));
+            let starts = Arc::new(Semaphore::new(STARTING_AT_ONCE));
+            let all = outboxes.into_iter().map(|(outbox, config)| {
+                in_turn(starts.clone(), work_on(store.clone(), outbox, config, work))
+            });
             stream::iter(Vec::from_iter(all))
                 .buffer_unordered(AT_ONCE)
                 .collect::<Vec<_>>()
@@ -105,6 +111,17 @@ pub(crate) async fn for_each_outbox<F: Future<Output = Result<()>>>(
     Err(Error::new(first.kind(), Vec::from_iter(lines).join("\n")))
 }
 
+/// Holds one of `starts` until the work has ended, or for [`SLOW_AFTER`].
+async fn in_turn<T>(starts: Arc<Semaphore>, work: impl Future<Output = T>) -> T {
+    let (start, mut work) = (starts.acquire().await, Box::pin(work));
+    let early = timeout(SLOW_AFTER, &mut work).await;
+    drop(start);
+    match early {
+        Ok(outcome) => outcome,
+        Err(_) => work.await,
+    }
+}
+
 /// Returns the outbox's name with its error, if it fails.
 async fn work_on<F: Future<Output = Result<()>>>(
     store: Arc<SqlGroupStore>,
@@ -120,4 +137,23 @@ async fn work_on<F: Future<Output = Result<()>>>(
     let span = error_span!("outbox", outbox = &*outbox.name);
     let error = outcome.instrument(span).await.err()?;
     Some((outbox.name.to_string(), error))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_next_outbox_starts_when_one_has_finished_or_is_slow() {
+        let (starts, began) = (Arc::new(Semaphore::new(1)), Instant::now());
+        let work = async |millis| {
+            let started = began.elapsed().as_millis();
+            sleep(Duration::from_millis(millis)).await;
+            started
+        };
+        let all = [100, 60_000, 0].map(|millis| in_turn(starts.clone(), work(millis)));
+        assert_eq!(join_all(all).await, [0, 100, 1100]);
+    }
 }
