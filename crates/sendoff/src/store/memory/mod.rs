@@ -26,6 +26,7 @@ pub(crate) struct MemoryStore {
     savepoint: Option<Tables>,
     /// How many failovers there had been when it connected.
     connected: Option<usize>,
+    is_for_rounds: bool,
     idle: Duration,
     deadline: Duration,
 }
@@ -39,6 +40,7 @@ impl MemoryStore {
             tx: None,
             savepoint: None,
             connected: None,
+            is_for_rounds: false,
             idle,
             deadline,
         }
