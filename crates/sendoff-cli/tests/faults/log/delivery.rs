@@ -198,6 +198,12 @@ async fn a_transaction_can_be_larger_than_memory(backend: Backend) {
         .await;
 
     let relay = rig.relay().await;
+    // No destination takes the fillers, so all are stored. At full size that outlasts a single wait.
+    for rows in (0..10 * megabytes).step_by(1000) {
+        let sql = "SELECT COALESCE(MAX(id), 0) FROM outbox_stored";
+        let has_them = async || rig.db.count(sql).await >= rows as i64;
+        eventually("more fillers to be stored", has_them).await;
+    }
     rig.receiver.wait_for_accepted(1).await;
     let peak = relay.peak_megabytes();
     measured(format!("{peak} MiB for a transaction of {megabytes} MB"));
