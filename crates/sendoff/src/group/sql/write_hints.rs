@@ -30,11 +30,13 @@ impl WriteHints {
         }
         let trial = async {
             connection.connect().await?;
-            Ok::<_, Error>(
-                connection.dialect == Dialect::MySql
-                    && find_unwritten(&mut connection, &[&table], registry::TABLE, SPAN).await?
-                        == [false],
-            )
+            let unwritten = match connection.dialect {
+                Dialect::MySql => {
+                    find_unwritten(&mut connection, &[&table], registry::TABLE, SPAN).await?
+                }
+                Dialect::MariaDb | Dialect::Postgres | Dialect::Sqlite => return Ok(false),
+            };
+            Ok::<_, Error>(unwritten == [false])
         };
         match trial.await {
             Err(error) if error.kind() == ErrorKind::Unreachable => {}
