@@ -68,7 +68,7 @@ async fn what_cannot_be_read_stops_the_relay_until_it_is_skipped() {
                 .iter()
                 .all(|it| it.message_id() != behind)
         );
-        let (_, advice) = log.split_once("run `sendoff ").unwrap();
+        let (_, advice) = log.split_once("up with `sendoff ").unwrap();
         rig.project
             .run(advice.split('`').next().unwrap())
             .await
