@@ -22,8 +22,8 @@ pub(super) enum End {
     Evicted,
     /// The database has lost some of this relay's commits.
     CommitsLost,
-    /// The relay could not go on reading the database's log. The flag says whether it has left the cluster.
-    LogEnded(Error, bool),
+    /// The database did not confirm the relay's last write in time. The lease is left to expire.
+    TimedOut,
 }
 
 /// Runs one lease after another. A relay that has lost its lease joins the cluster again under a
@@ -41,27 +41,31 @@ pub(super) async fn run<S: Store>(
         let shared = Shared::new(config, &mut random);
         let span = tracing::error_span!("relay", table = %config.table, relay = %format_args!("{:016x}", shared.id));
         let lease = run_lease(&open, &shared, until, is_first, shutdown.as_mut());
-        let end = lease.instrument(span.clone()).await;
-        let is_stopping = shared.engine().membership().is_stopping();
+        let (end, log_error) = lease.instrument(span.clone()).await;
         let has_joined = shared.engine().membership().has_joined();
+        let has_log_ended = log_error.is_some();
+        let is_last = shared.engine().membership().is_stopping() && !has_log_ended;
         // This relay's sends have been cancelled, so others need not wait for its lease to expire.
-        let has_failed = matches!(end, Ok(End::CommitsLost) | Err(_)) && has_joined && !is_stopping;
-        if has_failed || matches!(end, Ok(End::LogEnded(_, false))) {
+        if matches!(end, Ok(End::CommitsLost) | Err(_)) && has_joined && !is_last {
             let _ = store::cluster::leave(&mut open(), shared.id).await;
         }
+        if let Some(error) = log_error {
+            if log_reader::is_fatal(&error, is_first) {
+                return Err(error);
+            }
+            config.monitor.round_failed(&error);
+            let why = "the relay reads the log again from what is stored";
+            span.in_scope(|| tracing::warn!(error = error.to_string(), "{why}"));
+            sleep((config.settings.lease / 10).min(Duration::from_secs(1))).await;
+        }
+        is_first = false;
         let why = match end? {
+            End::Left if has_log_ended => continue,
             End::Left => return Ok(()),
-            End::LogEnded(error, _) if log_reader::is_fatal(&error, is_first) => return Err(error),
-            End::LogEnded(error, _) => {
-                config.monitor.round_failed(&error);
-                let (error, why) = (
-                    error.to_string(),
-                    "the relay reads the log again from what is stored",
-                );
-                span.in_scope(|| tracing::warn!(error, "{why}"));
-                sleep((config.settings.lease / 10).min(Duration::from_secs(1))).await;
-                is_first = false;
-                continue;
+            End::TimedOut if is_last => return Err(last_write_timed_out(config)),
+            End::TimedOut => {
+                "the database did not confirm the relay's last write in time; messages that were \
+                 sent before the log broke may be delivered again"
             }
             End::Evicted => {
                 "the lease ran out and another relay took over; messages that were being sent may be \
@@ -74,22 +78,31 @@ pub(super) async fn run<S: Store>(
         };
         config.monitor.lease_lost();
         span.in_scope(|| tracing::warn!("{why}"));
-        if is_stopping {
+        if is_last {
             return Ok(());
         }
-        is_first = false;
     }
 }
 
+fn last_write_timed_out(config: &RelayConfig) -> Error {
+    let text = format!(
+        "the database did not confirm the relay's last write within the shutdown_timeout of {:?}; \
+         nothing is lost, but another relay may repeat the last messages",
+        config.settings.shutdown_timeout
+    );
+    Error::new(ErrorKind::Unreachable, text)
+}
+
 /// Runs all of the loops in this one task. After `shutdown` they go on until the last round has
-/// ended, or until the shutdown timeout.
+/// ended, or until the shutdown timeout. A broken log ends the lease in the same way, and its error
+/// is returned too.
 async fn run_lease<S: Store>(
     open: impl Fn() -> S,
     shared: &Shared<'_>,
     until: Until,
     is_first: bool,
     shutdown: Pin<&mut impl Future<Output = ()>>,
-) -> Result<End> {
+) -> (Result<End>, Option<Error>) {
     let with_window = || WindowStore::new(open(), &shared.window);
     let mut loops = pin!(async {
         tokio::select! {
@@ -105,25 +118,15 @@ async fn run_lease<S: Store>(
     let log_error = tokio::select! {
         biased;
         () = shutdown => None,
-        end = &mut loops => return end,
+        end = &mut loops => return (end, None),
         error = Box::pin(log_reader::run(open(), shared, is_first)) => Some(error),
     };
     if !shared.engine().membership().has_joined() {
-        return Ok(End::Left);
+        return (Ok(End::Left), log_error);
     }
     shared.stop();
-    let limit = shared.config.settings.shutdown_timeout;
-    let ended = timeout(limit, loops).await;
-    if let Some(error) = log_error {
-        return Ok(End::LogEnded(error, matches!(ended, Ok(Ok(End::Left)))));
-    }
-    ended.unwrap_or_else(|_| {
-        let text = format!(
-            "the database did not confirm the relay's last write within the shutdown_timeout of {limit:?}; \
-             nothing is lost, but another relay may repeat the last messages"
-        );
-        Err(Error::new(ErrorKind::Unreachable, text))
-    })
+    let end = timeout(shared.config.settings.shutdown_timeout, loops).await;
+    (end.unwrap_or(Ok(End::TimedOut)), log_error)
 }
 
 /// Renews the lease on a connection of its own, so that a slow round cannot make it expire.

@@ -25,7 +25,7 @@ pub(crate) struct Log {
     pub unroutable: BTreeMap<MessageId, bool>,
     /// How many attempts at a delivery were counted before they were made.
     pub counted_first: BTreeMap<(MessageId, DestinationId), u32>,
-    /// When relays were removed because their lease had run out, or gave it up with outcomes unwritten.
+    /// When relays were removed because their lease had run out.
     pub evictions: Vec<Micros>,
     /// Each change of a destination's rules, as they were and as they became.
     pub rule_changes: Vec<(Micros, RoutingRules, RoutingRules)>,

@@ -26,7 +26,6 @@ pub(crate) struct MemoryStore {
     savepoint: Option<Tables>,
     /// How many failovers there had been when it connected.
     connected: Option<usize>,
-    is_for_rounds: bool,
     idle: Duration,
     deadline: Duration,
 }
@@ -40,7 +39,6 @@ impl MemoryStore {
             tx: None,
             savepoint: None,
             connected: None,
-            is_for_rounds: false,
             idle,
             deadline,
         }

@@ -49,16 +49,12 @@ impl ClusterRows for MemoryStore {
     }
 
     async fn remove_relay(&mut self, id: RelayId, expired_by: Micros) -> Result<bool> {
-        let is_for_rounds = self.is_for_rounds;
         self.call(|state, tx| {
-            // A last round leaves after its write. A relay whose log has broken leaves without that
-            // write if the database has not taken it within the shutdown timeout.
-            let has_given_up = state.has_log() && !is_for_rounds;
             let place = state.relays.edit(tx, id)?;
             let is_removed = place
                 .take_if(|(relay, _)| relay.expires_at < expired_by)
                 .is_some();
-            if is_removed && (expired_by < Micros::MAX || has_given_up) {
+            if is_removed && expired_by < Micros::MAX {
                 let now = state.now();
                 state.log.evictions.push(now);
             }

@@ -5,11 +5,6 @@ impl Session for MemoryStore {
         false
     }
 
-    fn for_rounds(mut self) -> Self {
-        self.is_for_rounds = true;
-        self
-    }
-
     async fn check_schema(&mut self) -> Result<()> {
         self.call(|_, _| Ok(())).await
     }
