@@ -27,8 +27,9 @@ pub(crate) struct Write {
     pub destinations: usize,
     /// Whether completed messages are deleted at once, because their retention is zero.
     pub remove_completed: bool,
-    /// Whether the table is the application's, which may act on a row's last status even then.
-    pub is_adopted: bool,
+    /// Whether a row must become `COMPLETED` even then. An adopted table's triggers may act on that,
+    /// and a message of the log has no row until its status is written.
+    pub needs_last_status: bool,
 }
 
 /// Writes changes of any kind, under the lock. Nothing is written unless the result is
@@ -46,7 +47,7 @@ pub(crate) async fn write_changes(
         let updates = write_backlog(store, write, now).await?;
         let completed = statuses::write(store, updates, now).await?;
         if write.remove_completed {
-            remove_completed(store, &completed).await?;
+            remove(store, &completed, Status::Completed).await?;
         }
         // The fence has locked the relay's row, so the usual renewals are waiting. A long write
         // must renew the lease itself.
@@ -78,16 +79,18 @@ pub(crate) async fn complete_messages(
     store.begin().await?;
     store.shorten_lock_wait().await?;
     let mut updates = write_backlog(store, write, now).await?;
-    if write.remove_completed && !write.is_adopted && !reads_back {
-        remove_pending(store, &mut updates).await?;
+    // A row that is deleted while it is still pending needs no `UPDATE`.
+    if write.remove_completed && !write.needs_last_status && !reads_back {
+        let deleted = remove(store, &completed_by(&updates), Status::Pending).await?;
+        let deleted = FxHashSet::from_iter(deleted);
+        updates.retain(|(message, _)| !deleted.contains(message));
     }
     let is_written = match reads_back {
         true => (statuses::try_write(store, &updates, now).await?).is_empty(),
         false => store.update_statuses(&updates, now).await? == updates.len() as u64,
     };
     if is_written && write.remove_completed && !updates.is_empty() {
-        let completed: Vec<_> = updates.iter().map(|&(message, _)| message).collect();
-        remove_completed(store, &completed).await?;
+        remove(store, &completed_by(&updates), Status::Completed).await?;
     }
     let may_commit =
         is_written && turn.await && store.fence(write.relay, write.number).await? == Fence::Open;
@@ -99,27 +102,21 @@ pub(crate) async fn complete_messages(
     Ok(may_commit)
 }
 
-/// Deletes the pending rows that are about to be completed, and so saves their `UPDATE`. The updates of
-/// any other rows stay.
-async fn remove_pending(
-    store: &mut impl Store,
-    updates: &mut Vec<(MessageKey, StatusUpdate)>,
-) -> Result<()> {
-    let completed = updates
-        .iter()
-        .filter(|(_, it)| it.status == Status::Completed);
-    let completed = Vec::from_iter(completed.map(|&(message, _)| message));
-    let deletion = cleanup::delete_rows(store, &completed, Status::Pending, None).await?;
-    deletion.remove_deliveries(store).await?;
-    let deleted = FxHashSet::from_iter(deletion.deleted);
-    updates.retain(|(message, _)| !deleted.contains(message));
-    Ok(())
+fn completed_by(updates: &[(MessageKey, StatusUpdate)]) -> Vec<MessageKey> {
+    let completed = (updates.iter()).filter(|(_, update)| update.status == Status::Completed);
+    completed.map(|&(message, _)| message).collect()
 }
 
-/// A row that cannot be deleted now is left to the clean-up, which reports it.
-async fn remove_completed(store: &mut impl Store, completed: &[MessageKey]) -> Result<()> {
-    let deletion = cleanup::delete_rows(store, completed, Status::Completed, None).await?;
-    deletion.remove_deliveries(store).await
+/// Deletes the messages whose rows have this status, and returns them. A completed row that cannot
+/// be deleted now is left to the clean-up, which reports it.
+async fn remove(
+    store: &mut impl Store,
+    messages: &[MessageKey],
+    status: Status,
+) -> Result<Vec<MessageKey>> {
+    let deletion = cleanup::delete_rows(store, messages, status, None).await?;
+    deletion.remove_deliveries(store).await?;
+    Ok(deletion.deleted)
 }
 
 /// Applies the changes to the queues, the deliveries and the postponed messages. Returns the status

@@ -143,7 +143,7 @@ impl<'a> Shared<'a> {
             changes,
             destinations: self.engine().memory_limits().destinations(),
             remove_completed: settings.retention.completed == Some(Duration::ZERO),
-            is_adopted: self.config.table.source().is_some(),
+            needs_last_status: self.config.table.source().is_some(),
         }
     }
 

@@ -99,7 +99,7 @@ async fn write(store: &mut impl Store, number: u64, changes: Vec<Change>) -> Fen
             number,
             changes,
             remove_completed: false,
-            is_adopted: false,
+            needs_last_status: false,
         },
         NOW,
     )
