@@ -116,8 +116,9 @@ impl RoundTimer {
     /// Whether a router can do without a new snapshot. Its scans report the version of the cluster
     /// state, and its queues change by its own writes. So it needs one only to load the backlog.
     pub fn can_reuse_snapshot(&self, dispatchers: &Dispatchers, now: Now) -> bool {
-        let is_all_direct = !self.has_backlog && !dispatchers.has_stored_work();
-        now.mono < self.snapshot_expires_at && (is_all_direct || dispatchers.is_quiet())
+        now.mono < self.snapshot_expires_at
+            && !dispatchers.has_stored_work()
+            && (!self.has_backlog || dispatchers.is_empty())
     }
 
     /// Whether this round needs a new snapshot.

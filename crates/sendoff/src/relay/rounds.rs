@@ -8,9 +8,9 @@ use super::log::ErrorLogThrottle;
 use super::memory::BudgetMember;
 use super::{End, Shared, Until, test_drain};
 use crate::backlog::write::write_changes;
-use crate::engine::{Candidate, CandidateMessages, NextWrite, StoredState};
+use crate::engine::{Candidate, CandidateMessages, NextWrite, Now, StoredState};
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{MessageRow, StoreSnapshot};
+use crate::model::{MessageRow, Scan, StoreSnapshot};
 use crate::store::log::WindowStore;
 use crate::store::reader::MessageReader;
 use crate::store::statuses::{self, DeferredStatuses};
@@ -232,23 +232,26 @@ impl<S: Store> Rounds<'_, S> {
         let Some(limit) = shared.engine().poll_scan(started) else {
             return Ok(Vec::new());
         };
-        let reading = shared.engine().poll_reading_scan(started);
-        let read = match reading {
-            _ if self.snapshot.any_deferred => {
-                Some(statuses::pending(&mut self.store, limit).await?)
-            }
-            Some(scan) => self.store.pending_messages(&scan).await?,
-            None => None,
-        };
-        let scan = match read {
-            Some(scan) => scan,
-            None => self.store.pending(limit).await?,
+        let scan = match self.snapshot.any_deferred {
+            true => statuses::pending(&mut self.store, limit).await?,
+            false => self.scan_table(limit, started).await?,
         };
         let now = shared.now();
         shared
             .engine()
             .handle_scan(&scan, now.mono - started.mono, now);
         Ok(scan.messages)
+    }
+
+    /// Reads the new messages in the same statement, if the engine wants that and the source can.
+    async fn scan_table(&mut self, limit: usize, now: Now) -> Result<Scan> {
+        let reading = self.shared.engine().poll_reading_scan(now);
+        if let Some(reading) = reading
+            && let Some(scan) = self.store.pending_messages(&reading).await?
+        {
+            return Ok(scan);
+        }
+        self.store.pending(limit).await
     }
 
     async fn take_snapshot(&mut self) -> Result<(), Interruption> {
