@@ -186,22 +186,18 @@ impl GroupStore for SqlGroupStore {
             return self.poll(checks, depth, lane).await;
         }
         let connection = self.connection(&Table::default()).in_lane(lane);
-        let quiet = self.write_hints.find_quiet(connection, checks).await?;
-        let others = checks
-            .iter()
-            .zip(&quiet)
-            .filter(|(_, is_quiet)| !**is_quiet);
-        let others = Vec::from_iter(others.map(|(&check, _)| check));
-        let mut found = match others.is_empty() {
-            true => Vec::new().into_iter(),
-            false => self.poll(&others, depth, lane).await?.into_iter(),
-        };
-        let work = |is_quiet| if is_quiet { None } else { found.next() };
-        Ok(quiet
-            .into_iter()
-            .map(work)
-            .map(Option::unwrap_or_default)
-            .collect())
+        let indexes = self.write_hints.must_read(connection, checks).await?;
+        let mut found = Vec::from_iter(checks.iter().map(|_| Work::default()));
+        if !indexes.is_empty() {
+            let read = Vec::from_iter(indexes.iter().map(|&index| checks[index]));
+            for (index, work) in indexes
+                .into_iter()
+                .zip(self.poll(&read, depth, lane).await?)
+            {
+                found[index] = work;
+            }
+        }
+        Ok(found)
     }
 
     async fn run(

@@ -44,22 +44,28 @@ impl WriteHints {
         }
     }
 
-    /// Says for each outbox whether a poll can leave it out.
-    pub async fn find_quiet(
+    /// Returns the indexes of the outboxes that a poll cannot leave out.
+    pub async fn must_read(
         &self,
         mut connection: Connection,
         checks: &[&WorkCheck],
-    ) -> Result<Vec<bool>> {
-        if self.are_reliable.get() != Some(&true) {
-            return Ok(vec![false; checks.len()]);
-        }
-        let tables = Vec::from_iter(checks.iter().map(|check| &check.table));
-        let unwritten = find_unwritten(&mut connection, &tables, "", SPAN).await?;
+    ) -> Result<Vec<usize>> {
+        let are_reliable = self.are_reliable.get() == Some(&true);
         // In any other source, a message can become due without a write to this table.
-        let is_quiet = |(check, is_unwritten): (&&WorkCheck, bool)| {
-            is_unwritten && check.was_made_within(SPAN) && check.table.source().is_none()
+        let may_be_quiet = |&index: &usize| {
+            let check = checks[index];
+            are_reliable && check.was_made_within(SPAN) && check.table.source().is_none()
         };
-        Ok(checks.iter().zip(unwritten).map(is_quiet).collect())
+        let (asked, mut read): (Vec<_>, Vec<_>) = (0..checks.len()).partition(may_be_quiet);
+        if !asked.is_empty() {
+            let tables = Vec::from_iter(asked.iter().map(|&index| &checks[index].table));
+            let unwritten = find_unwritten(&mut connection, &tables, "", SPAN).await?;
+            let answers = asked.into_iter().zip(unwritten);
+            read.extend(answers.filter_map(|(index, is_quiet)| (!is_quiet).then_some(index)));
+            // The same outboxes then give the same statement, which is prepared already.
+            read.sort_unstable();
+        }
+        Ok(read)
     }
 }
 
@@ -82,8 +88,13 @@ mod tests {
         source::migrate(connection()).await.unwrap();
         let check = WorkCheck::new(connection(), &[], Default::default());
         let checks = [&check.await.unwrap()];
-        let is_quiet =
-            async |hints: &WriteHints| hints.find_quiet(connection(), &checks).await.unwrap()[0];
+        let is_quiet = async |hints: &WriteHints| {
+            hints
+                .must_read(connection(), &checks)
+                .await
+                .unwrap()
+                .is_empty()
+        };
 
         // With no heartbeat, the server looks like one that keeps no times.
         let (doubted, trusted) = (WriteHints::default(), WriteHints::default());
