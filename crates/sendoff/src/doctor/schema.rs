@@ -17,7 +17,14 @@ pub(super) async fn check(store: &mut SqlStore) -> Vec<Finding> {
         Ok(()) => check_tables(store.connection()).await,
         Err(error) => vec![Finding::of_error(CHECK, Severity::Problem, error)],
     };
-    findings.extend(or_unchecked("source", store.source().diagnose().await));
+    let of_source = or_unchecked("source", store.source().diagnose().await);
+    // The server's log must be readable before `migrate` can run, so that advice comes first.
+    let place = if store.connection().table.reads_log() {
+        0
+    } else {
+        findings.len()
+    };
+    findings.splice(place..place, of_source);
     findings
 }
 

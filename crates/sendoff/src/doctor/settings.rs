@@ -85,14 +85,16 @@ const MYSQL: &[Rule] = &[
         effect: "the largest payloads, of 16 MiB, do not fit",
         remedy: "set it to 64M if your payloads come near that size",
     },
-    Rule {
-        name: "binlog_row_image",
-        is_broken: |all, name| all.is("log_bin", &["ON"]) && all.is(name, &["FULL"]),
-        severity: Advice,
-        effect: "each change of a message's status writes two more copies of its payload to the binary log",
-        remedy: "set it to NOBLOB or MINIMAL, unless change capture or flashback needs whole rows",
-    },
 ];
+
+/// These matter only for a table that is polled, because a healthy message of the log has no status.
+const MYSQL_POLLING: &[Rule] = &[Rule {
+    name: "binlog_row_image",
+    is_broken: |all, name| all.is("log_bin", &["ON"]) && all.is(name, &["FULL"]),
+    severity: Advice,
+    effect: "each change of a message's status writes two more copies of its payload to the binary log",
+    remedy: "set it to NOBLOB or MINIMAL, unless change capture or flashback needs whole rows",
+}];
 
 const POSTGRES: &[Rule] = &[
     Rule {
@@ -157,18 +159,15 @@ pub(super) async fn check(connection: &mut Connection) -> Result<Vec<Finding>> {
         let value = row.text(1).unwrap_or_default();
         Ok((row.text(0)?.to_owned(), value.to_owned()))
     });
-    let mut settings = Settings(pairs.await?.into_iter().collect());
+    let settings = Settings(pairs.await?.into_iter().collect());
     let address = connection.address();
     let mut findings = vec![version(
         connection.dialect,
         settings.get("version"),
         &address,
     )];
-    // A healthy message from the log never changes its status, which is all that this advice is about.
-    if connection.table.reads_log() {
-        settings.0.remove("binlog_row_image");
-    }
-    findings.extend(apply_rules(connection.dialect, &settings));
+    let rules = rules(connection.dialect, connection.table.reads_log());
+    findings.extend(apply_rules(rules, &settings));
     Ok(findings)
 }
 
@@ -188,13 +187,18 @@ fn version(dialect: Dialect, version: &str, address: &str) -> Finding {
     Finding::new("database", Problem, text, remedy)
 }
 
-fn apply_rules(dialect: Dialect, settings: &Settings) -> Vec<Finding> {
-    let rules = match dialect {
-        Dialect::MySql | Dialect::MariaDb => MYSQL,
-        Dialect::Postgres => POSTGRES,
-        Dialect::Sqlite => SQLITE,
-    };
-    let broken = (rules.iter()).filter(|rule| (rule.is_broken)(settings, rule.name));
+fn rules(dialect: Dialect, reads_log: bool) -> &'static [&'static [Rule]] {
+    match dialect {
+        Dialect::MySql | Dialect::MariaDb if reads_log => &[MYSQL],
+        Dialect::MySql | Dialect::MariaDb => &[MYSQL, MYSQL_POLLING],
+        Dialect::Postgres => &[POSTGRES],
+        Dialect::Sqlite => &[SQLITE],
+    }
+}
+
+fn apply_rules(rules: &[&[Rule]], settings: &Settings) -> Vec<Finding> {
+    let rules = rules.iter().copied().flatten();
+    let broken = rules.filter(|rule| (rule.is_broken)(settings, rule.name));
     let mut findings: Vec<_> = broken
         .map(|rule| {
             let (name, value) = (rule.name, settings.get(rule.name));
@@ -216,7 +220,7 @@ mod tests {
     fn flagged(dialect: Dialect, settings: &str) -> Vec<String> {
         let pairs = settings.split(' ').filter_map(|pair| pair.split_once('='));
         let settings = Settings(pairs.map(|(k, v)| (k.into(), v.into())).collect());
-        let findings = apply_rules(dialect, &settings).into_iter();
+        let findings = apply_rules(rules(dialect, false), &settings).into_iter();
         let flagged = findings.filter(|finding| finding.severity != Severity::Ok);
         let name = |finding: Finding| finding.text.split(' ').next().unwrap().to_owned();
         flagged.map(name).collect()
