@@ -22,6 +22,7 @@ pub(crate) mod old_relays;
 mod pool;
 mod postgres;
 mod producer;
+mod queries;
 mod session;
 mod sqlite;
 mod tenants;
