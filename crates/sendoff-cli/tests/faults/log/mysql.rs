@@ -38,6 +38,20 @@ async fn a_minimal_row_gets_the_defaults_of_its_columns() {
     );
 }
 
+/// No reader can see such a row, so the manual lists it as a limit.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs MySQL; run scripts/test"]
+async fn a_row_that_is_kept_out_of_the_log_does_not_hold_up_its_aggregate() {
+    let rig = LogRig::new(Backend::MySql, LONG_LEASE).await;
+    let _relay = rig.relay().await;
+    let unlogged = format!("SET SESSION sql_log_bin = 0; {}", Row::new("a").insert());
+    rig.db.connect().await.execute(&unlogged).await;
+    let logged = rig.commit("a").await;
+    rig.judge_exactly_once().await;
+    let arrived = Vec::from_iter(rig.receiver.requests().iter().map(|it| it.message_id()));
+    assert_eq!(arrived, [logged]);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs MySQL; run scripts/test"]
 async fn what_cannot_be_read_stops_the_relay_until_it_is_skipped() {

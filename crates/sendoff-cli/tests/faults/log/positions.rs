@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use sendoff_testkit::{Backend, PrivateServer, Reply, TestDatabase, eventually, on_every_log};
+use sendoff_testkit::{
+    Backend, PrivateServer, Reply, TestDatabase, Workload, eventually, on_every_log,
+};
 
 use super::{LogRig, QUICK, assert_has};
-use crate::rig::create_log_table;
+use crate::rig::{LONG_LEASE, create_log_table};
 use crate::support::column;
 
 on_every_log!(a_lost_position_stops_the_relay_until_an_operator_gives_it_up);
@@ -40,21 +42,43 @@ async fn a_lost_position_stops_the_relay_until_an_operator_gives_it_up(backend: 
     }
 }
 
-#[tokio::test]
-#[ignore = "needs MySQL; run scripts/test"]
-async fn a_server_without_gtids_is_not_taken_for_a_lost_position() {
+async fn set_modes(db: &TestDatabase, modes: [&str; 3]) {
+    for mode in modes {
+        db.execute(format!("SET GLOBAL gtid_mode = {mode}")).await;
+    }
+}
+
+async fn rig_with_gtids() -> LogRig {
     let server = Arc::new(PrivateServer::for_log(Backend::MySql).await);
     let db = TestDatabase::create_on(&server).await;
-    let set_modes = async |db: &TestDatabase, modes: [&str; 3]| {
-        for mode in modes {
-            db.execute(format!("SET GLOBAL gtid_mode = {mode}")).await;
-        }
-    };
     db.execute("SET GLOBAL enforce_gtid_consistency = ON").await;
     set_modes(&db, ["OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"]).await;
     create_log_table(&db).await;
-    let rig = LogRig::on(server, db, QUICK, |_| Reply::ok()).await;
+    LogRig::on(server, db, LONG_LEASE, |_| Reply::ok()).await
+}
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs MySQL 8.3 or later; run scripts/test"]
+async fn a_position_with_tagged_gtids_outlives_a_restart() {
+    let rig = rig_with_gtids().await;
+    for (seed, tag) in [(1, "etl"), (2, "etl"), (3, "Other_2")] {
+        let tagged = format!("SET SESSION gtid_next = 'AUTOMATIC:{tag}'");
+        let workload = Workload::new(20, 5, seed).session(&tagged);
+        workload.run(&rig.db, &rig.checker).await;
+        rig.commit("a").await;
+        rig.db.execute("FLUSH BINARY LOGS").await;
+        let relay = rig.relay().await;
+        rig.judge_exactly_once().await;
+        relay.stop().await;
+    }
+    let doctor = rig.project.run("doctor").await;
+    doctor.succeeds().prints(":etl:1-").prints(":other_2:1-");
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL; run scripts/test"]
+async fn a_server_without_gtids_is_not_taken_for_a_lost_position() {
+    let rig = rig_with_gtids().await;
     set_modes(&rig.db, ["ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"]).await;
     let log = rig.failing_relay().await;
     assert_has(&log, "set gtid_mode = ON again");
