@@ -13,6 +13,8 @@ use pg_walstream::{
     PgReplicationConnection, ReplicationError, parse_keepalive_message,
 };
 use tempfile::NamedTempFile;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::{CONTROL_SUFFIX, GRANT, SERVER_ID};
@@ -60,18 +62,19 @@ pub(super) async fn connect(
 ) -> Result<(Box<dyn Reader>, ServerId)> {
     let (url, _ca_file) =
         url(&login(connection).await?).map_err(|why| refusal(connection, &why))?;
-    let open = async {
-        let mut opened = PgReplicationConnection::connect_async(&url).await?;
-        opened.exec_async("SET DateStyle = ISO").await?;
-        opened.exec_async("SET bytea_output = hex").await?;
-        let server = opened.exec_async(&format!("SELECT {SERVER_ID}")).await?;
-        if let Some(&Position::Lsn(lsn)) = start {
+    let (slot, first) = (slot.to_owned(), start.cloned());
+    let open = on_own_thread(move || {
+        let mut opened = PgReplicationConnection::connect(&url)?;
+        opened.exec("SET DateStyle = ISO")?;
+        opened.exec("SET bytea_output = hex")?;
+        let server = opened.exec(&format!("SELECT {SERVER_ID}"))?;
+        if let Some(Position::Lsn(lsn)) = first {
             let publications = format!("{slot},{slot}{CONTROL_SUFFIX}");
             let options = [("proto_version", "1"), ("publication_names", &publications)];
-            opened.start_replication_async(slot, lsn, &options).await?;
+            opened.start_replication(&slot, lsn, &options)?;
         }
         Ok((opened, server.get_value(0, 0).unwrap_or_default()))
-    };
+    });
     let (address, start) = (
         connection.address(),
         start.cloned().unwrap_or(Position::Lsn(0)),
@@ -89,6 +92,25 @@ pub(super) async fn connect(
         start,
     };
     Ok((Box::new(reader), server))
+}
+
+/// The library blocks while it connects. This is not `spawn_blocking`, because a runtime that shuts
+/// down would wait for that, and so for a server that does not answer.
+async fn on_own_thread<T: Send + 'static>(
+    call: impl FnOnce() -> pg_walstream::Result<T> + Send + 'static,
+) -> pg_walstream::Result<T> {
+    let ((sender, outcome), runtime) = (oneshot::channel(), Handle::current());
+    std::thread::Builder::new().spawn(move || {
+        // The library registers its socket with the runtime that it finds.
+        let _entered = runtime.enter();
+        drop(sender.send(call()));
+    })?;
+    let ended = |_| {
+        Err(ReplicationError::backend(
+            "the connection's thread has ended",
+        ))
+    };
+    outcome.await.unwrap_or_else(ended)
 }
 
 async fn in_time<T>(
