@@ -161,6 +161,7 @@ servers_stop() {
 }
 
 servers_tools() { tools_install; }
+servers_install() { tools_install && each install_one "${SERVERS[@]}"; }
 servers_restart() { each restart_one "$1"; }
 servers_kill() { each kill_one "$1"; }
 servers_freeze() { each freeze_one "$1"; }
