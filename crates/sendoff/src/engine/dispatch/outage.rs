@@ -138,6 +138,10 @@ impl Health {
         self.streak.is_some()
     }
 
+    pub(super) fn has_accepted_any(&self) -> bool {
+        self.last_success > Micros::MIN
+    }
+
     fn is_likely_down(&self) -> bool {
         (self.streak.as_ref()).is_some_and(|streak| streak.certainty >= Certainty::Likely)
     }

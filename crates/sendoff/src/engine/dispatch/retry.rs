@@ -75,12 +75,13 @@ impl Dispatcher {
         let progress = progress.with_attempt(batch.stamp);
 
         if blame == Blame::Destination {
-            // While the destination is failing, the pauses between its probes set the pace.
             let uncounted_before = (progress.attempts - 1).saturating_sub(progress.retry_count);
-            let pause = if was_failing {
-                0
-            } else {
-                outage::pause(uncounted_before)
+            let pause = match (was_failing, self.health.has_accepted_any()) {
+                // While the destination is failing, the pauses between its probes set the pace.
+                (true, _) => 0,
+                // This relay may have started in an outage, and should find that out at once.
+                (false, false) => outage::pause(0),
+                (false, true) => outage::pause(uncounted_before),
             };
             return Some(RetryDecision::uncounted(progress, now.wall + pause));
         }

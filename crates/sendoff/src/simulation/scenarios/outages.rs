@@ -31,6 +31,28 @@ fn a_long_outage_fails_nothing_and_is_probed_seldom() {
 }
 
 #[test]
+fn a_relay_that_starts_in_an_outage_shows_it_within_a_second() {
+    simulate(async {
+        for kind in [
+            FailureKind::Unreachable,
+            FailureKind::Unavailable,
+            FailureKind::Error,
+        ] {
+            let mut scenario = Scenario::new(fail(Failure::new(kind, "down")));
+            scenario.relay = scenario.relay.poll_interval(Duration::from_millis(100));
+            let old = scenario.relay().await;
+            scenario.save(["a", "a"]);
+            wait(100 * SECOND).await;
+            old.controls.terminate();
+            old.join().await;
+            let _new = scenario.relay().await;
+            wait(SECOND).await;
+            assert!(scenario.is_shown_as_down(), "{kind:?}");
+        }
+    });
+}
+
+#[test]
 fn an_outage_that_comes_and_goes_fails_nothing() {
     simulate(async {
         for aggregates in [3, 12, 100] {
