@@ -1,6 +1,11 @@
 //! PostgreSQL's replication slot.
 
-use sendoff_testkit::{Backend, TestDatabase, eventually};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use sendoff_testkit::{Backend, PrivateServer, Reply, TestDatabase, eventually};
+use tokio::process::Command;
+use url::Url;
 
 use super::{LogRig, QUICK, assert_has, shared_server};
 use crate::rig::create_log_table;
@@ -72,4 +77,33 @@ async fn removing_the_position_drops_the_slot_but_not_under_a_relay() {
         &rig.failing_relay().await,
         "has no position in the database's log",
     );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL; run scripts/test"]
+async fn doctor_tells_a_standby_from_a_reader_of_the_log() {
+    // Its own server, because a standby is visible from every database.
+    let server = Arc::new(PrivateServer::for_log(Backend::Postgres).await);
+    let db = TestDatabase::create_on(&server).await;
+    create_log_table(&db).await;
+    let rig = LogRig::on(server, db, QUICK, |_| Reply::ok()).await;
+    let senders = "SELECT COUNT(*) FROM pg_stat_replication";
+    let mut clients = Vec::new();
+    for (replication, is_standby) in [("database", false), ("true", true)] {
+        let mut url = Url::parse(rig.db.url()).unwrap();
+        url.query_pairs_mut()
+            .append_pair("replication", replication);
+        let mut psql = Command::new("psql");
+        psql.args(["--no-psqlrc", url.as_str()])
+            .stdin(Stdio::piped());
+        clients.push(psql.kill_on_drop(true).spawn().unwrap());
+        let is_connected = async || rig.db.count(senders).await == clients.len() as i64;
+        eventually("psql to connect", is_connected).await;
+
+        let doctor = rig.project.run("doctor").await;
+        assert_eq!(
+            doctor.stdout.contains("the server has a standby"),
+            is_standby
+        );
+    }
 }

@@ -272,8 +272,9 @@ pub(super) async fn diagnose(
         let remedy = "alert on the log's lag. With max_slot_wal_keep_size, the server gives up messages instead";
         findings.push(finding(Severity::Advice, text, remedy));
     }
-    let has_standby = "COUNT(*) FROM pg_stat_replication r WHERE NOT EXISTS \
-        (SELECT 1 FROM pg_replication_slots WHERE active_pid = r.pid AND slot_type = 'logical')";
+    // A reader of changes is connected to a database, even while it has no slot. A standby is not.
+    let has_standby =
+        "COUNT(*) FROM pg_stat_replication JOIN pg_stat_activity USING (pid) WHERE datid IS NULL";
     if connection.fetch_number(has_standby).await? > 0
         && connection
             .fetch_texts(setting("synchronized_standby_slots"))
