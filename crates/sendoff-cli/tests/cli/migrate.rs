@@ -1,4 +1,4 @@
-use sendoff_testkit::{Backend, TestDatabase, on_every_database};
+use sendoff_testkit::{Backend, TestDatabase, on_every_database, on_every_server};
 
 use crate::support::{CONSOLE, Process, Project, closed_port, insert};
 
@@ -7,6 +7,23 @@ on_every_database!(
     the_printed_sql_does_the_same,
     the_written_files_do_the_same
 );
+
+on_every_server!(a_user_who_cannot_create_tables_is_told_so);
+
+async fn a_user_who_cannot_create_tables_is_told_so(backend: Backend) {
+    let db = TestDatabase::create(backend).await;
+    let mut project = Project::with_config(CONSOLE);
+    project.set("SENDOFF_DATABASE", db.create_user().await);
+    if backend == Backend::Postgres {
+        // Before version 15, everyone has this right.
+        db.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+            .await;
+    }
+    let refusal = project.run("migrate").await;
+    refusal
+        .exits(2)
+        .says("as a user who can create and change tables");
+}
 
 async fn every_table_is_made_once(backend: Backend) {
     let db = TestDatabase::create(backend).await;

@@ -67,6 +67,14 @@ const BAD_TLS: Meaning = (
      (on PostgreSQL, sslmode=prefer)",
 );
 
+/// Replaces the usual remedy for a missing right, where a relay's rights would not help.
+pub(crate) fn name_right(error: Error, remedy: &str) -> Error {
+    match error.to_string().strip_suffix(MISSING_RIGHT.1) {
+        Some(cause) => Error::new(error.kind(), format!("{cause}{remedy}")).caused_by(error),
+        None => error,
+    }
+}
+
 /// Whether the error of an open connection suggests that a new one may reach another server. An
 /// error about a statement or a table does not.
 pub(super) fn may_be_failover(connector: &dyn Connector, error: &Error) -> bool {

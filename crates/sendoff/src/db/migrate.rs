@@ -26,6 +26,8 @@ const VERSION: i64 = MIGRATION_COUNT as i64;
 const RETRY_FOR: Duration = Duration::from_secs(60);
 /// The pause lets the inserts that queued behind an attempt go through.
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const MAY_CHANGE_TABLES: &str =
+    "check the database's name, and migrate as a user who can create and change tables";
 
 /// Fails if a table of the outbox's name exists, and a relay could not read messages from it.
 pub(crate) type TableCheck = fn(&mut Connection) -> BoxFuture<'_, Result<()>>;
@@ -303,7 +305,9 @@ pub(crate) async fn run(connection: &mut Connection, check_table: TableCheck) ->
         connection.close().await;
         let conflict = match result {
             Err(error) if error.kind() == ErrorKind::Conflict => error,
-            other => return other,
+            other => {
+                return other.map_err(|error| super::errors::name_right(error, MAY_CHANGE_TABLES));
+            }
         };
         if started.elapsed() > RETRY_FOR {
             let text = format!(

@@ -12,7 +12,7 @@ pub(crate) mod connection;
 mod definition;
 pub(crate) mod dialect;
 pub(crate) mod driver;
-mod errors;
+pub(crate) mod errors;
 mod mariadb;
 pub(crate) mod migrate;
 pub(crate) mod mysql;

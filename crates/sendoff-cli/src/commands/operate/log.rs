@@ -44,8 +44,9 @@ pub async fn execute(Args { verb, common }: Args, outboxes: &Outboxes) -> Result
         outbox.command("run"),
         outbox.command("migrate"),
     );
-    let what =
-        format!("forget the position of {name} in the log, and give up what has not been read");
+    let what = format!(
+        "forget the position of {name} in the log, give up what has not been read, and on PostgreSQL drop its slot"
+    );
     let (text, is_changed) = match &verb {
         Verb::Skip { transaction, by } => {
             let operations = by.operations(&outbox.operations);

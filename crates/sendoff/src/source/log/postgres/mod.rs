@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 
 use super::set_up::finding;
 use super::{Reader, position_lost, position_row, refusal};
-use crate::db::Connection;
 use crate::db::driver::Row;
+use crate::db::{Connection, errors};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::log::{LogHead, Position, ServerId};
 use crate::{Finding, Severity};
@@ -95,7 +95,7 @@ pub(super) async fn publish(connection: &mut Connection) -> Result<()> {
     let published = connection.run(sql).await;
     published
         .map(drop)
-        .map_err(|error| with_remedy(error, remedy))
+        .map_err(|error| errors::name_right(error, remedy))
 }
 
 /// Waits for the transactions that are writing, so that the slot has all that commit after it.
@@ -112,25 +112,16 @@ pub(super) async fn create_slot(connection: &mut Connection) -> Result<(Position
     connection
         .run(left_over)
         .await
-        .map_err(|error| with_remedy(error, GRANT))?;
+        .map_err(|error| errors::name_right(error, GRANT))?;
     let sql = format!(
         "SELECT {} FROM pg_create_logical_replication_slot('{name}', 'pgoutput'{failover})",
         number("lsn")
     );
     let created = connection.fetch(sql, |row| position(row, 0)).await;
-    let start = created.map_err(|error| with_remedy(error, GRANT))?.pop();
+    let start = created
+        .map_err(|error| errors::name_right(error, GRANT))?
+        .pop();
     Ok((start.unwrap_or(Position::Lsn(0)), name))
-}
-
-/// The usual remedy for a missing right does not name the rights for replication.
-fn with_remedy(error: Error, remedy: &str) -> Error {
-    let text = error.to_string();
-    match text.rsplit_once("; ") {
-        Some((cause, _)) if error.kind() == ErrorKind::AccessDenied => {
-            Error::new(error.kind(), format!("{cause}; {remedy}")).caused_by(error)
-        }
-        _ => error,
-    }
 }
 
 /// The publications go first, because dropping the slot cannot be rolled back.
@@ -149,14 +140,14 @@ pub(super) async fn remove(connection: &mut Connection) -> Result<()> {
     let dropped = connection
         .run(format!("DROP PUBLICATION IF EXISTS {inserts}, {updates}"))
         .await;
-    dropped.map_err(|error| with_remedy(error, "run this as the user who migrated"))?;
+    dropped.map_err(|error| errors::name_right(error, "run this as the user who migrated"))?;
     let slot = own_slot(&connection.dialect.literal(&name));
     let sql = format!("SELECT CAST(pg_drop_replication_slot(slot_name) AS text) FROM {slot}");
     connection
         .run(sql)
         .await
         .map(drop)
-        .map_err(|error| with_remedy(error, GRANT))
+        .map_err(|error| errors::name_right(error, GRANT))
 }
 
 /// It fails if the table is no longer published, because the log would then simply have no messages.

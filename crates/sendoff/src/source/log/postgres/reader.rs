@@ -160,7 +160,11 @@ fn url(login: &Login) -> Result<(String, Option<NamedTempFile>), String> {
 }
 
 fn explain(error: ReplicationError, address: &str, start: &Position) -> Error {
-    let text = format!("cannot read the log of {address}: {error}");
+    // The last line of a server's error names a function in its source code.
+    let cause = error.to_string();
+    let lines = cause.lines().filter(|line| !line.starts_with("ROUTINE: "));
+    let cause = Vec::from_iter(lines).join(" ");
+    let text = format!("cannot read the log of {address}: {cause}");
     match &error {
         ReplicationError::ReplicationSlot(why) => {
             position_lost(start, &format!("the server says {why:?}"))
