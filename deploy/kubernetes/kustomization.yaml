@@ -5,7 +5,7 @@ resources: [relay.yaml]
 images:
   - name: sendoff
     newName: sendoff # the registry path that you pushed the image to
-    newTag: 0.1.0
+    newTag: 0.2.0
 # The ConfigMap keeps its name, so the running pods get an edited file and apply it.
 generatorOptions:
   disableNameSuffixHash: true
