@@ -21,7 +21,7 @@ async fn a_user_who_cannot_create_tables_is_told_so(backend: Backend) {
     }
     let refusal = project.run("migrate").await;
     refusal
-        .exits(2)
+        .exits(1)
         .says("as a user who can create and change tables");
 }
 
