@@ -1,7 +1,8 @@
 //! Runs the simulated outbox as one of a group, so that it goes idle and moves between relays.
 //!
 //! The group's other outboxes, its *neighbours*, have writers too. Their databases and receivers
-//! never fail, so whatever goes wrong for them comes from the relays.
+//! never fail, so whatever goes wrong for them comes from the relays. Only a relay's crashes can use
+//! up the retries of their messages.
 
 mod store;
 
@@ -15,10 +16,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use self::store::SimulatedStore;
+use super::operator::Operator;
 use super::process::Controls;
 use super::receiver::{Client, Receiver};
 use super::run::{LEASE, World};
 use super::writer::{Written, write};
+use crate::OnFailure;
 use crate::model::RelayId;
 use crate::store::memory::Server;
 
@@ -81,9 +84,10 @@ impl Group {
 
     /// Starts a writer in each neighbour. Every destination takes their event type.
     pub fn write(&self, length: Duration, random: &mut Rng) -> Neighbours {
-        let start = |(name, server)| {
+        let start = |(name, server): (_, Server)| {
             (
                 name,
+                server.clone(),
                 tokio::spawn(write(server, 0, length, &["CREATED"], random.fork())),
             )
         };
@@ -117,46 +121,66 @@ impl Destination for GroupClient {
     }
 }
 
-pub(super) struct Neighbours(Vec<(&'static str, JoinHandle<Vec<Written>>)>);
+pub(super) struct Neighbours(Vec<(&'static str, Server, JoinHandle<Vec<Written>>)>);
 
 impl Neighbours {
     /// Waits for their messages to arrive, and returns the problems that remain.
     pub async fn check(self, world: &mut World) -> Vec<String> {
         let mut problems = Vec::new();
-        for (name, writer) in self.0 {
+        for (name, server, writer) in self.0 {
             let (written, end) = (writer.await.unwrap(), Instant::now() + 120 * LEASE);
-            while problem(world, name, &written).is_some() && Instant::now() < end {
+            let mut operator = Operator::new(&server, Vec::new());
+            while problem(world, name, &server, &written).is_some() && Instant::now() < end {
                 sleep(LEASE / 2).await;
                 world.supervise(true).await;
+                if world.profile.crashes {
+                    let _ = operator.retry_all().await;
+                }
             }
-            problems.extend(problem(world, name, &written));
+            problems.extend(problem(world, name, &server, &written));
         }
         problems
     }
 }
 
-fn problem(world: &World, outbox: &str, written: &[Written]) -> Option<String> {
+fn problem(world: &World, outbox: &str, server: &Server, written: &[Written]) -> Option<String> {
     let state = world.group.as_ref()?.state();
-    world.destinations.iter().find_map(|simulated| {
-        let name = simulated.receiver.name();
-        let arrivals = state.arrivals.get(&(outbox.to_owned(), name.clone()));
-        let first_arrival = |id| arrivals.and_then(|all| all.iter().position(|it| *it == id));
-        let (mut latest, mut problems) = (BTreeMap::new(), BTreeSet::new());
-        for message in written {
-            match (message.committed_at, first_arrival(message.id)) {
-                (Some(_), None) => problems.insert("lost"),
-                (None, Some(_)) => problems.insert("invented"),
-                (Some(_), Some(at))
-                    if simulated.settings.ordered && message.scheduled_at.is_none() =>
-                {
-                    latest.insert(&message.aggregate, at) > Some(at) && problems.insert("reordered")
-                }
-                _ => false,
-            };
-        }
-        Some(format!(
-            "{}: a message of the outbox {outbox}, at {name}",
-            problems.first()?
-        ))
-    })
+    let log = &server.state().log;
+    (1..)
+        .zip(&world.destinations)
+        .find_map(|(destination, simulated)| {
+            let has_failed =
+                |id| world.profile.crashes && log.retry_counts.get(&id) >= Some(&world.max_retries);
+            let may_be_passed =
+                |id| simulated.settings.on_failure == OnFailure::Continue && has_failed(id);
+            let name = simulated.receiver.name();
+            let arrivals = state.arrivals.get(&(outbox.to_owned(), name.clone()));
+            let first_arrival = |id| arrivals.and_then(|all| all.iter().position(|it| *it == id));
+            let (mut latest, mut problems) = (BTreeMap::new(), BTreeSet::new());
+            for message in written {
+                match (message.committed_at, first_arrival(message.id)) {
+                    // It was visibly failed, and then removed by the retention.
+                    (Some(_), None)
+                        if has_failed(message.id)
+                            && log.given_up.contains(&(message.id, destination)) =>
+                    {
+                        false
+                    }
+                    (Some(_), None) => problems.insert("lost"),
+                    (None, Some(_)) => problems.insert("invented"),
+                    (Some(_), Some(_)) if may_be_passed(message.id) => false,
+                    (Some(_), Some(at))
+                        if simulated.settings.ordered && message.scheduled_at.is_none() =>
+                    {
+                        latest.insert(&message.aggregate, at) > Some(at)
+                            && problems.insert("reordered")
+                    }
+                    _ => false,
+                };
+            }
+            Some(format!(
+                "{}: a message of the outbox {outbox}, at {name}",
+                problems.first()?
+            ))
+        })
 }
