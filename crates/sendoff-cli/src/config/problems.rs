@@ -98,8 +98,12 @@ impl Problems {
 
 /// Returns the closest known name, if it is at most two edits away.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const MOST_EDITS: usize = 2;
     let name = name.to_lowercase();
+    let length = name.chars().count();
+    // The distance takes quadratic time, and is never less than the difference in length.
+    let may_be_near = |known: &&str| known.chars().count().abs_diff(length) <= MOST_EDITS;
     let distance = |known: &'a str| (strsim::osa_distance(&name, &known.to_lowercase()), known);
-    let (edits, best) = known.into_iter().map(distance).min()?;
-    (edits <= 2 && edits < name.len()).then_some(best)
+    let (edits, best) = known.into_iter().filter(may_be_near).map(distance).min()?;
+    (edits <= MOST_EDITS && edits < name.len()).then_some(best)
 }
