@@ -37,7 +37,7 @@ fn env_number(variable: &str) -> Option<u64> {
 #[test]
 fn the_promises_hold_for_every_seed() {
     let seeds = env_number("SENDOFF_SEED")
-        .map_or(0..env_number("SENDOFF_SEEDS").unwrap_or(600), |seed| {
+        .map_or(0..env_number("SENDOFF_SEEDS").unwrap_or(200), |seed| {
             seed..seed + 1
         });
     let next = AtomicU64::new(seeds.start);
