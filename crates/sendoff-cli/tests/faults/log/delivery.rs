@@ -199,10 +199,11 @@ async fn a_transaction_can_be_larger_than_memory(backend: Backend) {
 
     let relay = rig.relay().await;
     // No destination takes the fillers, so all are stored. At full size that outlasts a single wait.
+    // Those that are stored as pending are still ahead of the last message, so they do not count.
     for rows in (0..10 * megabytes).step_by(1000) {
-        let sql = "SELECT COALESCE(MAX(id), 0) FROM outbox_stored";
+        let sql = "SELECT COALESCE(MAX(id), 0) FROM outbox_stored WHERE status <> 'PENDING'";
         let has_them = async || rig.db.count(sql).await >= rows as i64;
-        eventually("more fillers to be stored", has_them).await;
+        eventually("more fillers to be routed", has_them).await;
     }
     rig.receiver.wait_for_accepted(1).await;
     let peak = relay.peak_megabytes();
