@@ -1,5 +1,10 @@
 //! Database credentials that change while Sendoff runs.
 
+#![cfg_attr(
+    not(any(feature = "mysql", feature = "postgres")),
+    allow(dead_code, reason = "only a server has a login")
+)]
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
