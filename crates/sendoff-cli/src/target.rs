@@ -10,6 +10,10 @@ use crate::error::Error;
 
 /// A destination whose configuration is valid, and which has not used the network yet.
 #[derive(Clone)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "there is one for each destination, and the features decide which is largest"
+)]
 pub enum Target {
     Webhook(Webhook),
     #[cfg(feature = "aws")]
