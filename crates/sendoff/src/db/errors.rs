@@ -75,6 +75,11 @@ pub(crate) fn name_right(error: Error, remedy: &str) -> Error {
     }
 }
 
+/// Whether a table is missing, or the database that it was in. MySQL reports a dropped schema as the latter.
+pub(crate) fn is_missing(error: &Error) -> bool {
+    error.kind() == ErrorKind::NotMigrated || error.to_string().ends_with(NO_DATABASE.1)
+}
+
 /// Whether the error of an open connection suggests that a new one may reach another server. An
 /// error about a statement or a table does not.
 pub(super) fn may_be_failover(connector: &dyn Connector, error: &Error) -> bool {

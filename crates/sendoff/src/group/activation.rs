@@ -10,6 +10,7 @@ use tracing::{info, warn};
 use super::pace::Pace;
 use super::poller::Poller;
 use super::{GroupOutbox, GroupStore, Work};
+use crate::db::errors;
 use crate::error::Result;
 use crate::relay::{Monitor, RelayConfig, Reminder, Target, Targets};
 use crate::source;
@@ -103,7 +104,11 @@ impl<S: GroupStore> Activation<S> {
         loop {
             let outcome = self.wait_and_serve().await;
             if controls.running.is_closed() {
-                return outcome;
+                // A tenant that has been dropped has nothing left to record.
+                return match outcome {
+                    Err(error) if errors::is_missing(&error) => Ok(()),
+                    outcome => outcome,
+                };
             }
             let Err(error) = outcome else {
                 (retry_in, reminder) = (FIRST_RETRY, Reminder::default());

@@ -259,10 +259,19 @@ impl<S: GroupStore> Supervisor<'_, S> {
         }
     }
 
-    /// Stops every task, and returns the first error.
+    /// Stops every task, and returns the first error. An outbox that was let go earlier may still be
+    /// stopping, and its error does not count.
     async fn stop(self) -> Result<()> {
-        self.assigned.values().for_each(|it| it.controls.stop());
-        let ended = self.tasks.join_all().await;
-        ended.into_iter().try_for_each(|(_, outcome)| outcome)
+        let assigned = Vec::from_iter(self.assigned.into_values().map(|it| it.controls));
+        assigned.iter().for_each(|controls| controls.stop());
+        let mut first = Ok(());
+        for (controls, outcome) in self.tasks.join_all().await {
+            if first.is_ok() && assigned.iter().any(|it| Arc::ptr_eq(it, &controls)) {
+                first = outcome;
+            } else if let Err(error) = outcome {
+                warn!("{error}");
+            }
+        }
+        first
     }
 }

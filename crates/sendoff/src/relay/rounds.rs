@@ -8,6 +8,7 @@ use super::log::ErrorLogThrottle;
 use super::memory::BudgetMember;
 use super::{End, Shared, Until, test_drain};
 use crate::backlog::write::write_changes;
+use crate::db::errors;
 use crate::engine::{Candidate, CandidateMessages, NextWrite, Now, StoredState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{MessageRow, Scan, StoreSnapshot};
@@ -83,6 +84,8 @@ pub(super) async fn run(
             ErrorKind::SchemaTooNew => true,
             // At the start this is a mistake in the set-up. Later, someone may be about to fix it.
             ErrorKind::AccessDenied | ErrorKind::Settings if is_starting => true,
+            // A tenant can be dropped at any time. Its group reports that, and tries it again.
+            _ if shared.config.is_in_group && errors::is_missing(&error) => true,
             // An application's test should fail rather than hang.
             _ => {
                 matches!(until, Until::Settled(_))

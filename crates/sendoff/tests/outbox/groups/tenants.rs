@@ -2,17 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use sendoff::{ErrorKind, Monitor, OutboxGroup, OutboxSet, Table};
-use sendoff_testkit::{Backend, FaultProxy, TestDatabase, eventually, on_every_server};
+use sendoff_testkit::{
+    Backend, FaultProxy, TestConnection, TestDatabase, eventually, in_time, on_every_server,
+};
 
-use super::{error_of, relay, set_of, wait_for_error};
+use super::{error_of, relay, set_of, settings, wait_for_error};
 use crate::rig::{AnyOutbox, Running, message, messages, typed};
-use crate::sink::Sink;
+use crate::sink::{Act, Sink};
 
 on_every_server!(
     tenants_are_found_reported_and_let_go,
+    a_tenant_that_is_dropped_during_a_send_fails_no_shutdown,
+    a_relay_that_is_meant_to_finish_reports_a_dropped_tenant,
+    an_outbox_that_was_let_go_fails_no_shutdown,
     an_outbox_moves_between_relays_in_order,
     a_locked_tenant_or_a_silent_server_holds_up_no_other,
     a_new_tenant_inherits_a_pause_for_all,
@@ -59,6 +65,17 @@ impl Tenants {
         let sql = format!("DROP SCHEMA IF EXISTS {} {cascade}", self.schema(letter));
         // It can deadlock with a relay that is using the tables.
         eventually("the drop", async || self.0.try_execute(&sql).await.is_ok()).await;
+    }
+
+    /// Locks the outbox table for as long as the returned connection is open.
+    async fn lock(&self, letter: &str) -> TestConnection {
+        let (mut holder, table) = (self.0.connect().await, self.schema(letter) + ".outbox");
+        let lock = match self.0.backend() {
+            Backend::Postgres => format!("BEGIN; LOCK TABLE {table}"),
+            _ => format!("LOCK TABLES {table} WRITE"),
+        };
+        holder.execute(lock).await;
+        holder
     }
 
     fn set(&self, name: &str) -> OutboxSet {
@@ -132,6 +149,62 @@ async fn tenants_are_found_reported_and_let_go(backend: Backend) {
     .await;
 }
 
+/// Adds the tenant `a`, and returns a sink at which its message waits until the sink is opened.
+async fn with_a_waiting_send(tenants: &Tenants) -> Sink {
+    tenants.add("a").await.save(messages("a1")).await;
+    Sink::new(|_, _| Act::Wait)
+}
+
+async fn until_sending(sink: &Sink) {
+    sink.wait_until("a send", |seen| !seen.tried.is_empty())
+        .await;
+}
+
+async fn a_tenant_that_is_dropped_during_a_send_fails_no_shutdown(backend: Backend) {
+    Tenants::with(backend, async |tenants| {
+        let sink = with_a_waiting_send(tenants).await;
+        let (_, running) = start(&tenants.group(), &sink).await;
+        until_sending(&sink).await;
+        tenants.remove("a").await;
+        sink.open();
+        running.stop().await;
+    })
+    .await;
+}
+
+async fn a_relay_that_is_meant_to_finish_reports_a_dropped_tenant(backend: Backend) {
+    Tenants::with(backend, async |tenants| {
+        let sink = with_a_waiting_send(tenants).await;
+        let run = relay(&tenants.group(), &sink).run_until_empty(std::future::pending());
+        let (outcome, ()) = tokio::join!(in_time("the relay to end", run), async {
+            until_sending(&sink).await;
+            tenants.remove("a").await;
+        });
+        let error = outcome.unwrap_err().to_string();
+        assert!(error.starts_with(&tenants.schema("a")), "{error}");
+    })
+    .await;
+}
+
+async fn an_outbox_that_was_let_go_fails_no_shutdown(backend: Backend) {
+    Tenants::with(backend, async |tenants| {
+        let sink = with_a_waiting_send(tenants).await;
+        let settings = settings().shutdown_timeout(Duration::from_secs(2));
+        let relay = relay(&tenants.group(), &sink).with_settings(settings);
+        let (monitor, running) = (relay.monitor(), Running::start(relay).await);
+        until_sending(&sink).await;
+
+        // The relay cannot record the delivery, and then its schema no longer counts as migrated.
+        let _lock = tenants.lock("a").await;
+        sink.open();
+        let registry = tenants.schema("a") + ".outbox_group_relays";
+        tenants.0.execute(format!("DROP TABLE {registry}")).await;
+        wait_for_error(&monitor, "_a", "sendoff migrate").await;
+        running.stop().await;
+    })
+    .await;
+}
+
 async fn an_outbox_moves_between_relays_in_order(backend: Backend) {
     Tenants::with(backend, async |tenants| {
         let (a, b) = tokio::join!(tenants.add("a"), tenants.add("b"));
@@ -184,18 +257,13 @@ async fn a_locked_tenant_or_a_silent_server_holds_up_no_other(backend: Backend) 
         let (monitor, running) = start(&group, &sink).await;
         tokio::join!(tenants.wait_until_idle("a"), tenants.wait_until_idle("b"));
 
-        let (mut holder, table) = (tenants.0.connect().await, tenants.schema("a") + ".outbox");
-        let (lock, unlock) = match backend {
-            Backend::Postgres => (format!("BEGIN; LOCK TABLE {table}"), "COMMIT"),
-            _ => (format!("LOCK TABLES {table} WRITE"), "UNLOCK TABLES"),
-        };
-        holder.execute(lock).await;
+        let lock = tenants.lock("a").await;
         wait_for_error(&monitor, "_a", "timeout").await;
         b.save(messages("b1")).await;
         sink.wait_for(1).await;
         wait_for_error(&monitor, "far", "check that it is running").await;
 
-        holder.execute(unlock).await;
+        drop(lock);
         a.save(messages("a1")).await;
         sink.wait_for(2).await;
         running.stop().await;
