@@ -5,11 +5,23 @@ MYSQL_VERSION=${SENDOFF_MYSQL_VERSION:-8.4.2}
 mysql_prefix() { echo "$CACHE/mysql-$MYSQL_VERSION"; }
 
 mysql_install() {
-    conda_install "$(mysql_prefix)" mysql "mysql-server=$MYSQL_VERSION" "mysql-client=$MYSQL_VERSION"
+    conda_install "$(mysql_prefix)" mysql "mysql-server=$MYSQL_VERSION" "mysql-client=$MYSQL_VERSION" &&
+        { [[ -d $(mysql_prefix)/data ]] || mysql_initialize; }
 }
 
+# This takes seconds, and many tests start a server of their own, so each gets a copy of the result.
+mysql_initialize() (
+    dir=$(mktemp -d "$(mysql_prefix)/new-XXXXXX") || return
+    trap 'rm -rf "$dir"' EXIT
+    # Without auto.cnf, each copy gets a UUID of its own.
+    create_mysqld "$(mysql_prefix)/bin/mysqld" --initialize && rm "$dir/data/auto.cnf" || return
+    # Another process may have been quicker.
+    mv --no-target-directory "$dir/data" "$(mysql_prefix)/data" || [[ -d $(mysql_prefix)/data ]]
+)
+
 mysql_create() {
-    ln -s "$(mysql_prefix)/bin" "$dir/bin" && create_mysqld "$dir/bin/mysqld" --initialize
+    ln -s "$(mysql_prefix)/bin" "$dir/bin" && write_admin_sql && mkdir "$dir/tmp" &&
+        cp -a "$(mysql_prefix)/data" "$dir/"
 }
 
 mysql_launch() {
