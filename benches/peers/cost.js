@@ -5,7 +5,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { columns, median, whole } from "./figures.js";
-import { cpuSeconds, peakMebibytes } from "./processes.js";
+import { cpuSeconds, peakMebibytes, threadCpuSeconds } from "./processes.js";
 import { DEBEZIUM_TABLE, startDebezium, startSendoff } from "./readers.js";
 import { connect, inScratchDatabase } from "./scratch.js";
 import { trickle } from "./trickle.js";
@@ -125,6 +125,19 @@ function withReader(start, work) {
   });
 }
 
+/**
+ * The id of the server's thread or process that runs this connection's statements.
+ * @param {Connection} connection
+ */
+async function threadOf(connection) {
+  const [{ thread }] = await connection.rows(
+    server === "MySQL"
+      ? "SELECT thread_os_id AS thread FROM performance_schema.threads WHERE processlist_id = CONNECTION_ID()"
+      : "SELECT pg_backend_pid() AS thread",
+  );
+  return Number(thread);
+}
+
 /** @param {Entrant} entrant */
 function sustain({ start, commit, finished: counter }) {
   return withReader(start, async (reader, database, writers) => {
@@ -152,13 +165,14 @@ function sustain({ start, commit, finished: counter }) {
     // The first half warms up the caches and Java's compiler.
     const warmUp = Math.ceil(messages / 2);
     await writeUpTo(warmUp);
-    const spent = () => [cpuSeconds(serverPid), reader ? cpuSeconds(reader.pid) : 0, performance.now() / 1000];
+    const threads = await Promise.all(writers.map(threadOf));
+    const spent = () => [cpuSeconds(serverPid), threadCpuSeconds(threads), reader ? cpuSeconds(reader.pid) : 0, performance.now() / 1000];
     const before = spent();
     await writeUpTo(warmUp + messages);
-    const [cost, own, time] = spent().map((seconds, at) => ((seconds - before[at]) / messages) * 1e6);
+    const [cost, writing, own, time] = spent().map((seconds, at) => ((seconds - before[at]) / messages) * 1e6);
     const total = await delivered();
     if (total !== written) throw new Error(`${written} messages were written, but ${total} were delivered`);
-    return { rate: 1e6 / time, cost, own, memory: reader ? peakMebibytes(reader.pid) : 0 };
+    return { rate: 1e6 / time, cost, writing, own, memory: reader ? peakMebibytes(reader.pid) : 0 };
   });
 }
 
@@ -177,13 +191,13 @@ const singleCommits = ({ toml, commit }) =>
 function table(results) {
   const rows = ENTRANTS.map(({ name, versus }, index) => {
     const other = ENTRANTS.findIndex((entrant) => entrant.name === versus);
-    /** @param {"rate" | "cost" | "own" | "memory"} key */
+    /** @param {"rate" | "cost" | "writing" | "own" | "memory"} key */
     const figure = (key) => whole(median(results.map((round) => round[index][key])));
     /** @param {"rate" | "cost"} key */
     const ratio = (key) => (versus ? median(results.map((round) => round[index][key] / round[other][key])).toFixed(2) : "");
-    return [name, figure("rate"), ratio("rate"), figure("cost"), ratio("cost"), figure("own"), figure("memory")];
+    return [name, figure("rate"), ratio("rate"), figure("cost"), ratio("cost"), figure("writing"), figure("own"), figure("memory")];
   });
-  return columns([[server, "A second", "Ratio", "Server CPU, µs", "Ratio", "Reader's CPU, µs", "Reader's MiB"], ...rows], 1);
+  return columns([[server, "A second", "Ratio", "Server CPU, µs", "Ratio", "Writers' part, µs", "Reader's CPU, µs", "Reader's MiB"], ...rows], 1);
 }
 
 /** @param {Awaited<ReturnType<typeof trickle>>[][]} results the figures of `TRICKLES` in each round */
