@@ -10,14 +10,15 @@ mysql_install() {
 }
 
 # This takes seconds, and many tests start a server of their own, so each gets a copy of the result.
-mysql_initialize() (
+mysql_initialize() {
+    local dir
     dir=$(mktemp -d "$(mysql_prefix)/new-XXXXXX") || return
-    trap 'rm -rf "$dir"' EXIT
-    # Without auto.cnf, each copy gets a UUID of its own.
-    create_mysqld "$(mysql_prefix)/bin/mysqld" --initialize && rm "$dir/data/auto.cnf" || return
-    # Another process may have been quicker.
-    mv --no-target-directory "$dir/data" "$(mysql_prefix)/data" || [[ -d $(mysql_prefix)/data ]]
-)
+    # Without auto.cnf, each copy gets a UUID of its own. The move fails if another process was quicker.
+    create_mysqld "$(mysql_prefix)/bin/mysqld" --initialize && rm "$dir/data/auto.cnf" &&
+        mv --no-target-directory "$dir/data" "$(mysql_prefix)/data"
+    rm -rf "$dir"
+    [[ -d $(mysql_prefix)/data ]]
+}
 
 mysql_create() {
     ln -s "$(mysql_prefix)/bin" "$dir/bin" && write_admin_sql && mkdir "$dir/tmp" &&
