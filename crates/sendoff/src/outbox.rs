@@ -137,8 +137,8 @@ impl<DB: Database> Outbox<DB> {
     ///
     /// # Errors
     /// `ForeignTable` if a table of this name exists that Sendoff did not create, `SchemaTooNew` if
-    /// a newer Sendoff has migrated it, and other [database
-    /// errors](crate::ErrorKind#database-errors).
+    /// a newer Sendoff has migrated it, `NotMigrated` if one of its tables has been dropped, and
+    /// other [database errors](crate::ErrorKind#database-errors).
     pub async fn migrate(&self) -> Result<usize> {
         source::migrate(self.connection()).await
     }

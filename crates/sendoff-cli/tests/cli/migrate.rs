@@ -4,6 +4,7 @@ use crate::support::{CONSOLE, Process, Project, closed_port, insert};
 
 on_every_database!(
     every_table_is_made_once,
+    a_dropped_table_is_named,
     the_printed_sql_does_the_same,
     the_written_files_do_the_same
 );
@@ -49,6 +50,18 @@ async fn every_table_is_made_once(backend: Backend) {
             status["tables"][table]["destinations"][0]["name"],
             "console"
         );
+    }
+}
+
+async fn a_dropped_table_is_named(backend: Backend) {
+    let (project, db) = Project::migrated(backend, CONSOLE).await;
+    for table in ["outbox_archive", "outbox"] {
+        db.execute(format!("DROP TABLE {table}")).await;
+        let refusal = project.run("migrate").await;
+        refusal
+            .exits(1)
+            .says(&format!("the table {table} has been dropped"))
+            .says("sendoff migrate --print");
     }
 }
 

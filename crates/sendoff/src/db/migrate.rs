@@ -29,6 +29,9 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const MAY_CHANGE_TABLES: &str =
     "check the database's name, and migrate as a user who can create and change tables";
 
+pub(crate) const RECREATE: &str =
+    "create it again, with its statements from `sendoff migrate --print`";
+
 /// Fails if a table of the outbox's name exists, and a relay could not read messages from it.
 pub(crate) type TableCheck = fn(&mut Connection) -> BoxFuture<'_, Result<()>>;
 
@@ -252,6 +255,35 @@ pub(crate) async fn require_migrated(connection: &mut Connection) -> Result<()> 
     Ok(())
 }
 
+/// The names of the tables that a migration has created, and that have been dropped since. A table
+/// that this user may not read is taken to exist.
+pub(crate) async fn missing_tables(connection: &mut Connection) -> Result<Vec<String>> {
+    let mut missing = Vec::new();
+    for (suffix, _) in rights(&connection.table) {
+        let sql = format!("SELECT 1 FROM {} WHERE 1 = 0", connection.name(suffix));
+        match connection.run(sql).await {
+            Err(error) if error.kind() == ErrorKind::NotMigrated => {
+                missing.push(connection.table.stored_name(suffix));
+            }
+            Err(error) if error.kind() != ErrorKind::AccessDenied => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(missing)
+}
+
+/// A dropped table is not created again, because an empty one would hide the loss of its rows.
+async fn require_tables(connection: &mut Connection) -> Result<()> {
+    let Some(name) = missing_tables(connection).await?.into_iter().next() else {
+        return Ok(());
+    };
+    let text = format!(
+        "the table {name} has been dropped since it was migrated; restore it from a backup, or \
+         {RECREATE}"
+    );
+    Err(Error::new(ErrorKind::NotMigrated, text))
+}
+
 /// Fails if the table names a schema that the server does not have.
 pub(crate) async fn require_schema(connection: &mut Connection) -> Result<()> {
     let table = connection.table.clone();
@@ -336,6 +368,7 @@ async fn apply(connection: &mut Connection, check_table: TableCheck) -> Result<u
         Err(error) => return Err(error),
         Ok(()) => check_table(connection).await?,
     }
+    require_tables(connection).await?;
     // A database that is up to date needs neither a lock nor the right to run DDL. Relays work
     // without the last step, so a user who lacks that right leaves the step to another.
     let applied = match old_relays::last_step(connection).await {

@@ -1,15 +1,14 @@
 //! Checks the schema's version, and whether anything was dropped or altered after the migration.
 
 use super::or_unchecked;
-use crate::db::migrate::rights;
+use crate::db::migrate::{RECREATE, missing_tables};
 use crate::db::old_relays::{self, LastStep};
 use crate::db::{Connection, Dialect};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::store::sql::SqlStore;
 use crate::{Finding, Severity, source};
 
 const CHECK: &str = "schema";
-const RECREATE: &str = "create it again, with its statement from `sendoff migrate --print`";
 
 /// An adopted table is checked even if the migration has not run yet.
 pub(super) async fn check(store: &mut SqlStore) -> Vec<Finding> {
@@ -61,20 +60,8 @@ pub(super) async fn unfinished_upgrade(connection: &mut Connection) -> Result<Ve
 
 /// Finds the tables and the indexes that have been dropped.
 async fn missing_parts(connection: &mut Connection) -> Result<Vec<Finding>> {
-    let mut missing = Vec::new();
-    for (suffix, _) in rights(&connection.table) {
-        let sql = format!("SELECT 1 FROM {} WHERE 1 = 0", connection.name(suffix));
-        match connection.run(sql).await {
-            Err(error) if error.kind() == ErrorKind::NotMigrated => {
-                missing.push(format!(
-                    "the table {} is missing",
-                    connection.table.stored_name(suffix)
-                ));
-            }
-            Err(error) if error.kind() != ErrorKind::AccessDenied => return Err(error),
-            _ => {}
-        }
-    }
+    let tables = missing_tables(connection).await?.into_iter();
+    let mut missing = Vec::from_iter(tables.map(|name| format!("the table {name} is missing")));
     let (found, table) = (indexes(connection).await?, &connection.table);
     // MySQL shows no index to a user without rights on the table. The rights check reports that.
     if !found.is_empty() {
