@@ -41,6 +41,11 @@ pub(crate) fn is_this_machine(url: &Url) -> bool {
     url.host_str().is_some_and(is_loopback_host)
 }
 
+/// Whether a request to this HTTP or HTTPS URL crosses a network unencrypted.
+pub(crate) fn is_exposed(url: &Url) -> bool {
+    url.scheme() != "https" && !is_this_machine(url)
+}
+
 /// Whether a host is `localhost` or a loopback address. Names are not resolved, because what a name
 /// resolves to can change.
 #[doc(hidden)]

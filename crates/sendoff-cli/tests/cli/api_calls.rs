@@ -202,3 +202,23 @@ async fn every_problem_is_reported_at_its_line_and_shows_no_secret() {
         outcome.says(&format!("sendoff.toml:{line}: destinations.d.{key} "));
     }
 }
+
+/// `migrate` reads the whole configuration, and connects to no destination.
+#[tokio::test]
+async fn a_token_for_another_machine_needs_https_or_permission() {
+    let mut project = Project::with_config(
+        "database = 'sqlite://x.db'
+         [destinations.crm]
+         type = 'webhook'
+         url = 'http://crm.example.com/hooks'
+         headers.Authorization = 'Bearer hunter2'",
+    );
+    let refusal = project.run("migrate").await;
+    refusal
+        .exits(2)
+        .says("sendoff.toml:4: destinations.crm.url is not usable")
+        .says("set `allow_http = true`")
+        .hides("hunter2");
+    project.set("SENDOFF_DESTINATIONS__CRM__ALLOW_HTTP", "true");
+    project.run("migrate").await.succeeds();
+}

@@ -58,7 +58,7 @@ async fn each_problem_names_its_key_and_shows_no_secret() {
         ),
         (
             format!("oauth2 = {{ token_url = 'http://login.example.com/hunter2', {GOOD} }}"),
-            "oauth2.token_url is not usable: http://login.example.com would get",
+            "oauth2 is not usable: http://login.example.com would get the client secret",
         ),
         (
             format!("oauth2 = {{ token_url = 'http://localhost', scope = 'a', {GOOD} }}"),

@@ -80,6 +80,10 @@ impl UrlTemplate {
         })
     }
 
+    pub(crate) fn is_exposed(&self) -> bool {
+        urls::is_exposed(&self.url)
+    }
+
     pub(crate) fn has_user(&self) -> bool {
         self.url.authority().contains('@')
     }

@@ -51,6 +51,7 @@ pub struct WebhookBuilder {
     pub(super) success_reply: SuccessReply,
     pub(super) oauth2: Option<OAuth2>,
     pub(super) transport: Transport,
+    allows_http: bool,
 }
 
 impl WebhookBuilder {
@@ -65,6 +66,7 @@ impl WebhookBuilder {
             success_reply: SuccessReply::default(),
             oauth2: None,
             transport: Transport::default(),
+            allows_http: false,
         })
     }
 
@@ -164,6 +166,13 @@ impl WebhookBuilder {
         self
     }
 
+    /// Allows credentials to go unencrypted to an `http://` URL on another machine. That covers a
+    /// user in the URL, an `authorization` header, and OAuth2's client secret and tokens.
+    pub fn allow_http(mut self) -> Self {
+        self.allows_http = true;
+        self
+    }
+
     /// Sends each message as a CloudEvent, or in the default format.
     pub fn format(mut self, format: Format) -> Self {
         self.format = format;
@@ -192,7 +201,8 @@ impl WebhookBuilder {
     /// When the system's CA certificates are needed and missing. When a structured CloudEvent is
     /// combined with another body or content type, or with a method that has no body. When
     /// certificates are set without TLS, or there is more than one of a user in the URL, an
-    /// `authorization` header and OAuth2. When the OAuth2 client is not [valid](OAuth2::validate).
+    /// `authorization` header and OAuth2. When credentials would cross a network unencrypted, and
+    /// that is not [allowed](Self::allow_http).
     pub fn build(self) -> Result<Webhook, SetupError> {
         let has_usual_body = matches!(self.body, Body::Usual)
             && !self.headers.has("content-type")
@@ -219,14 +229,20 @@ impl WebhookBuilder {
                 "{origin} has a user in its URL, and an authorization header too; remove one"
             )));
         }
-        if let Some(client) = &self.oauth2 {
-            if self.url.has_user() || self.headers.has("authorization") {
-                return Err(SetupError(format!(
-                    "{origin} has OAuth2, and also a user in its URL or an authorization header; \
-                     remove one"
-                )));
-            }
-            client.validate()?;
+        let has_authorization = self.url.has_user() || self.headers.has("authorization");
+        if self.oauth2.is_some() && has_authorization {
+            return Err(SetupError(format!(
+                "{origin} has OAuth2, and also a user in its URL or an authorization header; \
+                 remove one"
+            )));
+        }
+        if let Some((origin, credential)) = self.exposed_credential()
+            && !self.allows_http
+        {
+            return Err(SetupError(format!(
+                "{origin} would get {credential} unencrypted; start its URL with https://, or \
+                 set `allow_http = true` for the webhook"
+            )));
         }
         let name = |origin: String| match self.transport.proxy.proxy_to(&origin) {
             Some(proxy) => format!("{origin} (through the proxy {proxy})"),
@@ -243,6 +259,21 @@ impl WebhookBuilder {
             secrets: Vec::new(),
             settings: Box::new(self),
         })
+    }
+
+    /// Finds a credential that would cross a network unencrypted, and the origin that it goes to.
+    /// A signing secret is never sent, so it is not one of them.
+    fn exposed_credential(&self) -> Option<(String, &'static str)> {
+        let credential = match &self.oauth2 {
+            Some(client) if client.is_exposed() => {
+                return Some((client.origin(), "the client secret"));
+            }
+            Some(_) => "the access token",
+            None if self.url.has_user() => "the user and password",
+            None if self.headers.has("authorization") => "the authorization header",
+            None => return None,
+        };
+        (self.url.is_exposed()).then(|| (self.url.origin(), credential))
     }
 }
 

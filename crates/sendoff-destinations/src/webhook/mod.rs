@@ -63,7 +63,8 @@ impl Webhook {
     /// Makes an unsigned webhook. A user and password in the URL are sent as Basic authentication.
     ///
     /// # Errors
-    /// When the URL is not an HTTP or HTTPS one, or the system has no CA certificates.
+    /// When the URL is not an HTTP or HTTPS one, or the system has no CA certificates. When it is
+    /// an `http://` one with a user, on another machine, which needs [`WebhookBuilder::allow_http`].
     pub fn new(url: &str) -> Result<Self, SetupError> {
         Self::builder(url)?.build()
     }

@@ -290,12 +290,8 @@ async fn a_timeout_while_waiting_for_a_token_is_not_the_messages() {
 }
 
 #[test]
-fn unsafe_or_conflicting_settings_are_refused() {
+fn malformed_or_conflicting_settings_are_refused() {
     let build = |url, client| Webhook::builder(url).unwrap().oauth2(client).build();
-    let in_the_clear = client("http://login.example.com/token");
-    let error = build("http://localhost", in_the_clear.clone()).unwrap_err();
-    assert!(error.to_string().contains("unencrypted"), "{error}");
-    assert!(build("http://localhost", in_the_clear.allow_http()).is_ok());
     assert!(build("http://u:p@localhost", client("http://localhost")).is_err());
     assert!(OAuth2::new("https://u:p@localhost", "id", "secret").is_err());
     assert!(OAuth2::new("https://localhost", "id", "\n").is_err());

@@ -3,7 +3,7 @@
 
 use sendoff_core::FailureKind::{Unavailable, Unreachable};
 use sendoff_core::{Destination, Reachability};
-use sendoff_destinations::{SetupError, Tls, Webhook, WebhookBuilder};
+use sendoff_destinations::{OAuth2, SetupError, Tls, Webhook, WebhookBuilder};
 use sendoff_testkit::{Authority, HttpProxy, Https, Receiver};
 
 use crate::{deliver, failure, numbered};
@@ -151,6 +151,48 @@ async fn pem_is_read_as_people_save_it() -> Outcome {
     let builder =
         (Webhook::builder(&receiver.url())?.no_proxy()).tls(tls.client_certificate(&both, &both)?);
     works(builder, &receiver).await;
+    Ok(())
+}
+
+#[test]
+fn credentials_leave_this_machine_unencrypted_only_if_that_is_allowed() -> Outcome {
+    for (scheme, host, is_exposed) in [
+        ("http", "crm.example.com", true),
+        ("http", "localhost.example.com", true),
+        ("http", "192.0.2.1:8080", true),
+        ("https", "crm.example.com", false),
+        ("http", "localhost", false),
+        ("http", "[::1]:8080", false),
+    ] {
+        let origin = format!("{scheme}://{host}");
+        let (plain, secure) = (Webhook::builder(&origin)?, "https://localhost");
+        let client = |url| OAuth2::new(url, "id", "hunter2");
+        for (builder, credential) in [
+            (
+                Webhook::builder(&format!("{scheme}://u:hunter2@{host}"))?,
+                "the user and password",
+            ),
+            (
+                plain.clone().header("Authorization", "Bearer hunter2")?,
+                "the authorization header",
+            ),
+            (plain.clone().oauth2(client(secure)?), "the access token"),
+            (
+                Webhook::builder(secure)?.oauth2(client(&origin)?),
+                "the client secret",
+            ),
+        ] {
+            let refusal = builder.clone().build().err().map(|it| it.to_string());
+            assert_eq!(refusal.is_some(), is_exposed, "{origin} {credential}");
+            if let Some(text) = refusal {
+                let cause = format!("{origin} would get {credential} unencrypted");
+                assert!(text.starts_with(&cause), "{text}");
+                assert!(!text.contains("hunter2"), "{text}");
+                builder.allow_http().build()?;
+            }
+        }
+        plain.build()?;
+    }
     Ok(())
 }
 

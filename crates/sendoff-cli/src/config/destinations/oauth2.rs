@@ -4,7 +4,7 @@ use sendoff_destinations::OAuth2;
 
 use super::keys::{checked, optional, set};
 use crate::config::section::Section;
-use crate::config::values::{boolean, unusable};
+use crate::config::values::unusable;
 
 pub fn read(section: &mut Section) -> Option<OAuth2> {
     const ANY: &str = "https://localhost";
@@ -17,7 +17,6 @@ pub fn read(section: &mut Section) -> Option<OAuth2> {
         checked(|scope| new(ANY, "i", "s")?.scopes([scope]).map_err(unusable)),
     );
     let audience = optional(section, "audience");
-    let allows_http = section.get("allow_http", boolean);
 
     let mut client = section.accept("token_url", new(&url?, &id?, &secret?))?;
     if section.has("scopes") {
@@ -27,9 +26,5 @@ pub fn read(section: &mut Section) -> Option<OAuth2> {
     if let Some(audience) = audience? {
         client = client.audience(audience);
     }
-    if allows_http == Some(true) {
-        client = client.allow_http();
-    }
-    section.accept("token_url", client.validate().map_err(unusable))?;
     Some(client)
 }

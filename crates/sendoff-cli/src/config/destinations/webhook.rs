@@ -7,7 +7,7 @@ use sendoff_destinations::{Format, Secret, SetupError, Webhook, WebhookBuilder a
 use super::keys::{self, optional, set};
 use super::{conditions, oauth2};
 use crate::config::section::Section;
-use crate::config::values::{must_be, text, unusable};
+use crate::config::values::{boolean, must_be, text, unusable};
 use crate::target::Target;
 
 /// Replaces a missing or invalid URL, so that the other keys are still checked.
@@ -88,6 +88,9 @@ fn read_transport(section: &mut Section, builder: &mut Builder) -> Option<()> {
     let tls = keys::tls(section);
     if let Some(Some(tls)) = tls.clone() {
         *builder = builder.clone().tls(tls);
+    }
+    if section.get("allow_http", boolean) == Some(true) {
+        *builder = builder.clone().allow_http();
     }
     let proxy = match optional(section, "proxy")?.as_deref() {
         Some("off") => set(section, "proxy", builder, |b| Ok(b.no_proxy())),

@@ -31,7 +31,6 @@ pub struct OAuth2 {
     client_secret: String,
     scopes: Vec<String>,
     audience: Option<String>,
-    allows_http: bool,
 }
 
 impl OAuth2 {
@@ -60,7 +59,6 @@ impl OAuth2 {
             client_secret: required("secret", client_secret)?,
             scopes: Vec::new(),
             audience: None,
-            allows_http: false,
         })
     }
 
@@ -94,28 +92,8 @@ impl OAuth2 {
         self
     }
 
-    /// Allows an `http://` token URL on another machine, which gets the secret unencrypted.
-    pub fn allow_http(mut self) -> Self {
-        self.allows_http = true;
-        self
-    }
-
-    /// Checks that the secret will not cross a network unencrypted by mistake. Building the webhook
-    /// does this too.
-    ///
-    /// # Errors
-    /// When the token URL is an `http://` one on another machine, and that is not
-    /// [allowed](Self::allow_http).
-    pub fn validate(&self) -> Result<(), SetupError> {
-        let url = &self.token_url;
-        if url.scheme() == "https" || urls::is_this_machine(url) || self.allows_http {
-            return Ok(());
-        }
-        Err(SetupError(format!(
-            "{} would get the client secret unencrypted; start the token URL with https://, or \
-             set `allow_http = true`",
-            self.origin()
-        )))
+    pub(super) fn is_exposed(&self) -> bool {
+        urls::is_exposed(&self.token_url)
     }
 
     pub(super) fn origin(&self) -> String {
