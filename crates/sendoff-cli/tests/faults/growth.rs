@@ -271,6 +271,42 @@ async fn reads_follow_the_batch_size_despite_statistics_of_an_empty_table(backen
     rig.judge_exactly_once().await;
 }
 
+/// Autovacuum often finds an outbox nearly empty. PostgreSQL's planner then prefers the index with the
+/// fewest pages, even if it has to read all of that index for each row number.
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run scripts/test"]
+async fn rows_are_found_by_their_key_despite_statistics_of_an_emptied_table() {
+    const MESSAGES: usize = 600;
+    // With a step of 3, the row numbers are too far apart to be read as a range.
+    for (retention, step) in [("0s", 1), ("0s", 3), ("1s", 1), ("1s", 3)] {
+        let toml = format!("{LONG_LEASE}\nretention.completed = '{retention}'");
+        let rig = Rig::new(Backend::Postgres, &toml).await;
+        rig.db
+            .execute(format!(
+                "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) \
+                 SELECT 'ORDER', 'old', 'PAID', '1' FROM generate_series(1, 10000); \
+                 DELETE FROM outbox; \
+                 ALTER TABLE outbox ALTER id SET INCREMENT BY {step}"
+            ))
+            .await;
+        rig.db.execute("REINDEX INDEX outbox_by_aggregate").await;
+        rig.pin_statistics().await;
+        rig.commit_all((0..MESSAGES).map(Row::new)).await;
+
+        let relay = relay_without_charts(&rig);
+        rig.receiver.wait_for_distinct(MESSAGES).await;
+        rig.until_none("status <> 'FAILED'").await;
+        relay.terminate().await.succeeds();
+        // This also waits for the sessions to report their counts.
+        assert!(rig.rows_read().await >= MESSAGES);
+        let passes = "SELECT idx_scan FROM pg_stat_user_indexes \
+                      WHERE indexrelname = 'outbox_by_aggregate'";
+        let passes = rig.db.count(passes).await;
+        assert!(passes < 100, "{passes} passes with {retention} and {step}");
+        rig.judge_exactly_once().await;
+    }
+}
+
 /// The samples for the charts count the backlog every few seconds. How many of them fell into a
 /// count of rows read would depend on the machine's speed.
 fn relay_without_charts(rig: &Rig) -> Process {

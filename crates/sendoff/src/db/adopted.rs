@@ -136,6 +136,8 @@ pub(crate) struct RowDeletion<'a> {
     pub row_index: &'a str,
     /// The row numbers, separated by commas.
     pub rows: &'a str,
+    /// The condition that finds those rows.
+    pub has_rows: &'a str,
 }
 
 pub(crate) struct RowNumbering {
@@ -220,8 +222,7 @@ pub(super) fn plain_join(outcomes: &str, row: &str, condition: &str) -> String {
 }
 
 pub(super) fn plain_delete(deletion: &RowDeletion) -> String {
-    let (table, row, rows) = (deletion.table, deletion.row_column, deletion.rows);
-    format!("DELETE FROM {table} WHERE {row} IN ({rows})")
+    format!("DELETE FROM {} WHERE {}", deletion.table, deletion.has_rows)
 }
 
 pub(super) fn is_hex_by_trimming(digits: &str) -> String {

@@ -83,6 +83,17 @@ impl Dialect {
         self.fragments().lowercase_id
     }
 
+    /// What follows the conditions of a `SELECT` by row number, so that it uses the primary key.
+    pub(crate) fn by_primary_key(self, row_column: &str) -> String {
+        (self.fragments().by_primary_key)(row_column)
+    }
+
+    /// The condition that finds rows of Sendoff's own outbox by a comma-separated list of row numbers,
+    /// with one lookup for each.
+    pub(crate) fn has_rows(self, quoted_table: &str, rows: &str) -> String {
+        (self.fragments().has_rows)(quoted_table, rows)
+    }
+
     /// The status column, in a form for which the planner will not use an index.
     pub(crate) fn unindexed_status(self) -> &'static str {
         self.fragments().unindexed_status
@@ -103,9 +114,10 @@ impl Dialect {
         (self.fragments().delete_from)(quoted_table)
     }
 
-    /// Deletes outbox rows by a comma-separated list of row numbers.
-    pub(crate) fn delete_rows(self, quoted_table: &str, rows: &str) -> String {
-        (self.fragments().delete_rows)(quoted_table, rows)
+    /// Deletes outbox rows by a comma-separated list of row numbers, on a database where a `DELETE`
+    /// with a condition would scan.
+    pub(crate) fn delete_by_join(self, quoted_table: &str, rows: &str) -> Option<String> {
+        (self.fragments().delete_by_join).map(|delete| delete(quoted_table, rows))
     }
 
     /// The end of an `INSERT` that overwrites `columns` in a row with the same `key`.

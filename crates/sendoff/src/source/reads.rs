@@ -5,7 +5,7 @@ use super::message_row::{self, message_key, message_metadata, message_row};
 use crate::Status;
 use crate::db::dialect::list;
 use crate::db::driver::Row;
-use crate::db::{Connection, parsed};
+use crate::db::{Connection, Dialect, parsed};
 use crate::error::Result;
 use crate::model::{Locking, MessageKey, MessageMetadata, MessageRow, RowId};
 
@@ -15,14 +15,11 @@ pub(super) async fn messages(
     rows: &[RowId],
     max_bytes: usize,
 ) -> Result<Vec<MessageRow>> {
-    let (columns, outbox) = (message_row::columns(view, max_bytes), view.by_row());
+    let (columns, outbox) = (message_row::columns(view, max_bytes), view.by_row_as_o());
+    let order = view.dialect().by_primary_key("o.id");
     let sql = |rows: &[RowId]| {
-        let condition = match dense_range(rows.iter().copied()) {
-            // The sum keeps the planner from looking up each listed row as well.
-            Some(range) => format!("{range} AND id + 0 IN ({})", list(rows)),
-            None => format!("id IN ({})", list(rows)),
-        };
-        format!("SELECT {columns} FROM {outbox} WHERE {condition}")
+        let condition = in_range("id", rows).unwrap_or_else(|| format!("id IN ({})", list(rows)));
+        format!("SELECT {columns} FROM {outbox} WHERE {condition} {order}")
     };
     connection.fetch_chunked(rows, sql, message_row).await
 }
@@ -63,8 +60,9 @@ pub(super) async fn statuses(
 
 fn select(view: &dyn MessageView, columns: &str, lock_clause: &str) -> impl Fn(&[RowId]) -> String {
     move |rows| {
-        let (outbox, rows) = (view.by_row(), list(rows));
-        format!("SELECT {columns} FROM {outbox} WHERE id IN ({rows}) {lock_clause}")
+        let (outbox, rows) = (view.by_row_as_o(), list(rows));
+        let order = view.dialect().by_primary_key("o.id");
+        format!("SELECT {columns} FROM {outbox} WHERE id IN ({rows}) {order} {lock_clause}")
     }
 }
 
@@ -73,10 +71,21 @@ pub(super) const SHORT_RUN: usize = 16;
 
 /// Returns the condition for the range that covers the rows, if they fill most of it. One pass over
 /// such a range is cheaper than a lookup for each row.
-pub(super) fn dense_range(rows: impl ExactSizeIterator<Item = RowId> + Clone) -> Option<String> {
-    let (count, low, high) = (rows.len() as u64, rows.clone().min()?, rows.max()?);
-    (count > SHORT_RUN as u64 && high.abs_diff(low) < 2 * count)
-        .then(|| format!("id BETWEEN {low} AND {high}"))
+pub(super) fn dense_range(column: &str, rows: &[RowId]) -> Option<String> {
+    let (low, high) = (*rows.iter().min()?, *rows.iter().max()?);
+    (rows.len() > SHORT_RUN && high.abs_diff(low) < 2 * rows.len() as u64)
+        .then(|| format!("{column} BETWEEN {low} AND {high}"))
+}
+
+/// Returns the condition that picks exactly these rows from their [`dense_range`].
+fn in_range(column: &str, rows: &[RowId]) -> Option<String> {
+    // The sum keeps the planner from looking up each listed row as well.
+    dense_range(column, rows).map(|range| format!("{range} AND {column} + 0 IN ({})", list(rows)))
+}
+
+/// The same as [`in_range`] for an `UPDATE` or a `DELETE`, which must lock no other row.
+pub(super) fn in_range_to_change(dialect: Dialect, column: &str, rows: &[RowId]) -> Option<String> {
+    in_range(column, rows).filter(|_| !dialect.capabilities().locks_scanned_rows)
 }
 
 /// The end of a `SELECT`. It is empty on a database that has no row locks.

@@ -19,12 +19,12 @@ pub(super) const DEFINITION: Definition = Definition {
         delete_from: |table| format!("DELETE {table} FROM {table} FORCE INDEX (PRIMARY)"),
         // For a plain list of ids, MariaDB scans a small table in spite of the hint. An alias for
         // the table would need a default database.
-        delete_rows: |table, rows| {
+        delete_by_join: Some(|table, rows| {
             format!(
                 "DELETE {table} FROM JSON_TABLE('[{rows}]', '$[*]' COLUMNS (id BIGINT PATH '$')) AS `row list` \
                  STRAIGHT_JOIN {table} FORCE INDEX (PRIMARY) ON {table}.id = `row list`.id"
             )
-        },
+        }),
         ..mysql::FRAGMENTS
     },
     schema: SchemaSql {

@@ -121,8 +121,8 @@ fn select_engine(table: &str) -> String {
 
 fn delete_rows(deletion: &RowDeletion) -> String {
     let (table, index) = (deletion.table, deletion.row_index);
-    let (row, rows) = (deletion.row_column, deletion.rows);
-    format!("DELETE /*+ INDEX(t {index}) */ FROM {table} t WHERE {row} IN ({rows})")
+    let has_rows = deletion.has_rows;
+    format!("DELETE /*+ INDEX(t {index}) */ FROM {table} t WHERE {has_rows}")
 }
 
 fn add_and_renumber(renumbering: &Renumbering) -> String {

@@ -80,6 +80,8 @@ pub(super) const FRAGMENTS: Fragments = Fragments {
     unindexed_status: "status",
     // Bytes are compared without a collation, and the list needs no change of character set.
     lowercase_id: "CAST(LOWER(message_id) AS BINARY)",
+    by_primary_key: |_| String::new(),
+    has_rows: |_, rows| format!("id IN ({rows})"),
     index_name: |_, index| index.to_owned(),
     // Without a hint MySQL scans a small table, and so waits for the application's transactions.
     access: |_, access| match access {
@@ -87,7 +89,7 @@ pub(super) const FRAGMENTS: Fragments = Fragments {
         Access::Index(name) => format!("FORCE INDEX ({name})"),
     },
     delete_from,
-    delete_rows: |table, rows| format!("{} WHERE id IN ({rows})", delete_from(table)),
+    delete_by_join: None,
     or_update: |_, columns| {
         let assignments = assignments(columns, |column| format!("VALUES({column})"));
         format!("ON DUPLICATE KEY UPDATE {assignments}")

@@ -53,7 +53,7 @@ const SESSION: SessionSql = SessionSql {
 };
 
 /// An outbox swings between empty and huge, so its statistics mislead the planner. Each of the
-/// relay's statements has an index made for it, and these settings leave no other plan.
+/// relay's statements has an index made for it, and these settings rule out most other plans.
 ///
 /// Without the timeout, the server would go on waiting for a lock after its client had left, and
 /// each retry would use up another connection. The driver reads bytes only in hexadecimal.
@@ -76,10 +76,15 @@ const FRAGMENTS: Fragments = Fragments {
     // read every unfinished row. PostgreSQL has no hints to prevent that.
     unindexed_status: "status || ''",
     lowercase_id: "LOWER(message_id)",
+    // When the statistics show a nearly empty table, the planner may look for row numbers in an index
+    // that only ends in them, and read all of that index for each number. With sorting turned off,
+    // only the primary key gives this order.
+    by_primary_key: |column| format!("ORDER BY {column}"),
+    has_rows,
     index_name: |table, index| format!("{table}_{index}"),
     access: |_, _| String::new(),
     delete_from: |table| format!("DELETE FROM {table}"),
-    delete_rows: |table, rows| format!("DELETE FROM {table} WHERE id IN ({rows})"),
+    delete_by_join: None,
     or_update: |key, columns| {
         let assignments = assignments(columns, |column| format!("excluded.{column}"));
         format!("ON CONFLICT ({key}) DO UPDATE SET {assignments}")
@@ -94,6 +99,13 @@ const FRAGMENTS: Fragments = Fragments {
     micros: |time| format!("CAST(EXTRACT(EPOCH FROM {time}) * 1000000 AS bigint)"),
     has_text_times: false,
 };
+
+/// An `UPDATE` or a `DELETE` cannot ask for an order, so it goes by the message id, which is in one
+/// index only.
+fn has_rows(table: &str, rows: &str) -> String {
+    let order = (FRAGMENTS.by_primary_key)("id");
+    format!("message_id = ANY (ARRAY(SELECT message_id FROM {table} WHERE id IN ({rows}) {order}))")
+}
 
 const SCHEMA: SchemaSql = SchemaSql {
     migrations: [

@@ -52,6 +52,8 @@ const FRAGMENTS: Fragments = Fragments {
     ordered_join: "JOIN",
     unindexed_status: "status",
     lowercase_id: "LOWER(message_id)",
+    by_primary_key: |_| String::new(),
+    has_rows: |_, rows| format!("id IN ({rows})"),
     index_name: |table, index| format!("{table}_{index}"),
     access: |table, access| match access {
         Access::Row => "NOT INDEXED".into(),
@@ -59,7 +61,7 @@ const FRAGMENTS: Fragments = Fragments {
         Access::Index(name) => format!("INDEXED BY {table}_{name}"),
     },
     delete_from: |table| format!("DELETE FROM {table}"),
-    delete_rows: |table, rows| format!("DELETE FROM {table} WHERE id IN ({rows})"),
+    delete_by_join: None,
     or_update: |key, columns| {
         let assignments = assignments(columns, |column| format!("excluded.{column}"));
         format!("ON CONFLICT ({key}) DO UPDATE SET {assignments}")

@@ -114,11 +114,12 @@ async fn split_rows(
     let (mut matching, mut others, row) = (Vec::new(), Vec::new(), layout.row());
     for chunk in rows.chunks(CHUNK) {
         let sql = format!(
-            "SELECT {row}, {}, CASE WHEN {} THEN 1 ELSE 0 END FROM {} WHERE {row} IN ({}) {lock_clause}",
+            "SELECT {row}, {}, CASE WHEN {} THEN 1 ELSE 0 END FROM {} WHERE {row} IN ({}) {} {lock_clause}",
             layout.message_id(),
             layout.and_is_chosen(layout.marker_is(statuses)),
             layout.table_by_row(),
             list(chunk),
+            layout.dialect.by_primary_key(&row),
         );
         let read = |row: &dyn Row| Ok((message_key(row)?, row.int(2)? != 0));
         for (message, matches) in connection.fetch(sql, read).await? {
@@ -210,11 +211,10 @@ fn update_table(layout: &Layout, rows: &[&Update], now: Micros) -> Sql<'static> 
         assignments.push(format!("{name} = {value}"));
     }
     let text = format!(
-        "UPDATE {} SET {} WHERE {} IN ({})",
+        "UPDATE {} SET {} WHERE {}",
         layout.table_via("AS t", Some(&layout.row_index)),
         assignments.join(", "),
-        layout.row_column(),
-        list(rows.iter().map(|(message, _)| message.row)),
+        layout.has_rows(&Vec::from_iter(rows.iter().map(|(message, _)| message.row))),
     );
     Sql::new(text, errors.into_iter().map(Some))
 }

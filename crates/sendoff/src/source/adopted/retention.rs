@@ -130,7 +130,7 @@ pub(super) async fn remove(
     let removed: Vec<_> = stored.iter().map(|message| message.key).collect();
 
     for (chunk, stored) in removed.chunks(CHUNK).zip(stored.chunks(CHUNK)) {
-        let rows = list(chunk.iter().map(|message| message.row));
+        let rows = Vec::from_iter(chunk.iter().map(|message| message.row));
         if let Some(at) = archive_at {
             archive::copy_in(connection, layout, stored, at).await?;
         }
@@ -138,7 +138,8 @@ pub(super) async fn remove(
             table: &connection.name(""),
             row_column: &layout.row_column(),
             row_index: &layout.dialect.quote(&layout.row_index),
-            rows: &rows,
+            rows: &list(&rows),
+            has_rows: &layout.has_rows(&rows),
         });
         let deleted = connection.run(sql).await?.affected;
         connection.require_deleted("", deleted, chunk.len()).await?;

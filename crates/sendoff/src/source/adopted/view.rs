@@ -15,6 +15,7 @@ use crate::db::{Access, Dialect};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::RowId;
 use crate::source::MessageView;
+use crate::source::reads;
 use crate::time::{self, Micros};
 
 pub(super) const OUTCOMES: &str = "_outcomes";
@@ -150,6 +151,13 @@ impl Layout {
     /// The row number in the table `t`.
     pub fn row(&self) -> String {
         self.qualified(&self.id)
+    }
+
+    /// The condition of an `UPDATE` or a `DELETE` of these rows.
+    pub fn has_rows(&self, rows: &[RowId]) -> String {
+        let column = self.row_column();
+        reads::in_range_to_change(self.dialect, &column, rows)
+            .unwrap_or_else(|| format!("{column} IN ({})", list(rows)))
     }
 
     fn outcomes_via(&self, access: Access) -> String {

@@ -7,8 +7,9 @@ use crate::db::dialect::{list, quoted_list};
 use crate::db::driver::{Row, Sql};
 use crate::db::{Access, CHUNK, Connection};
 use crate::error::Result;
-use crate::model::{Finished, MessageKey};
+use crate::model::{Finished, MessageKey, RowId};
 use crate::source::message_row::message_key;
+use crate::source::reads::in_range_to_change;
 use crate::time::Micros;
 
 pub(super) async fn finished(
@@ -51,11 +52,11 @@ pub(super) async fn remove(
         if locked.is_empty() {
             continue;
         }
-        let rows = list(locked.iter().map(|message| message.row));
+        let rows = Vec::from_iter(locked.iter().map(|message| message.row));
         if let Some(at) = archive_at {
-            archive::copy_in(connection, &rows, at).await?;
+            archive::copy_in(connection, &list(&rows), at).await?;
         }
-        let sql = (connection.dialect).delete_rows(&connection.name(""), &rows);
+        let sql = delete_statement(connection, &rows);
         let deleted = connection.run(sql).await?.affected;
         connection
             .require_deleted("", deleted, locked.len())
@@ -63,6 +64,15 @@ pub(super) async fn remove(
         removed.extend(locked);
     }
     Ok(removed)
+}
+
+fn delete_statement(connection: &Connection, rows: &[RowId]) -> String {
+    let (dialect, table, listed) = (connection.dialect, connection.name(""), list(rows));
+    dialect.delete_by_join(&table, &listed).unwrap_or_else(|| {
+        let condition = in_range_to_change(dialect, "id", rows)
+            .unwrap_or_else(|| dialect.has_rows(&table, &listed));
+        format!("{} WHERE {condition}", connection.delete_from(""))
+    })
 }
 
 /// Locks and returns the messages that still have the status and that nobody else has locked.
@@ -75,7 +85,7 @@ async fn lock_rows(
     let sql = format!(
         "SELECT id, message_id FROM {} WHERE {} AND {} = '{status}' {}",
         connection.via("", Access::Row),
-        matching(dialect, messages.iter()),
+        matching(connection, messages.iter()),
         dialect.unindexed_status(),
         dialect.skip_locked()
     );

@@ -73,7 +73,7 @@ async fn update_alike(
          error_message = {error}{set_routing}{routing}{padding} WHERE {matching} AND {current} IN ({from})",
         outbox = connection.via("", Access::Row),
         retry_count = shared.retry_count.min(i32::MAX.unsigned_abs()),
-        matching = matching(dialect, rows.iter().map(|(message, _)| message)),
+        matching = matching(connection, rows.iter().map(|(message, _)| message)),
         current = dialect.unindexed_status(),
     );
     let sql = Sql::new(text, errors.map(|(_, error)| Some(error)));
@@ -85,7 +85,7 @@ pub(super) async fn reopen(connection: &mut Connection, messages: &[MessageKey])
         let sql = format!(
             "UPDATE {} SET status = 'PROCESSING', processed_at = NULL WHERE {} AND {} IN ('COMPLETED', 'FAILED')",
             connection.via("", Access::Row),
-            matching(connection.dialect, chunk.iter()),
+            matching(connection, chunk.iter()),
             connection.dialect.unindexed_status(),
         );
         connection.run(sql).await?;
@@ -96,13 +96,18 @@ pub(super) async fn reopen(connection: &mut Connection, messages: &[MessageKey])
 /// The condition that finds messages by row number. It compares their ids too, in case another
 /// message has since been given one of the numbers.
 pub(super) fn matching<'a>(
-    dialect: Dialect,
-    messages: impl ExactSizeIterator<Item = &'a MessageKey> + Clone,
+    connection: &Connection,
+    messages: impl Iterator<Item = &'a MessageKey> + Clone,
 ) -> String {
-    let (rows, ids) = (messages.clone().map(|m| m.row), messages.map(|m| m.id));
+    let dialect = connection.dialect;
+    let (rows, ids) = (
+        Vec::from_iter(messages.clone().map(|m| m.row)),
+        messages.map(|m| m.id),
+    );
     let rows = match dialect.capabilities().locks_scanned_rows {
-        true => exactly(rows.collect()),
-        false => dense_range(rows.clone()).unwrap_or_else(|| format!("id IN ({})", list(rows))),
+        true => exactly(rows),
+        false => dense_range("id", &rows)
+            .unwrap_or_else(|| dialect.has_rows(&connection.name(""), &list(&rows))),
     };
     format!(
         "{rows} AND {} IN ({})",
