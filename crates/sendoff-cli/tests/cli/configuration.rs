@@ -52,7 +52,7 @@ ordered = ["yes"]
   sendoff.toml:15: datadog is not a known key; the keys here are database, database_password, database_auth, database_region, max_connections, table, source, outboxes, retry, retention, relay, admin, cloudwatch, log, secrets, schedules, destinations
   sendoff.toml:18: destinations.billing.url is missing; add it, or set SENDOFF_DESTINATIONS__BILLING__URL
   sendoff.toml:20: destinations.billing.secret needs the variable BILLING_SECRET, which is not set; set it, or give a default with `:-`
-  sendoff.toml:21: destinations.billing.queue_url is not a known key; the keys here are type, format, cloudevents_mode, cloudevents_source, url, secret, method, headers, body, success_statuses, message_failure_statuses, success_reply, oauth2, ca, client_certificate, client_key, proxy, events, aggregates, where, start_paused, announcements, concurrency, rate_limit, timeout, limits_per_outbox, ordered, on_failure, shards, outage_after, retry
+  sendoff.toml:21: destinations.billing.queue_url is not a known key; the keys here are type, format, cloudevents_mode, cloudevents_source, url, secret, method, headers, body, success_statuses, message_failure_statuses, success_reply, oauth2, ca, client_certificate, client_key, allow_http, proxy, events, aggregates, where, start_paused, announcements, concurrency, rate_limit, timeout, limits_per_outbox, ordered, on_failure, shards, outage_after, retry
   sendoff.toml:22: destinations.billing.format is "avro"; it must be raw or cloudevents
   sendoff.toml:23: destinations.billing.shards is 64; it must be from 1 to 256, and at most `concurrency`
   sendoff.toml:26: destinations.files.type is "pulsar"; it must be webhook or sqs or sns or eventbridge or kafka or nats or amqp or redis or stdout or discard
