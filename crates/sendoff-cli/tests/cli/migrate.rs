@@ -61,7 +61,7 @@ async fn a_dropped_table_is_named(backend: Backend) {
         refusal
             .exits(1)
             .says(&format!("the table {table} has been dropped"))
-            .says("sendoff migrate --print");
+            .says("restore it from a backup");
     }
 }
 

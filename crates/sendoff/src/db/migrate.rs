@@ -29,8 +29,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const MAY_CHANGE_TABLES: &str =
     "check the database's name, and migrate as a user who can create and change tables";
 
-pub(crate) const RECREATE: &str =
-    "create it again, with its statements from `sendoff migrate --print`";
+pub(crate) const RESTORE_TABLE: &str = "restore it from a backup, or follow \"A table has been dropped\" \
+     in the troubleshooting guide, because an empty one can leave waiting messages unsent";
 
 /// Fails if a table of the outbox's name exists, and a relay could not read messages from it.
 pub(crate) type TableCheck = fn(&mut Connection) -> BoxFuture<'_, Result<()>>;
@@ -277,10 +277,7 @@ async fn require_tables(connection: &mut Connection) -> Result<()> {
     let Some(name) = missing_tables(connection).await?.into_iter().next() else {
         return Ok(());
     };
-    let text = format!(
-        "the table {name} has been dropped since it was migrated; restore it from a backup, or \
-         {RECREATE}"
-    );
+    let text = format!("the table {name} has been dropped since it was migrated; {RESTORE_TABLE}");
     Err(Error::new(ErrorKind::NotMigrated, text))
 }
 

@@ -1,7 +1,7 @@
 //! Checks the schema's version, and whether anything was dropped or altered after the migration.
 
 use super::or_unchecked;
-use crate::db::migrate::{RECREATE, missing_tables};
+use crate::db::migrate::{RESTORE_TABLE, missing_tables};
 use crate::db::old_relays::{self, LastStep};
 use crate::db::{Connection, Dialect};
 use crate::error::Result;
@@ -9,6 +9,7 @@ use crate::store::sql::SqlStore;
 use crate::{Finding, Severity, source};
 
 const CHECK: &str = "schema";
+const RECREATE: &str = "create it again, with its statement from `sendoff migrate --print`";
 
 /// An adopted table is checked even if the migration has not run yet.
 pub(super) async fn check(store: &mut SqlStore) -> Vec<Finding> {
@@ -60,18 +61,22 @@ pub(super) async fn unfinished_upgrade(connection: &mut Connection) -> Result<Ve
 
 /// Finds the tables and the indexes that have been dropped.
 async fn missing_parts(connection: &mut Connection) -> Result<Vec<Finding>> {
+    let problem = |text, remedy: &str| Finding::new(CHECK, Severity::Problem, text, remedy);
     let tables = missing_tables(connection).await?.into_iter();
-    let mut missing = Vec::from_iter(tables.map(|name| format!("the table {name} is missing")));
+    let mut missing = Vec::from_iter(
+        tables.map(|name| problem(format!("the table {name} is missing"), RESTORE_TABLE)),
+    );
     let (found, table) = (indexes(connection).await?, &connection.table);
     // MySQL shows no index to a user without rights on the table. The rights check reports that.
     if !found.is_empty() {
         let expected = source::capabilities(table).indexes.iter();
         let names = expected.map(|index| connection.dialect.index_name(table.name(), index));
         let lost = names.filter(|name| !found.contains(name));
-        missing.extend(lost.map(|name| format!("{table} has lost its index {name}")));
+        missing.extend(
+            lost.map(|name| problem(format!("{table} has lost its index {name}"), RECREATE)),
+        );
     }
-    let problem = |text| Finding::new(CHECK, Severity::Problem, text, RECREATE);
-    Ok(missing.into_iter().map(problem).collect())
+    Ok(missing)
 }
 
 async fn indexes(connection: &mut Connection) -> Result<Vec<String>> {

@@ -1,6 +1,6 @@
 //! The manual's commands for operators, and its SQL queries, work as written.
 
-use sendoff_testkit::{Backend, Receiver, on_every_database};
+use sendoff_testkit::{Backend, Receiver, on_every_database, on_every_server};
 
 use super::{REFUSAL, Shop, accepted};
 use crate::support::{CONSOLE, Project, insert};
@@ -15,6 +15,7 @@ const ARCHIVE: &str = include_str!("../../../../../docs/guides/find-a-dead-lette
 const METRICS: &str = include_str!("../../../../../docs/reference/metrics.md");
 
 on_every_database!(the_four_figures);
+on_every_server!(the_guide_repairs_a_dropped_table);
 
 fn blocks(page: &'static str, language: &str) -> Vec<&'static str> {
     let fence = format!("```{language}\n");
@@ -42,6 +43,22 @@ async fn every_command_of_the_runbooks_succeeds() {
     let shop = Shop::with_order_42_stuck(Backend::Sqlite).await;
     follow(&shop, TROUBLESHOOTING).await;
     follow(&shop, UPGRADING).await;
+}
+
+async fn the_guide_repairs_a_dropped_table(backend: Backend) {
+    let shop = Shop::with_order_42_stuck(backend).await;
+    shop.db.execute("DROP TABLE outbox_deliveries").await;
+    let refusal = shop.project.run("migrate").await;
+    refusal.exits(1).says("A table has been dropped");
+
+    let script = shop.project.run("migrate --print").await;
+    shop.db.execute(&script.succeeds().stdout).await;
+    shop.db.execute(blocks(TROUBLESHOOTING, "sql")[0]).await;
+    shop.project.run("migrate").await.succeeds();
+    shop.fix();
+    shop.drain().await;
+    assert_eq!(accepted(&shop.billing, "42"), [r#""bad""#, "2", "3"]);
+    assert_eq!(accepted(&shop.billing, "43"), ["4"]);
 }
 
 #[tokio::test]
